@@ -1,0 +1,16 @@
+"""Questions about a model, answered as plain data. Each name is imported when it is first used."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "open_model": "c_arrays",
+    "Preparation": "preparation",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,40 @@
+"""What the user says about inputs: where each comes from, and how it becomes a tensor."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How files become tensors. Each field is the command-line option of its name."""
+
+    pixel_range: tuple[float, ...] | None = None  # the real values of black and white
+    mean: tuple[float, ...] | None = None  # a pixel of 0..255 becomes (pixel - mean) / std
+    std: tuple[float, ...] | None = None
+    raw: bool = False  # pixels, samples and numbers are the tensor's own codes
+    rate: int | None = None  # the model's sample rate
+    frontend: str | Path | None = None  # a model that turns frames of sound into features
+    hop: int | None = None  # samples from one window of sound to the next
+    signature: str | None = None
+    fill: str | None = None  # for inputs not given: random, zeros, iota or a number
+    seed: int = 12345
+
+    def __post_init__(self) -> None:
+        if self.raw + bool(self.pixel_range) + bool(self.mean or self.std) > 1:
+            raise ValueError("give only one of --raw, --range and --mean with --std")
+        if self.pixel_range and (len(self.pixel_range) != 2 or len(set(self.pixel_range)) != 2):
+            raise ValueError("--range takes two different numbers, as in 0:1, -1:1 or 0:255")
+        numbers = (*(self.pixel_range or ()), *(self.mean or ()), *(self.std or ()))
+        if not all(map(math.isfinite, numbers)) or 0 in (self.std or ()):
+            raise ValueError("--range, --mean and --std take finite numbers, and --std cannot be 0")
+
+
+def split_name(text: str) -> tuple[str | None, Path | str]:
+    """Split `[NAME=]SOURCE`. The source comes back as a Path if such a file exists."""
+    splits = [(text[:at], text[at + 1 :]) for at, character in enumerate(text) if character == "="]
+    for name, source in [(None, text), *splits]:
+        if os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a literal too long to be a name)
+            return name, Path(source)
+    return splits[0] if splits and not text.startswith(("[", '"', "'")) else (None, text)

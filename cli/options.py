@@ -1,0 +1,114 @@
+"""Arguments and options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..analysis.preparation import Preparation, split_name
+from .files import INPUT_FILE, OUTPUT_FILE, protect
+
+Command = Callable[..., Any]
+
+
+class Numbers(click.ParamType):  # type: ignore[type-arg]
+    """Numbers joined by a separator, as in 0:255 or 123.7,116.3,103.5."""
+
+    name = "numbers"
+
+    def __init__(self, separator: str) -> None:
+        self.separator = separator
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return tuple(click.FLOAT.convert(part, param, ctx) for part in value.split(self.separator))
+
+
+def _protect_inputs(ctx: click.Context, param: click.Parameter, inputs: tuple[str, ...]) -> tuple[str, ...]:
+    for text in inputs:
+        if isinstance(source := split_name(text)[1], Path):
+            protect(source)
+    return inputs
+
+
+model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
+inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_protect_inputs)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
+plot_option = click.option("--plot", type=OUTPUT_FILE, help="Draw the result in a .png, .svg or .pdf file.")
+labels_option = click.option(
+    "--labels", type=INPUT_FILE, help="Class names, one a line. [default: those in the model]"
+)
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(["auto", "numpy", "native"]),
+    default="auto",
+    show_default=True,
+    help="What computes: NumPy, or machine code compiled for this CPU.",
+)
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), default=1, show_default=True, help="Threads for native code."
+)
+
+_PREPARATION_OPTIONS = [
+    click.option(
+        "--range",
+        "pixel_range",
+        type=Numbers(":"),
+        metavar="LO:HI",
+        help="The real values of black and white, such as 0:1, -1:1 or 0:255.",
+    ),
+    click.option(
+        "--mean",
+        type=Numbers(","),
+        metavar="M[,M,M]",
+        help="With --std: a pixel of 0..255 becomes (pixel - mean) / std.",
+    ),
+    click.option("--std", type=Numbers(","), metavar="S[,S,S]", help="See --mean."),
+    click.option("--raw", is_flag=True, help="Take pixels, samples or numbers as the tensor's own codes."),
+    click.option(
+        "--rate",
+        type=click.IntRange(1, 768_000),
+        metavar="HZ",
+        help="The model's sample rate; other sound is resampled. [default: from its metadata]",
+    ),
+    click.option("--frontend", type=INPUT_FILE, help="A model that turns frames of sound into features."),
+    click.option(
+        "--hop",
+        type=click.IntRange(min=1),
+        metavar="SAMPLES",
+        help="From one window of sound to the next. [default: a window; 20 ms for a front end]",
+    ),
+    click.option("--signature", metavar="NAME", help="Which of the model's signatures to run."),
+]
+_FILL_OPTIONS = [
+    click.option(
+        "--fill",
+        metavar="random|zeros|iota|NUMBER",
+        help="Values for inputs that are not given. [default: random, if none is given]",
+    ),
+    click.option("--seed", type=click.IntRange(min=0), default=12345, show_default=True, help="For --fill."),
+]
+
+
+def preparation_options(command: Command) -> Command:
+    """Add the options that say how files become tensors. The command receives them as one `preparation`."""
+
+    @functools.wraps(command)
+    def gather(**options: Any) -> Any:
+        chosen = {field.name: options.pop(field.name, field.default) for field in fields(Preparation)}
+        return command(preparation=Preparation(**chosen), **options)
+
+    return _decorate(gather, _PREPARATION_OPTIONS)
+
+
+def input_options(command: Command) -> Command:
+    """Add `[INPUT]...` and its options: the `inputs` and `preparation` that `prepare_inputs` takes."""
+    return inputs_argument(preparation_options(_decorate(command, _FILL_OPTIONS)))
+
+
+def _decorate(command: Command, options: list[Any]) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,0 +1,80 @@
+"""What commands print: results on stdout, notes and progress on stderr. Model names stay plain text."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import click
+import numpy as np
+
+from ..schema import plain
+
+
+def note(*lines: str) -> None:
+    """Tell the user something that is not the result."""
+    for line in lines:
+        click.echo(plain(line), err=True)
+
+
+def print_json(data: object) -> None:
+    """Print dataclasses, arrays and containers as strict JSON, in which NaN and infinity are strings."""
+    click.echo(json.dumps(_jsonable(data), allow_nan=False, default=str))
+
+
+def _jsonable(data: Any) -> Any:
+    if isinstance(data, np.ndarray | np.generic):
+        is_ready = data.dtype.kind in "biu" or (data.dtype.kind == "f" and np.isfinite(data).all())
+        return data.tolist() if is_ready else _jsonable(data.tolist())
+    if is_dataclass(data):
+        return {field.name: _jsonable(getattr(data, field.name)) for field in fields(data)}
+    if isinstance(data, Mapping):
+        return {key: _jsonable(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_jsonable(item) for item in data]
+    if isinstance(data, complex):
+        return _jsonable([data.real, data.imag])
+    if isinstance(data, bytes):
+        return data.decode(errors="backslashreplace")
+    if isinstance(data, float) and not math.isfinite(data):
+        return json.dumps(data)  # "NaN", "Infinity" or "-Infinity", which float() reads back
+    return data
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """Print a table. A column whose heading starts with ">" is aligned to the right and never wrapped."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        right = column.startswith(">")
+        heading = Text(plain(column.removeprefix(">")))
+        table.add_column(heading, justify="right" if right else "left", no_wrap=right, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(str(cell))) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)  # a pipe gets one line a row
+    with console.capture() as captured:
+        console.print(table)
+    if title:
+        click.secho(plain(title), bold=True)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Give a `report(done, total)` function, which draws a bar if stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
