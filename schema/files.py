@@ -1,0 +1,95 @@
+"""Loading and saving models."""
+
+import os
+from pathlib import Path
+
+from .errors import ModelError, plain
+from .indices import check_indices
+from .reader import read_model
+from .tables import Model
+
+SCHEMA_VERSION = 3
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_HEAD_SIZE = 256
+_CONVERT = "convert it to .tflite first"
+# What people mistake for a model, by how it starts.
+_LOOKALIKES = {
+    (b"version https://git-lfs",): "a Git LFS pointer; fetch the model itself with `git lfs pull`",
+    (b"<!doctype html", b"<html", b"<head", b"<?xml"): "an HTML or XML page; download the raw file instead",
+    (b"\x89hdf",): f"a Keras (HDF5) file; {_CONVERT}",
+    (b"pk\x03\x04",): f"a zip archive, such as a Keras or PyTorch file; unpack it, or {_CONVERT}",
+    (b"\x1f\x8b",): "a gzip archive; unpack it first",
+    (b"\x93numpy",): "a NumPy array",
+    (b"{",): "JSON text",
+    (b"\x08\x01\x12",): f"a TensorFlow SavedModel; {_CONVERT}",
+    (b"\x08",): f"an ONNX model, by the look of it; {_CONVERT}",
+}
+
+
+def load(source: Source) -> Model:
+    """Read a model from a path or from bytes, checking every offset and index."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _parse(bytes(source))
+    try:
+        with Path(source).open("rb") as file:
+            _check_identifier(file.peek(_HEAD_SIZE))  # before reading what may be huge
+            return _parse(file.read())
+    except OSError as error:
+        raise ModelError(f"Could not open '{plain(str(source))}': {error.strerror}") from error
+    except ModelError as error:
+        raise ModelError(f"{plain(str(source))}: {error}") from None
+
+
+def dump(model: Model) -> bytes:
+    """A model's file, as bytes."""
+    from .writer import write_model  # only writing needs the flatbuffers package
+
+    check_indices(model)
+    return write_model(model)
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model's file."""
+    write_atomically(path, dump(model))
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write a whole file or, if that fails, leave what was there."""
+    target = Path(path)
+    if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+        target.write_bytes(data)
+        return
+    target = target.resolve()
+    draft = target.with_name(f".minirt-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _parse(data: bytes) -> Model:
+    _check_identifier(data[:_HEAD_SIZE])
+    model = read_model(data)
+    if model.version != SCHEMA_VERSION:
+        raise ModelError(f"the model has schema version {model.version}, and minirt reads {SCHEMA_VERSION}")
+    check_indices(model)
+    return model
+
+
+def _check_identifier(head: bytes) -> None:
+    if head[4:8] == b"TFL3":
+        return
+    if not head:
+        raise ModelError("the file is empty")
+    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for prefixes, description in _LOOKALIKES.items():
+        if start.startswith(prefixes):
+            raise ModelError(f"this is not a TFLite model but {description}")
+    raise ModelError("this is not a TFLite model: it lacks the identifier TFL3 at byte 4")

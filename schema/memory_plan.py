@@ -1,0 +1,81 @@
+"""The arena plan that a model may carry for TFLite Micro.
+
+It is metadata made of int32s: a version, a subgraph, a count, and then an offset for every tensor of every
+subgraph in turn. An offset of -1 leaves that tensor to the runtime.
+"""
+
+import bisect
+
+import numpy as np
+
+from .errors import ModelError, plain
+from .tables import Model, SubGraph
+from .values import stored_size
+
+PLAN_METADATA = "OfflineMemoryAllocation"
+# These leave their input's bytes as they are, so their output may lie on top of it.
+_RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+
+
+def stored_plan(model: Model) -> list[list[int]] | None:
+    """Each subgraph's stored offsets, if the model has a plan."""
+    data = model.metadata_bytes(PLAN_METADATA)
+    if data is None:
+        return None
+    words = np.frombuffer(data, "<i4", len(data) // 4)
+    counts = [len(subgraph.tensors) for subgraph in model.subgraphs]
+    total = sum(counts)
+    if len(words) < 3 + total or words[2] != total or words[3 : 3 + total].min(initial=0) < -1:
+        raise ModelError(f"the stored memory plan does not give an offset to each of the {total} tensors")
+    return [offsets.tolist() for offsets in np.split(words[3:], np.cumsum(counts))[:-1]]
+
+
+def check_stored_plan(model: Model) -> None:
+    """Refuse a plan that gives the same bytes to two tensors of a subgraph that are alive together."""
+    if any(code.custom_code == "ethos-u" for code in model.operator_codes):
+        return  # that compiler places tensors inside its scratch tensor on purpose
+    for subgraph, offsets in zip(model.subgraphs, stored_plan(model) or (), strict=False):
+        events = []
+        for index, (first, last) in _lifetimes(model, subgraph, offsets).items():
+            tensor = subgraph.tensors[index]
+            size = stored_size(tensor.type, tensor.shape)
+            if offsets[index] >= 0 and size and not len(model.buffers[tensor.buffer].data):
+                block = (offsets[index], offsets[index] + size, index)
+                events += [(first, False, block), (last, True, block)]
+        live: list[tuple[int, int, int]] = []  # sorted and disjoint, so only neighbours can collide
+        for _, dies, block in sorted(events):
+            place = bisect.bisect_left(live, block)
+            if dies:
+                del live[place]
+                continue
+            for other in live[max(place - 1, 0) : place + 1]:
+                if other[0] < block[1] and block[0] < other[1]:
+                    names = (f"{i} '{plain(subgraph.tensors[i].name)}'" for i in (other[2], block[2]))
+                    raise ModelError(
+                        f"the stored memory plan overlaps tensors {' and '.join(names)} while both are in "
+                        f"use; remove the {PLAN_METADATA} metadata, or plan the model again"
+                    )
+            live.insert(place, block)
+
+
+def _lifetimes(model: Model, subgraph: SubGraph, offsets: list[int]) -> dict[int, tuple[int, int]]:
+    """The first and last step of each tensor. One reshaped in place extends the life of its source."""
+    end = len(subgraph.operators)
+    lifetimes = dict.fromkeys(subgraph.inputs, (-1, -1))
+    sources: dict[int, int] = {}
+
+    def use(index: int, step: int) -> None:
+        index = sources.get(index, index)
+        lifetimes[index] = (lifetimes.get(index, (step,))[0], step)
+
+    for step, operator in enumerate(subgraph.operators):
+        if model.operator_name(operator) in _RESHAPES:
+            for source, result in zip(operator.inputs[:1], operator.outputs, strict=False):
+                if source >= 0 and offsets[source] == offsets[result]:
+                    sources[result] = sources.get(source, source)
+        for index in (*operator.inputs, *operator.outputs):
+            if index >= 0:
+                use(index, step)
+    for index in subgraph.outputs:
+        use(index, end)
+    return lifetimes | {i: (-1, end) for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable}
