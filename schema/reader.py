@@ -42,7 +42,8 @@ def read_model(data: bytes) -> Model:
         if code.deprecated_builtin_code > BUILTIN_CODES.get(code.builtin_code, 127):
             code.builtin_code = enum_name("BuiltinOperator", code.deprecated_builtin_code)
     model.buffers = model.buffers or [Buffer()]
-    model.appendix = data[reader.end :].lstrip(b"\0")
+    zip_start = data.find(b"PK\x03\x04", reader.end)
+    model.appendix = data[zip_start:] if zip_start >= 0 else b""
     model.unread = tuple(sorted(reader.unread))
     return model
 
@@ -52,7 +53,7 @@ class _Reader:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self.end = 0  # of all that has been read
+        self.end = 0  # of the last table or vector; an appended zip lies beyond it
         self.tables_left = MAX_TABLES
         self.bytes_left = MAX_UNFOLDING * len(data) + 2**16
         self.unread: set[str] = set()
