@@ -1,0 +1,37 @@
+"""What every test shares: both back ends, a private cache, and one thread."""
+
+import os
+
+import pytest
+
+# Set before NumPy loads. The tests' arrays are small, and BLAS threads would only fight over the cores.
+for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+pytest.register_assert_rewrite("oracles")
+
+
+class PlainDirectories:
+    """The repository's root is a package, which pytest would import again under the clone's name."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_directory(self, path, parent):
+        return pytest.Dir.from_parent(parent, path=path)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(PlainDirectories())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MINIRT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(params=["numpy", "native"])
+def backend(request):
+    if request.param == "native":
+        pytest.importorskip("llvmlite")
+    return request.param

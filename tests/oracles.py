@@ -1,0 +1,85 @@
+"""Run a model in minirt and in the runtimes that it must agree with.
+
+A model is bytes or a `Builder`; inputs and outputs are lists of arrays, in the model's order.
+An oracle that is not installed skips the test.
+"""
+
+import numpy as np
+import pytest
+
+import minirt
+from minirt import schema
+
+MICRO_ARENA_BYTES = 32 * 2**20
+
+
+def run_minirt(model, inputs, backend):
+    return _run(minirt.Interpreter(model_content=_to_bytes(model), backend=backend), inputs)
+
+
+def run_litert(model, inputs):
+    """LiteRT's reference kernels."""
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    kernels = litert.OpResolverType.BUILTIN_REF
+    interpreter = litert.Interpreter(model_content=_to_bytes(model), experimental_op_resolver_type=kernels)
+    return _run(interpreter, inputs)
+
+
+def run_micro(model, inputs):
+    """TFLite Micro, which takes every shape from the file."""
+    micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    data = _to_bytes(model)
+    interpreter = micro.Interpreter.from_bytes(data, arena_size=MICRO_ARENA_BYTES)
+    for position, values in enumerate(inputs):
+        interpreter.set_input(np.asarray(values, order="C"), position)
+    interpreter.invoke()
+    count = len(schema.load(data).subgraphs[0].outputs)
+    return [np.array(interpreter.get_output(position)) for position in range(count)]
+
+
+def random_array(rng, shape, dtype):
+    """Integers over their type's whole range, normal floats, or fair booleans."""
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    values = rng.standard_normal(shape)
+    if dtype.kind == "c":
+        values = values + 1j * rng.standard_normal(shape)
+    return np.asarray(values > 0 if dtype.kind == "b" else values, dtype)
+
+
+def assert_same(actual, expected):
+    """Integers must be equal, and floats within 1e-4 of the largest finite magnitude."""
+    assert (actual.shape, actual.dtype.kind in "OS") == (expected.shape, expected.dtype.kind in "OS")
+    if expected.dtype.kind in "fc":
+        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * largest, strict=True)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=expected.dtype.kind not in "OS")
+
+
+def assert_matches(model, inputs, backend, oracle=run_litert):
+    """Check every output against the oracle's, and return minirt's."""
+    data = _to_bytes(model)
+    expected = oracle(data, inputs)
+    actual = run_minirt(data, inputs, backend)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_same(ours, theirs)
+    return actual
+
+
+def _to_bytes(model):
+    return model if isinstance(model, bytes) else model.to_bytes()
+
+
+def _run(interpreter, inputs):
+    details = interpreter.get_input_details()
+    for detail, values in zip(details, inputs, strict=True):
+        if tuple(detail["shape"]) != np.shape(values):
+            interpreter.resize_tensor_input(detail["index"], np.shape(values))
+    interpreter.allocate_tensors()
+    for detail, values in zip(details, inputs, strict=True):
+        interpreter.set_tensor(detail["index"], np.asarray(values))
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
