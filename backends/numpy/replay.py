@@ -1,0 +1,153 @@
+"""Binding each step to its arrays once, and running the bound steps in order."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..program import brief
+from ..steps import Check, Contract, Host, Jump, Label, Map, OperatorError, Reduce, Step
+from ..view import Memory, coalesce
+from .contract import bind_contract, blocks
+from .operands import reader, writer
+
+Action = Callable[[], object]
+
+MAP_ELEMENTS = 1 << 15  # a formula's temporaries stay in cache
+SHORT_FOLD = 64
+
+
+class Replay:
+    """Runs steps on NumPy arrays."""
+
+    def __init__(self, steps: Sequence[Step], memory: Memory) -> None:
+        positions = {step: position for position, step in enumerate(steps)}
+        self._steps = steps
+        self._actions = [bind(step, memory) for step in steps]
+        self._targets = [positions[step.target] if isinstance(step, Jump) else None for step in steps]
+        self.run: Callable[[], None] = partial(self._run, self._actions)
+
+    def timings(self) -> list[tuple[Step, float]]:
+        seconds = dict.fromkeys(self._steps, 0.0)
+
+        def timed(step: Step, action: Action) -> object:
+            start = time.perf_counter()
+            result = action()
+            seconds[step] += time.perf_counter() - start
+            return result
+
+        self._run([partial(timed, *pair) for pair in zip(self._steps, self._actions, strict=True)])
+        return list(seconds.items())
+
+    def _run(self, actions: Sequence[Action]) -> None:
+        position, targets = 0, self._targets
+        with np.errstate(all="ignore"):
+            while position < len(actions):
+                goes_on, target = actions[position](), targets[position]
+                position = position + 1 if target is None or goes_on else target
+
+
+def bind(step: Step, memory: Memory) -> Action:
+    """A function that performs one step. That of a jump says whether to go straight on."""
+    match step:
+        case Map():
+            return _bind_map(step, memory)
+        case Contract():
+            return bind_contract(step, memory)
+        case Reduce():
+            return _bind_reduce(step, memory)
+        case Host():
+            return _bind_host(step, memory)
+        case Check():
+            return _bind_check(step, memory)
+        case Jump(inputs=(flag,)):
+            return reader(flag, memory)
+    assert isinstance(step, Jump | Label)
+    return lambda: False
+
+
+def _bind_map(step: Map, memory: Memory) -> Action:
+    (out, *inputs), _ = coalesce(step.outputs + step.inputs)
+    formula = step.formula
+    if formula is None:
+        (source,) = inputs
+        if out.ndim > 1 and source.dtype == out.dtype and not out.dtype.hasobject:
+            width = out.dtype.itemsize
+            if out.strides[-1] == source.strides[-1] == width and not any(
+                shift.indices.varies(-1) for shift in source.shifts
+            ):  # NumPy moves one wide element much faster than a short row
+                out, source = (view[..., 0].bitcast(f"V{width * view.shape[-1]}") for view in (out, source))
+        write, read = writer(out, memory), reader(source.compact(), memory)
+        return lambda: write(read())
+    pieces = [
+        (writer(out[key], memory), [reader(view[key].compact(), memory) for view in inputs])
+        for key in blocks(list(out.shape), MAP_ELEMENTS)
+    ]
+
+    def run() -> None:
+        for write, reads in pieces:
+            write(formula(*[read() for read in reads]))
+
+    return run
+
+
+def _bind_reduce(step: Reduce, memory: Memory) -> Action:
+    (out,), (source,) = step.outputs, step.inputs
+    result, read, ufunc = out.array(memory), reader(source, memory), step.ufunc
+    cells = source.shape[out.ndim :]
+    if math.prod(cells) > min(SHORT_FOLD, out.size // SHORT_FOLD):
+        # Along an outer axis NumPy adds one by one, which loses float32 precision on long sums.
+        dtype = np.float64 if ufunc is np.add and out.dtype == np.float32 else out.dtype
+        write, axes = writer(out, memory), tuple(range(out.ndim, source.ndim))
+        return lambda: write(ufunc.reduce(read(), axes, dtype))
+    first, *others = [(..., *cell) for cell in np.ndindex(cells)]
+
+    def run() -> None:  # many small windows: one pass for each of their cells
+        values = read()
+        result[...] = values[first]
+        for cell in others:
+            ufunc(result, values[cell], out=result, dtype=out.dtype, casting="unsafe")
+
+    return run
+
+
+def _bind_host(step: Host, memory: Memory) -> Action:
+    reads = [reader(view, memory) for view in step.inputs]
+    writes = [(view.shape, writer(view, memory)) for view in step.outputs]
+
+    def run() -> None:
+        inputs = [read().view() for read in reads]
+        for array in inputs:
+            array.flags.writeable = False
+        try:
+            results = step.function(*inputs)
+        except OperatorError:
+            raise
+        except ValueError as error:
+            raise step.error(str(error)) from error
+        if not writes:
+            return
+        if not isinstance(results, tuple | list):
+            results = [results]
+        shapes, expected = [np.shape(result) for result in results], [shape for shape, _ in writes]
+        if shapes != expected:
+            raise step.error(f"Eval gave results of shapes {shapes}, but Prepare sized them {expected}")
+        for (_, write), result in zip(writes, results, strict=True):
+            write(result)
+
+    return run
+
+
+def _bind_check(step: Check, memory: Memory) -> Action:
+    holds, *shown = [reader(view, memory) for view in step.inputs]
+
+    def run() -> None:
+        if not holds():
+            message = step.message
+            for read in shown:
+                message = message.replace("{}", brief(read()), 1)
+            raise step.error(message)
+
+    return run

@@ -1,0 +1,242 @@
+"""Buffers, and strided views of them: how every primitive names its operands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Index: TypeAlias = int | slice | EllipsisType | None
+Memory: TypeAlias = "Mapping[Buffer, Array]"
+
+Move: TypeAlias = tuple[int, int]
+"""What one step along a new axis does: (old axis, steps along it)."""
+STAY: Move = (0, 0)
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """A run of bytes. One without storage is scratch, which the arena places."""
+
+    nbytes: int
+    storage: Array | None = None
+    constant: bool = False
+    mutable: bool = False  # state: rewritten after it is read, so no tensor may alias it
+
+
+class Shift(NamedTuple):
+    """A run-time term of a view's addresses: `index * stride` bytes, where 0 <= index < count."""
+
+    indices: View
+    stride: int
+    limit: int
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """An array whose elements are not there yet. It slices and transposes as a NumPy array does."""
+
+    buffer: Buffer
+    dtype: DType
+    shape: Shape
+    strides: Shape  # in bytes; zero and negative too
+    offset: int = 0
+    shifts: tuple[Shift, ...] = ()
+
+    @staticmethod
+    def scratch(shape: Sequence[int], dtype: DTypeLike) -> View:
+        """A new contiguous temporary."""
+        shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
+        size = math.prod(shape)
+        storage = np.full(size, b"", object) if dtype.hasobject else None  # no place in an arena
+        return View(Buffer(size * dtype.itemsize, storage), dtype, shape, dense(shape, dtype.itemsize))
+
+    @staticmethod
+    def of(values: ArrayLike, dtype: DTypeLike | None = None) -> View:
+        """A constant, sharing the array's memory where that is contiguous."""
+        return View._over(np.asarray(values, dtype, order="C"), constant=True)
+
+    @staticmethod
+    def state(array: Array) -> View:
+        """The memory of a contiguous array that lives on between invocations."""
+        assert array.flags.c_contiguous
+        return View._over(array, constant=False)
+
+    @staticmethod
+    def _over(array: Array, constant: bool) -> View:
+        buffer = Buffer(array.nbytes, array.reshape(-1), constant, mutable=not constant)
+        return View(buffer, array.dtype, array.shape, dense(array.shape, array.itemsize))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.buffer.constant and all(shift.indices.is_constant for shift in self.shifts)
+
+    @property
+    def is_contiguous(self) -> bool:
+        wanted = dense(self.shape, self.dtype.itemsize)
+        axes = zip(self.shape, self.strides, wanted, strict=True)
+        return not self.shifts and all(size == 1 or stride == step for size, stride, step in axes)
+
+    def parts(self) -> Iterator[View]:
+        """This view and the views that index it."""
+        yield self
+        for shift in self.shifts:
+            yield from shift.indices.parts()
+
+    def varies(self, axis: int) -> bool:
+        return self.shape[axis] > 1 and any(part.strides[axis] for part in self.parts())
+
+    def extent(self) -> tuple[int, int]:
+        """The first byte that the view can touch, and the one after the last."""
+        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        reaches += [(shift.limit - 1) * shift.stride for shift in self.shifts]
+        low = self.offset + sum(reach for reach in reaches if reach < 0)
+        return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def prove_in_bounds(self) -> None:
+        """Generated code checks no addresses, so this runs even under `python -O`."""
+        for part in self.parts():
+            low, high = part.extent()
+            if part.size and (low < 0 or high > part.buffer.nbytes):
+                raise AssertionError(f"bytes {low}:{high} lie outside a buffer of {part.buffer.nbytes}")
+
+    def array(self, memory: Memory | None = None) -> Array:
+        """The elements in place, once the buffer has storage. Run-time shifts are left out."""
+        storage = self.buffer.storage
+        if storage is None:
+            assert memory is not None
+            storage = memory[self.buffer]
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        if self.dtype.hasobject:
+            start = storage[self.offset // self.dtype.itemsize :]
+            return np.lib.stride_tricks.as_strided(start, self.shape, self.strides)
+        return np.ndarray(self.shape, self.dtype, storage, self.offset, self.strides)
+
+    def remap(self, shape: Sequence[int], moves: Sequence[Move], origin: Sequence[int] = ()) -> View:
+        """The view of `shape` that starts at index `origin`, and whose axes make the given moves."""
+        old = self.strides
+        strides = tuple([old[axis] * int(step) if step else 0 for axis, step in moves])
+        offset = self.offset + sum([int(start) * stride for start, stride in zip(origin, old, strict=False)])
+        shifts = tuple([s._replace(indices=s.indices.remap(shape, moves, origin)) for s in self.shifts])
+        return View(self.buffer, self.dtype, tuple(map(int, shape)), strides, offset, shifts)
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> View:
+        keys = list(key) if isinstance(key, tuple) else [key]
+        rest = keys.index(...) if ... in keys else len(keys)
+        keys[rest : rest + 1] = [slice(None)] * (self.ndim - sum(k not in (None, ...) for k in keys))
+        shape: list[int] = []
+        moves: list[Move] = []
+        origin: list[int] = []
+        for item in keys:
+            axis = len(origin)
+            if item is None or item is ...:
+                shape.append(1)
+                moves.append(STAY)
+            elif isinstance(item, slice):
+                picked = range(self.shape[axis])[item]
+                shape.append(len(picked))
+                moves.append((axis, picked.step if len(picked) > 1 else 1))
+                origin.append(picked.start if picked else 0)
+            else:
+                origin.append(range(self.shape[axis])[item])
+        return self.remap(shape, moves, origin)
+
+    def along(self, axis: int, key: int | slice) -> View:
+        """Index one axis."""
+        return self[(*[slice(None)] * (axis % self.ndim), key)]
+
+    def transpose(self, *axes: int) -> View:
+        return self.remap([self.shape[axis] for axis in axes], [(axis, 1) for axis in axes])
+
+    def broadcast_to(self, shape: Sequence[int]) -> View:
+        if tuple(shape) == self.shape:
+            return self
+        added = len(shape) - self.ndim
+        assert added >= 0 and all(old in (1, new) for old, new in zip(self.shape, shape[added:], strict=True))
+        kept = [(axis, int(size != 1)) for axis, size in enumerate(self.shape)]
+        return self.remap(shape, [STAY] * added + kept)
+
+    def compact(self) -> View:
+        """Undo broadcasting: the axes along which nothing changes get size 1."""
+        shape = [size if self.varies(axis) else min(size, 1) for axis, size in enumerate(self.shape)]
+        return self.remap(shape, [(axis, 1) for axis in range(self.ndim)])
+
+    def merges(self, outer: int, inner: int) -> bool:
+        """Whether two axes can be walked as one."""
+        return all(part.strides[outer] == part.strides[inner] * self.shape[inner] for part in self.parts())
+
+    def reshape(self, *shape: int) -> View:
+        """Split axes, or merge those that lie evenly in memory (all do in a tensor). One size may be -1."""
+        if -1 in shape:
+            missing = self.size // max(-math.prod(shape), 1)
+            shape = tuple(missing if size == -1 else size for size in shape)
+        assert math.prod(shape) == self.size, f"cannot reshape {self.shape} to {shape}"
+        if not self.size:
+            return View(self.buffer, self.dtype, shape, dense(shape, self.dtype.itemsize))
+        axes = [axis for axis, size in enumerate(self.shape) if size > 1]
+        moves: list[Move] = []
+        base = last = 0
+        taken = available = 1  # elements of the current run of merged axes
+        for size in reversed(shape):
+            if size > 1 and taken == available:
+                base = last = axes.pop()
+                taken, available = 1, self.shape[base]
+            while available % (taken * size):
+                assert self.merges(axes[-1], last), "these axes do not lie evenly in memory"
+                last = axes.pop()
+                available *= self.shape[last]
+            moves.append((base, taken) if size > 1 else STAY)
+            taken *= size
+        return self.remap(shape, moves[::-1])
+
+    def windows(self, axis: int, count: int, size: int, stride: int = 1, dilation: int = 1) -> View:
+        """Turn `axis` into `count` sliding windows, whose `size` cells form a new last axis."""
+        shape, moves = list(self.shape), [(old, 1) for old in range(self.ndim)]
+        shape[axis], moves[axis] = count, (axis, stride if count > 1 else 0)
+        return self.remap([*shape, size], [*moves, (axis, dilation if size > 1 else 0)])
+
+    def bitcast(self, dtype: DTypeLike) -> View:
+        """Read other elements at the same addresses."""
+        return View(self.buffer, np.dtype(dtype), self.shape, self.strides, self.offset, self.shifts)
+
+
+def dense(shape: Sequence[int], itemsize: int) -> Shape:
+    """The strides of a contiguous array."""
+    strides = []
+    for size in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= size
+    return tuple(strides[::-1])
+
+
+def coalesce(views: Sequence[View], barrier: int = 0) -> tuple[list[View], int]:
+    """Give views of one shape the fewest axes, merging none across `barrier`; also where that ends up."""
+    shape: list[int] = []
+    moves: list[Move] = []
+    for axis, size in enumerate(views[0].shape):
+        if size == 1:
+            continue
+        outer = moves[-1][0] if moves else None
+        if outer is not None and not outer < barrier <= axis and all(v.merges(outer, axis) for v in views):
+            size *= shape.pop()
+            moves.pop()
+        shape.append(size)
+        moves.append((axis, 1))
+    return [view.remap(shape, moves) for view in views], sum(axis < barrier for axis, _ in moves)
