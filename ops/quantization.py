@@ -58,8 +58,48 @@ def requantize_wide(x: Value, mantissa: Value, shift: Value, zero_point: int, lo
 
 def quantize(x: Value, scale: Value, zero_point: Value, dtype: DTypeLike) -> Value:
     """Real values to codes: divided in float32, ties away from zero, saturated. NaN gives the code 0."""
-    steps = round_away(x.astype(np.float32) / np.asarray(scale, np.float32)[()])
-    return convert(steps + np.asarray(zero_point, np.float32)[()], dtype)
+    steps = round_away(x.astype(np.float32) / _float32(scale))
+    return convert(steps + _float32(zero_point), dtype)
+
+
+def dequantize(x: Value, scale: Value, zero_point: Value) -> Value:
+    """Codes to float32. TFLite multiplies in float64, which for narrow codes is exact, so rounds the same."""
+    if x.dtype.itemsize > 2:
+        return ((x.astype(np.float64) - zero_point) * _float32(scale)).astype(np.float32)
+    return (x.astype(np.float32) - _float32(zero_point)) * _float32(scale)
+
+
+def _float32(value: Value) -> Value:
+    return np.float32(value) if isinstance(value, int | float) else value.astype(np.float32)
+
+
+def channel_parameters(tensor: Tensor) -> tuple[Array, Array]:
+    """Scales and zero points, shaped to broadcast against the tensor."""
+    scales, zero_points = tensor.scales, tensor.zero_points
+    if scales.size == 1:
+        return scales.reshape(()), np.array(tensor.zero_point)
+    assert tensor.spec.quantization is not None
+    axis = tensor.spec.quantization.quantized_dimension if tensor.ndim > 1 else 0
+    if axis < 0 or tensor.shape[axis : axis + 1] != scales.shape or zero_points.size not in (1, scales.size):
+        raise ModelError(
+            f"{tensor} of shape {list(tensor.shape)} has {scales.size} scales"
+            f" and {zero_points.size} zero points along axis {axis}"
+        )
+    shape = (-1, *[1] * (tensor.ndim - axis - 1))
+    return scales.reshape(shape), zero_points.reshape(shape)
+
+
+def has_quantization(tensor: Tensor, scale: float, zero_point: int) -> bool:
+    return math.isclose(tensor.scale, scale, rel_tol=1e-3) and tensor.zero_point == zero_point
+
+
+def expect_quantization(tensor: Tensor, scale: float, zero_point: int) -> None:
+    """For the outputs of kernels that work in one fixed format."""
+    if not has_quantization(tensor, scale, zero_point):
+        raise ModelError(
+            f"{tensor} has scale {tensor.scale:g} and zero point {tensor.zero_point},"
+            f" but needs 1/{1 / scale:g} and {zero_point}"
+        )
 
 
 def activation_bounds(activation: str) -> tuple[float, float]:
