@@ -5,14 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
+    from .models import Builder, cut, drop_unused, expose
     from .ops import Limits
-    from .schema import ModelError
+    from .schema import ModelError, load, save
 
 __version__ = "0.1.0"
-__all__ = ["Interpreter", "Limits", "ModelError"]
+__all__ = ["Builder", "Interpreter", "Limits", "ModelError", "cut", "drop_unused", "expose", "load", "save"]
 
 # Imported on first use, so that a program pays only for what it calls.
-_HOMES = {"Interpreter": "interpreter", "Limits": "ops", "ModelError": "schema"}
+_HOMES = {
+    "Interpreter": "interpreter",
+    "Limits": "ops",
+    **dict.fromkeys(("ModelError", "load", "save"), "schema"),
+    **dict.fromkeys(("Builder", "cut", "drop_unused", "expose"), "models"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,6 @@
+"""Making models: the builder, edits of a graph, and a few examples."""
+
+from .builder import Builder
+from .edit import cut, drop_unused, expose
+
+__all__ = ["Builder", "cut", "drop_unused", "expose"]
