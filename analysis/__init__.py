@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
+    "check_micro": "micro",
+    "memory_report": "memory",
     "open_model": "c_arrays",
     "Preparation": "preparation",
 }

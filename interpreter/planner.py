@@ -1,8 +1,10 @@
 """Lays blocks out in one arena, so that those alive together never overlap."""
 
+import random
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 
@@ -21,6 +23,45 @@ def plan(blocks: Sequence[Block], alignment: int = 16, fixed: Mapping[int, int] 
     """
     blocks = aligned(blocks, alignment)
     return _place(blocks, _largest_first(blocks), fixed or {})
+
+
+def tight_plan(blocks: Sequence[Block], alignment: int = 16, effort: int = 30_000) -> list[int]:
+    """Like `plan` and never larger, but tries other orders of placing until it meets the lower bound.
+
+    It gives up after placing `effort` blocks in all, and always gives the same answer.
+    """
+    blocks = aligned(blocks, alignment)
+    bound = max(loads(blocks).values(), default=0)
+    order = _largest_first(blocks)
+    best = offsets = _place(blocks, order, {})
+    generator = random.Random(0)
+    for _ in range(effort // (len(blocks) + 1)):
+        if extent(blocks, best) == bound:
+            break
+        # Blocks that stick out above the bound jump some way up the queue.
+        rank = {
+            index: position * (generator.random() if offsets[index] + blocks[index].size > bound else 1)
+            for position, index in enumerate(order)
+        }
+        order.sort(key=rank.__getitem__)
+        offsets = _place(blocks, order, {})
+        best = min(best, offsets, key=lambda offsets: extent(blocks, offsets))
+    return best
+
+
+def loads(blocks: Iterable[Block]) -> dict[int, int]:
+    """The bytes in use from each step at which that changes. No plan is smaller than their maximum."""
+    changes: defaultdict[int, int] = defaultdict(int)
+    for size, first, last in blocks:
+        changes[first] += size
+        changes[last + 1] -= size
+    steps = sorted(changes)
+    return dict(zip(steps, accumulate(changes[step] for step in steps), strict=True))
+
+
+def extent(blocks: Iterable[Block], offsets: Iterable[int]) -> int:
+    """The size of the arena that holds the blocks at these offsets."""
+    return max((offset + block.size for block, offset in zip(blocks, offsets, strict=True)), default=0)
 
 
 def align(size: int, alignment: int = 16) -> int:
@@ -74,12 +115,10 @@ def _covering_nodes(low: int, high: int) -> list[int]:
 
 def _lowest_gap(taken: Iterable[list[int]], size: int) -> int:
     """The lowest room for `size` bytes, given lists of taken ranges as [start, end, start, end, ...]."""
-    ranges: list[tuple[int, int]] = []
-    for edges in filter(None, taken):
-        ranges += zip(edges[::2], edges[1::2], strict=True)
+    edges = [*chain.from_iterable(taken)]
     offset = 0
-    for start, end in sorted(ranges):
+    for start, end in zip(sorted(edges[::2]), sorted(edges[1::2]), strict=True):
         if start - offset >= size:
             break
-        offset = max(offset, end)
+        offset = end
     return offset

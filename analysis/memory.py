@@ -1,0 +1,133 @@
+"""Where a model's RAM goes, on the file's own graph and with TFLite Micro's lifetimes."""
+
+from dataclasses import dataclass
+
+from ..interpreter.planner import extent, loads, tight_plan
+from ..schema import Model, dump
+from .c_arrays import ModelSource, model_bytes, open_model
+from .micro import check_micro
+from .micro.arena import Place, micro_arena, micro_offsets, schedule
+from .micro.check import operator_names
+from .micro.kernels import UNMODELLED
+from .nodes import value_shaped
+
+
+@dataclass
+class Allocation:
+    """A tensor in our plan, alive from step `first` to step `last`. A dynamic one has its stored size."""
+
+    subgraph: int
+    index: int
+    name: str
+    shape: tuple[int, ...]
+    type: str
+    bytes: int
+    offset: int
+    first: int
+    last: int
+    dynamic: bool
+
+
+@dataclass
+class Peak:
+    """The step at which most is alive, its operator (None before the first), and the tensors alive."""
+
+    step: int
+    subgraph: int
+    operator: int | None
+    name: str
+    tensors: list[Allocation]
+
+
+@dataclass
+class MemoryReport:
+    """`steps` names what runs at each step. Sizes are rounded up to TFLite Micro's 16 bytes."""
+
+    flash_bytes: int
+    arena_bytes: int
+    lower_bound_bytes: int
+    micro_head_bytes: int
+    micro_tail_bytes: int
+    micro_recommended_bytes: int
+    peak: Peak
+    dynamic_tensors: list[str]
+    notes: list[str]
+    steps: list[str]
+    tensors: list[Allocation]
+
+
+def memory_report(source: ModelSource) -> MemoryReport:
+    """The model's flash and RAM: our plan, its lower bound and peak, and what TFLite Micro will need."""
+    model = open_model(source)
+    timetable, micro = schedule(model), micro_arena(model)
+    used = [
+        number for number, block in enumerate(timetable.blocks[: len(timetable.tensors)]) if block.last >= 0
+    ]
+    blocks = [timetable.blocks[number] for number in used]
+    load = loads(blocks) or {0: 0}
+    step = max(load, key=load.__getitem__)
+
+    offsets, theirs = tight_plan(blocks), micro_offsets(model, timetable)
+    if load[step] <= extent(blocks, (theirs[number] for number in used)) < extent(blocks, offsets):
+        offsets = [theirs[number] for number in used]
+    dynamic = dynamic_tensors(model)
+    tensors = [
+        Allocation(
+            *place, tensor.name, tensor.shape, tensor.type, size, offset, first, last, place in dynamic
+        )
+        for number, (size, first, last), offset in zip(used, blocks, offsets, strict=True)
+        for place in [timetable.tensors[number]]
+        for tensor in [model.subgraphs[place.subgraph].tensors[place.position]]
+    ]
+    steps = [
+        model.operator_name(model.subgraphs[place.subgraph].operators[place.position]) if place else "inputs"
+        for place in timetable.steps
+    ]
+    alive = sorted(
+        (each for each in tensors if each.first <= step <= each.last), key=lambda each: -each.bytes
+    )
+    subgraph, operator = timetable.steps[max(step, 0)] or (0, None)
+    return MemoryReport(
+        flash_bytes=len(file_bytes(source)),
+        arena_bytes=extent(blocks, offsets),
+        lower_bound_bytes=load[step],
+        micro_head_bytes=micro.head,
+        micro_tail_bytes=micro.tail,
+        micro_recommended_bytes=micro.recommended,
+        peak=Peak(step, subgraph, operator, steps[max(step, 0)], alive),
+        dynamic_tensors=[model.subgraphs[n].tensors[i].name or f"tensor {i}" for n, i in sorted(dynamic)],
+        notes=caveats(model),
+        steps=steps,
+        tensors=tensors,
+    )
+
+
+def dynamic_tensors(model: Model) -> set[Place]:
+    """The tensors whose size the file does not tell: strings, and those shaped at run time.
+
+    An open batch size alone does not count, since the stored batch of one is what a device runs.
+    """
+    found = set()
+    for number, graph in enumerate(model.subgraphs):
+        indices = set(value_shaped(model, graph))
+        is_open = number or any(-1 in graph.tensors[index].shape_signature[1:] for index in graph.inputs)
+        for index in (*graph.inputs, *(index for each in graph.operators for index in each.outputs)):
+            tensor = graph.tensors[index]
+            if tensor.type == "STRING" or (is_open and -1 in tensor.shape_signature[1:]):
+                indices.add(index)
+        found |= {Place(number, index) for index in indices}
+    return found
+
+
+def caveats(model: Model) -> list[str]:
+    """Why the figures for TFLite Micro may not hold for this model."""
+    notes = [f"TFLite Micro will not run this model. {each}" for each in check_micro(model).problems[:3]]
+    unmodelled = [name for name in operator_names(model) if name in UNMODELLED]
+    return notes + [f"The scratch memory of {name} is not modelled: allow more." for name in unmodelled]
+
+
+def file_bytes(source: ModelSource) -> bytes:
+    """The model as it is stored in flash."""
+    if isinstance(source, Model):
+        return dump(source)
+    return source if isinstance(source, bytes) else model_bytes(source)

@@ -1,0 +1,169 @@
+"""TFLite Micro's arena: a head of activations and scratch, and a tail of persistent data."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from ...interpreter.planner import Block, align, aligned, extent, plan, tight_plan
+from ...schema import PLAN_METADATA, Buffer, Metadata, Model, ModelError, called_subgraphs, stored_plan
+from ..nodes import Node, byte_size, is_constant, nodes
+from .kernels import channels, persistent_bytes, scratch_buffers
+
+MAX_DEPTH, MAX_STEPS = 100, 300_000
+
+# Sizes of TFLite Micro's own records on a 64-bit host. Those of a 32-bit target are smaller.
+TENSOR_BYTES, OPERATOR_BYTES = 24, 64
+_INTERPRETER_BYTES, _SUBGRAPH_BYTES, _FULL_TENSOR_BYTES, _RESOURCE_BYTES = 496, 24, 104, 48
+
+
+class Place(NamedTuple):
+    """A tensor or an operator: the number of its subgraph, and its index there."""
+
+    subgraph: int
+    position: int
+
+
+@dataclass
+class Schedule:
+    """What the head holds, and when. The first blocks are those of `tensors`; the rest are scratch."""
+
+    blocks: list[Block]
+    tensors: list[Place]
+    scratch: list[Place]  # the operator that asks for each
+    steps: list[Place | None]  # the operator that runs at each step; None where a subgraph is entered
+
+
+class MicroArena(NamedTuple):
+    """The head is exact and the tail an estimate. TFLite Micro starts in `recommended` bytes."""
+
+    head: int
+    tail: int
+    recommended: int
+
+    @property
+    def total(self) -> int:
+        return self.head + self.tail
+
+
+def micro_arena(model: Model) -> MicroArena:
+    """The arena that TFLite Micro needs for the model, obeying the plan stored in it, if any."""
+    timetable = schedule(model)
+    head = extent(timetable.blocks, micro_offsets(model, timetable))
+    every = [node for graph in model.subgraphs for node in nodes(model, graph)]
+    tail = _tail_bytes(model, every) + 8 * len(timetable.scratch)
+    # While it starts, the head holds the planner's own lists, and the tensors of one operator unpacked.
+    tensors = sum(len(graph.tensors) for graph in model.subgraphs)
+    planning = 32 * (tensors + len(timetable.scratch)) + 40 * len(timetable.blocks)
+    preparing = max(map(_unpacked_bytes, every), default=0)
+    requests = 16 * (len(timetable.scratch) + 12)
+    margin = 128 + tail // 100
+    return MicroArena(head, tail, align(max(head, requests + max(planning, preparing)) + tail + margin))
+
+
+def schedule(model: Model) -> Schedule:
+    """TFLite Micro's lifetimes: an input dies at its last use, and a subgraph runs inside its caller."""
+    steps: list[Place | None] = []
+    lives: dict[Place, tuple[int, int]] = {}
+    spans: dict[Place, tuple[int, int]] = {}
+    graphs = [nodes(model, graph) for graph in model.subgraphs]
+
+    def use(subgraph: int, indices: list[int], creates: bool) -> None:
+        now = len(steps) - 1
+        for place in (Place(subgraph, index) for index in indices):
+            first = lives.get(place, (-1,))[0]
+            lives[place] = (now if creates and first < 0 else first, now)
+
+    def run(subgraph: int, depth: int) -> None:
+        if depth > MAX_DEPTH or len(steps) > MAX_STEPS:
+            raise ModelError(f"cannot plan subgraph calls over {MAX_DEPTH} deep or {MAX_STEPS:,} steps long")
+        steps.append(None)
+        use(subgraph, list(model.subgraphs[subgraph].inputs), creates=True)
+        for position, node in enumerate(graphs[subgraph]):
+            place, start = Place(subgraph, position), len(steps)
+            steps.append(place)
+            use(subgraph, node.writes, creates=True)
+            for callee in called_subgraphs(node.operator):
+                run(callee, depth + 1)
+            use(subgraph, node.reads + node.writes, creates=False)
+            spans[place] = (spans.get(place, (start,))[0], len(steps) - 1)
+        use(subgraph, list(model.subgraphs[subgraph].outputs), creates=True)
+
+    run(0, 0)
+    stored = _stored_offsets(model)
+    tensors = {  # one that nothing uses still takes room, at a step before the first
+        place: Block(byte_size(tensor), *lives.get(place, (-1, -1)))
+        for number, graph in enumerate(model.subgraphs)
+        for index, tensor in enumerate(graph.tensors)
+        for place in [Place(number, index)]
+        if byte_size(tensor)
+        and not is_constant(model, tensor)
+        and (not tensor.is_variable or place in stored)
+    }
+    scratch = [
+        (place, size) for place in sorted(spans) for size in scratch_buffers(graphs[place[0]][place[1]])
+    ]
+    blocks = [*tensors.values(), *(Block(size, *spans[place]) for place, size in scratch)]
+    return Schedule(aligned(blocks), list(tensors), [place for place, _ in scratch], steps)
+
+
+def micro_offsets(model: Model, timetable: Schedule) -> list[int]:
+    """Where TFLite Micro puts each block."""
+    stored = _stored_offsets(model)
+    fixed = {block: stored[place] for block, place in enumerate(timetable.tensors) if place in stored}
+    return plan(timetable.blocks, fixed=fixed)
+
+
+def _stored_offsets(model: Model) -> dict[Place, int]:
+    return {
+        Place(subgraph, index): offset
+        for subgraph, offsets in enumerate(stored_plan(model) or ())
+        for index, offset in enumerate(offsets)
+        if offset >= 0
+    }
+
+
+def with_plan(model: Model) -> Model:
+    """A model that has no stored plan, given ours if that makes TFLite Micro's head smaller."""
+    # With a plan, TFLite Micro looks up the variables of later subgraphs among the first one's offsets.
+    if any(tensor.is_variable for graph in model.subgraphs[1:] for tensor in graph.tensors):
+        return model
+    timetable = schedule(model)
+    offsets = tight_plan(timetable.blocks)[: len(timetable.tensors)]
+    head = extent(timetable.blocks, plan(timetable.blocks, fixed=dict(enumerate(offsets))))
+    if head >= min(extent(timetable.blocks, plan(timetable.blocks)), 2**31):
+        return model
+    *starts, count = accumulate((len(graph.tensors) for graph in model.subgraphs), initial=3)
+    words = np.array([1, len(model.subgraphs), count - 3] + [-1] * (count - 3), "<i4")
+    words[[starts[subgraph] + index for subgraph, index in timetable.tensors]] = offsets
+    return replace(
+        model,
+        buffers=[*model.buffers, Buffer(data=words.tobytes())],
+        metadata=[*model.metadata, Metadata(name=PLAN_METADATA, buffer=len(model.buffers))],
+    )
+
+
+def _tail_bytes(model: Model, every: list[Node]) -> int:
+    main, stored = model.subgraphs[0], _stored_offsets(model)
+    total = _INTERPRETER_BYTES + _FULL_TENSOR_BYTES * (len(main.inputs) + len(main.outputs))
+    total += sum(OPERATOR_BYTES + persistent_bytes(node) for node in every)
+    variables: dict[str, int] = {}
+    for number, graph in enumerate(model.subgraphs):
+        total += _SUBGRAPH_BYTES + TENSOR_BYTES * len(graph.tensors)
+        kept = [t for i, t in enumerate(graph.tensors) if t.is_variable and (number, i) not in stored]
+        total += sum(align(byte_size(tensor)) for tensor in kept)
+        names = {}
+        for node in nodes(model, graph):
+            if node.name == "VAR_HANDLE":
+                names[id(node.output)] = node.option("shared_name", "")
+            elif node.name == "ASSIGN_VARIABLE":
+                name = names.get(id(node.input(0)), node.input(0).name)
+                variables[name] = max(variables.get(name, 0), align(byte_size(node.input(1))))
+    return total + sum(_RESOURCE_BYTES + size for size in variables.values())
+
+
+def _unpacked_bytes(node: Node) -> int:
+    # Kernels unpack some tensors twice, and nothing is given back until the operator is prepared.
+    tensors = [node.graph.tensors[index] for index in node.reads + node.writes]
+    return 2 * sum(_FULL_TENSOR_BYTES + 4 * channels(tensor) for tensor in tensors)

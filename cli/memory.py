@@ -1,0 +1,156 @@
+"""`minirt memory`: where a model's RAM goes."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..analysis.memory import MemoryReport, memory_report
+from ..schema import plain
+from . import CheckFailed
+from .options import json_option, model_argument, plot_option
+from .plots import figure
+from .printing import note, print_json, print_table
+
+MAX_ROWS, MAX_NAME, MAX_TICKS, MAX_LABELS = 12, 60, 70, 500
+
+
+class ByteCount(click.ParamType):  # type: ignore[type-arg]
+    """A size such as 65536, 64k or 1.5M, where k is 1024 bytes."""
+
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmg])i?)?b?", str(value).lower())
+        if not match:
+            self.fail(f"{value!r} is not a size such as 65536, 64k or 1.5M", param, ctx)
+        return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
+
+
+@click.command()
+@model_argument
+@click.option("--budget", type=ByteCount(), help="Exit 1 unless the recommended arena fits, as in 64k.")
+@plot_option
+@json_option
+def command(model_path: Path, budget: int | None, plot: Path | None, as_json: bool) -> None:
+    """Show where a model's RAM goes, and the arena that TFLite Micro needs."""
+    report = memory_report(model_path)
+    if plot:
+        _draw(report, plot, model_path.name)
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+    note(*report.notes)
+    if budget is not None and report.micro_recommended_bytes > budget:
+        needed = report.micro_recommended_bytes
+        raise CheckFailed(f"it needs {needed:,} bytes, over the budget of {budget:,}; try minirt shrink")
+    if budget is not None and report.dynamic_tensors:
+        raise CheckFailed("it has dynamic tensors, so it may outgrow any budget")
+
+
+def _print(report: MemoryReport) -> None:
+    more = "+" if report.dynamic_tensors else ""
+    rows = [
+        ("Flash", f"{report.flash_bytes:,}", "the model file"),
+        ("Arena", f"{report.arena_bytes:,}{more}", "the tensors, as minirt plans them"),
+        ("Lower bound", f"{report.lower_bound_bytes:,}{more}", "the most that is alive at once"),
+        ("TFLite Micro head", f"{report.micro_head_bytes:,}{more}", "tensors and reference kernels' scratch"),
+        (
+            "TFLite Micro tail",
+            f"{report.micro_tail_bytes:,}",
+            "an estimate for 64 bits; 32-bit targets need less",
+        ),
+        ("Recommended arena", f"{report.micro_recommended_bytes:,}{more}", "both, and room to start"),
+    ]
+    print_table(["", ">Bytes", ""], rows)
+    peak = report.peak
+    where = (
+        "before the first operator" if peak.operator is None else f"at operator {peak.operator}, {peak.name}"
+    )
+    click.echo()
+    print_table(
+        [">Tensor", ">Bytes", "Type", "Shape", "Name"],
+        [
+            (
+                each.index,
+                "dynamic" if each.dynamic else f"{each.bytes:,}",
+                each.type,
+                [*each.shape],
+                _short(each.name),
+            )
+            for each in peak.tensors[:MAX_ROWS]
+        ],
+        title=f"The peak is {where}" + (f", in subgraph {peak.subgraph}" if peak.subgraph else ""),
+    )
+    if rest := peak.tensors[MAX_ROWS:]:
+        click.echo(f"and {len(rest)} smaller tensors, of {sum(each.bytes for each in rest):,} bytes in all")
+    if dynamic := report.dynamic_tensors:
+        click.echo("\nThese tensors are dynamic. They count at their stored size, and may need more:")
+        for name in dynamic[:MAX_ROWS]:
+            click.echo(f"  {plain(_short(name))}")
+        if dynamic[MAX_ROWS:]:
+            click.echo(f"  and {len(dynamic) - MAX_ROWS} more, which --json lists")
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= MAX_NAME else "..." + name[3 - MAX_NAME :]
+
+
+def _draw(report: MemoryReport, path: Path, title: str) -> None:
+    """Operators across, offsets up, and a box for each tensor."""
+    steps, peak = len(report.steps), report.peak
+    unit, unit_name = (1024, "KiB") if report.arena_bytes >= 8192 else (1, "bytes")
+    top = 1.12 * max(report.arena_bytes, report.micro_head_bytes, 1) / unit
+    with figure(path, width=min(max(9, steps / 4), 24), height=6) as drawing:
+        from matplotlib.collections import PolyCollection
+
+        axes = drawing.subplots()
+        boxes, colors = [], []
+        largest = sorted(report.tensors, key=lambda tensor: -tensor.bytes)
+        for rank, tensor in enumerate(largest):
+            left, right = tensor.first - 0.5, tensor.last + 0.5
+            low, high = tensor.offset / unit, (tensor.offset + tensor.bytes) / unit
+            boxes.append([(left, low), (right, low), (right, high), (left, high)])
+            colors.append("#f5a65b" if tensor.first <= peak.step <= tensor.last else "#a9cce8")
+            if rank < MAX_LABELS:
+                size = "dynamic" if tensor.dynamic else f"{tensor.bytes / unit:.4g}"
+                label = f"#{tensor.index}\n{size}" if high - low > top / 18 else f"#{tensor.index}"
+                axes.text(
+                    (left + right) / 2,
+                    max((low + high) / 2, top / 80),
+                    label,
+                    size=6,
+                    ha="center",
+                    va="center",
+                )
+        axes.add_collection(PolyCollection(boxes, facecolors=colors, edgecolors="#33475b", linewidths=0.5))
+        axes.axvspan(
+            peak.step - 0.5,
+            peak.step + 0.5,
+            color="#f5a65b",
+            alpha=0.25,
+            zorder=0,
+            label=f"peak: {report.lower_bound_bytes:,} bytes alive",
+        )
+        axes.axhline(
+            report.arena_bytes / unit,
+            color="#33475b",
+            linewidth=1,
+            label=f"this plan: {report.arena_bytes:,}",
+        )
+        axes.axhline(
+            report.micro_head_bytes / unit,
+            color="#b03a2e",
+            linestyle="--",
+            linewidth=1,
+            label=f"TFLite Micro's head: {report.micro_head_bytes:,}",
+        )
+        ticks = range(0, steps, -(-steps // MAX_TICKS))
+        axes.set_xticks(ticks, [plain(_short(report.steps[step])) for step in ticks], rotation=90, size=7)
+        axes.set(xlim=(-0.5, steps - 0.5), ylim=(0, top), ylabel=f"Offset in the arena ({unit_name})")
+        axes.set_title(
+            f"{plain(title)}: each box is a tensor, with its index and its size in {unit_name}", size=10
+        )
+        axes.legend(loc="upper right", ncols=3, fontsize=8, frameon=False)
