@@ -46,7 +46,7 @@ def check_mirror(node: Node, shape: Shape, paddings: Paddings, mode: str) -> Mir
 
 def prepare_mirror_pad(node: Node) -> Mirror:
     x = node.input(0)
-    mirror = check_mirror(node, x.shape, read_paddings(node), node.options.mode)
+    mirror = check_mirror(node, x.shape, read_paddings(node, node.input(1), x.ndim), node.options.mode)
     node.define(padded_shape(x.shape, mirror.paddings), x.dtype)
     return mirror
 
@@ -66,7 +66,7 @@ def prepare_mirror_pad_grad(node: Node) -> Mirror:
     node.require(isinstance(mode, str) and mode in EDGE_CELLS, f"mode is {mode!r}, not REFLECT or SYMMETRIC")
     node.require(gradient.dtype.kind in "fciu", f"{gradient} is {gradient.dtype}, which cannot be summed")
     node.require(not gradient.is_quantized, f"{gradient} is quantized; dequantize it first")
-    paddings = read_paddings(node)
+    paddings = read_paddings(node, node.input(1), gradient.ndim)
     shape = tuple(size - sum(sides) for size, sides in zip(gradient.shape, paddings, strict=True))
     node.require(min(shape, default=0) >= 0, f"{node.input(1)} pads by more than the size of {gradient}")
     node.define(shape, gradient.dtype)

@@ -15,12 +15,11 @@ Paddings: TypeAlias = Sequence[tuple[int, int]]
 """For each axis, the cells added before and after."""
 
 
-def read_paddings(node: Node) -> Paddings:
-    x, amounts = node.input(0), node.input(1)
-    node.expect(amounts, *INDEX_TYPES)
-    if amounts.shape != (x.ndim, 2) and (x.ndim or amounts.size):
-        raise ModelError(f"{amounts} has shape {list(amounts.shape)}, but {x} needs [{x.ndim}, 2]")
-    flat = node.integers(amounts)
+def read_paddings(node: Node, amounts: Tensor, axes: int) -> Paddings:
+    node.expect(amounts, *INDEX_TYPES, np.int16, np.int8, np.bool_)
+    if amounts.shape != (axes, 2) and (axes or amounts.size):
+        raise ModelError(f"{amounts} has shape {list(amounts.shape)}, but {node.input(0)} needs [{axes}, 2]")
+    flat = [int(amount) for amount in node.value(amounts).flat]
     node.require(min(flat, default=0) >= 0, f"{amounts} holds a negative padding: {flat}")
     return list(zip(flat[::2], flat[1::2], strict=True))
 
@@ -61,7 +60,7 @@ def prepare_pad(node: Node) -> Paddings:
         if value.is_quantized and node.output.is_quantized:
             ours, theirs = ((tensor.scale, tensor.zero_point) for tensor in (value, node.output))
             node.require(ours == theirs, f"{value} must have the output's scale and zero point, {theirs}")
-    paddings = read_paddings(node)
+    paddings = read_paddings(node, node.input(1), x.ndim)
     node.define(padded_shape(x.shape, paddings), x.dtype)
     return paddings
 

@@ -6,15 +6,22 @@ import numpy as np
 
 from ..backends import Program, View
 from ..schema import ModelError
-from .node import INDEX_TYPES, Node
+from .node import INDEX_TYPES, MAX_RANK, Node
 from .registry import register
+from .tensor import Tensor
+
+
+def read_shape(node: Node, sizes: Tensor) -> list[int]:
+    """The values of a tensor that holds one size for each axis."""
+    node.require(sizes.size <= MAX_RANK, f"{sizes} names {sizes.size} axes, over the limit of {MAX_RANK}")
+    return node.integers(sizes)
 
 
 def requested_shape(node: Node) -> tuple[list[int], str]:
     """RESHAPE's new shape, and where it comes from."""
     sizes = node.optional(1)
     if sizes is not None and sizes.ndim == 1 and sizes.dtype in INDEX_TYPES:
-        return node.integers(sizes), str(sizes)
+        return read_shape(node, sizes), str(sizes)
     if stored := list(node.options.new_shape):
         return [] if stored == [0] else stored, "its options"  # old files write a scalar's shape as [0]
     return list(node.output.spec.shape), str(node.output)
