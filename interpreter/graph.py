@@ -7,6 +7,7 @@ import numpy as np
 
 from ..backends import View
 from ..ops import Context, Kernel, Node, Site, Tensor
+from ..ops.sparse import constant_values
 from ..schema import ModelError
 
 Tensors: TypeAlias = dict[int, Tensor]
@@ -55,11 +56,12 @@ class Graph:
 
     def _load(self, index: int) -> Tensor:
         tensor = self.declared(index)
-        data = None if tensor.spec.is_variable else self.context.model.constant(tensor.spec)
+        model, limits = self.context.model, self.context.limits
+        data = None if tensor.spec.is_variable else constant_values(model, tensor, limits)
         if data is not None:
-            tensor.bound = View.of(data)  # of a sparse tensor, only the values that it stores
+            tensor.bound = View.of(data)
         elif tensor.spec.is_variable:
-            self.context.limits.check_memory(tensor.size * tensor.dtype.itemsize, tensor)
+            limits.check_memory(tensor.size * tensor.dtype.itemsize, tensor)
             tensor.bound = View.state(np.full(tensor.shape, _initial_value(tensor), tensor.dtype))
         elif not tensor.size:
             tensor.bound = View.of(np.empty(tensor.shape, tensor.dtype))

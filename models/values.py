@@ -10,7 +10,8 @@ import numpy as np
 from .. import schema
 from ..backends import Program, Shape, View
 from ..interpreter.prepare import emit
-from ..ops import Dynamic, Eager, Kernel, NeedsValue, Node, Tensor
+from ..ops import Dynamic, Eager, Kernel, Limits, NeedsValue, Node, Tensor
+from ..ops.sparse import constant_values
 from ..schema import Model, ModelError, SubGraph
 
 # A file stores 1 for an open dimension. Trying a second size as well shows which outputs follow it.
@@ -30,8 +31,9 @@ class Value:
     def declared(model: Model, graph: SubGraph, index: int) -> "Value":
         """The tensor as its graph describes it."""
         spec = graph.tensors[index]
-        data = model.constant(spec)
-        tensor = Tensor(spec, index, spec.dtype, spec.shape, bound=None if data is None else View.of(data))
+        tensor = Tensor.declared(spec, index)
+        if (data := constant_values(model, tensor, Limits())) is not None:
+            tensor.bound = View.of(data)
         if -1 not in spec.shape_signature:
             return Value(graph, (tensor, tensor))
         other = tuple(OTHER_SIZE if size == -1 else size for size in spec.shape_signature)
