@@ -6,6 +6,7 @@ from typing import Any
 _MODULES = {
     "check_micro": "micro",
     "memory_report": "memory",
+    "shrink_model": "shrink",
     "open_model": "c_arrays",
     "Preparation": "preparation",
 }

@@ -9,7 +9,7 @@ from .micro import check_micro
 from .micro.arena import Place, micro_arena, micro_offsets, schedule
 from .micro.check import operator_names
 from .micro.kernels import UNMODELLED
-from .nodes import value_shaped
+from .nodes import nodes, value_shaped
 
 
 @dataclass
@@ -79,10 +79,8 @@ def memory_report(source: ModelSource) -> MemoryReport:
         for place in [timetable.tensors[number]]
         for tensor in [model.subgraphs[place.subgraph].tensors[place.position]]
     ]
-    steps = [
-        model.operator_name(model.subgraphs[place.subgraph].operators[place.position]) if place else "inputs"
-        for place in timetable.steps
-    ]
+    names = [[node.name for node in nodes(model, graph)] for graph in model.subgraphs]
+    steps = [f"{at.position} {names[at.subgraph][at.position]}" if at else "inputs" for at in timetable.steps]
     alive = sorted(
         (each for each in tensors if each.first <= step <= each.last), key=lambda each: -each.bytes
     )
@@ -94,7 +92,7 @@ def memory_report(source: ModelSource) -> MemoryReport:
         micro_head_bytes=micro.head,
         micro_tail_bytes=micro.tail,
         micro_recommended_bytes=micro.recommended,
-        peak=Peak(step, subgraph, operator, steps[max(step, 0)], alive),
+        peak=Peak(step, subgraph, operator, "" if operator is None else names[subgraph][operator], alive),
         dynamic_tensors=[model.subgraphs[n].tensors[i].name or f"tensor {i}" for n, i in sorted(dynamic)],
         notes=caveats(model),
         steps=steps,
@@ -110,10 +108,10 @@ def dynamic_tensors(model: Model) -> set[Place]:
     found = set()
     for number, graph in enumerate(model.subgraphs):
         indices = set(value_shaped(model, graph))
-        is_open = number or any(-1 in graph.tensors[index].shape_signature[1:] for index in graph.inputs)
+        is_open = any(-1 in graph.tensors[index].shape_signature[1:] for index in graph.inputs)
         for index in (*graph.inputs, *(index for each in graph.operators for index in each.outputs)):
             tensor = graph.tensors[index]
-            if tensor.type == "STRING" or (is_open and -1 in tensor.shape_signature[1:]):
+            if tensor.type == "STRING" or tensor.shape_signature.count(-1) > (0 if is_open else 1):
                 indices.add(index)
         found |= {Place(number, index) for index in indices}
     return found

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,10 @@ from .options import json_option, model_argument, plot_option
 from .plots import figure
 from .printing import note, print_json, print_table
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE, RED, INK = "#a9cce8", "#f5a65b", "#b03a2e", "#33475b"
 MAX_ROWS, MAX_NAME, MAX_TICKS, MAX_LABELS = 12, 60, 70, 500
 
 
@@ -64,7 +68,7 @@ def _print(report: MemoryReport) -> None:
         ),
         ("Recommended arena", f"{report.micro_recommended_bytes:,}{more}", "both, and room to start"),
     ]
-    print_table(["", ">Bytes", ""], rows)
+    print_table(["Memory", ">Bytes", "What it holds"], rows)
     peak = report.peak
     where = (
         "before the first operator" if peak.operator is None else f"at operator {peak.operator}, {peak.name}"
@@ -86,7 +90,7 @@ def _print(report: MemoryReport) -> None:
     )
     if rest := peak.tensors[MAX_ROWS:]:
         click.echo(f"and {len(rest)} smaller tensors, of {sum(each.bytes for each in rest):,} bytes in all")
-    if dynamic := report.dynamic_tensors:
+    if dynamic := [*dict.fromkeys(report.dynamic_tensors)]:
         click.echo("\nThese tensors are dynamic. They count at their stored size, and may need more:")
         for name in dynamic[:MAX_ROWS]:
             click.echo(f"  {plain(_short(name))}")
@@ -95,62 +99,43 @@ def _print(report: MemoryReport) -> None:
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= MAX_NAME else "..." + name[3 - MAX_NAME :]
+    return name if len(name) <= MAX_NAME else name[: MAX_NAME - 3] + "..."
 
 
 def _draw(report: MemoryReport, path: Path, title: str) -> None:
     """Operators across, offsets up, and a box for each tensor."""
-    steps, peak = len(report.steps), report.peak
+    steps, peak, head = len(report.steps), report.peak.step, report.micro_head_bytes
     unit, unit_name = (1024, "KiB") if report.arena_bytes >= 8192 else (1, "bytes")
-    top = 1.12 * max(report.arena_bytes, report.micro_head_bytes, 1) / unit
     with figure(path, width=min(max(9, steps / 4), 24), height=6) as drawing:
-        from matplotlib.collections import PolyCollection
-
         axes = drawing.subplots()
-        boxes, colors = [], []
-        largest = sorted(report.tensors, key=lambda tensor: -tensor.bytes)
-        for rank, tensor in enumerate(largest):
-            left, right = tensor.first - 0.5, tensor.last + 0.5
-            low, high = tensor.offset / unit, (tensor.offset + tensor.bytes) / unit
-            boxes.append([(left, low), (right, low), (right, high), (left, high)])
-            colors.append("#f5a65b" if tensor.first <= peak.step <= tensor.last else "#a9cce8")
-            if rank < MAX_LABELS:
-                size = "dynamic" if tensor.dynamic else f"{tensor.bytes / unit:.4g}"
-                label = f"#{tensor.index}\n{size}" if high - low > top / 18 else f"#{tensor.index}"
-                axes.text(
-                    (left + right) / 2,
-                    max((low + high) / 2, top / 80),
-                    label,
-                    size=6,
-                    ha="center",
-                    va="center",
-                )
-        axes.add_collection(PolyCollection(boxes, facecolors=colors, edgecolors="#33475b", linewidths=0.5))
-        axes.axvspan(
-            peak.step - 0.5,
-            peak.step + 0.5,
-            color="#f5a65b",
-            alpha=0.25,
-            zorder=0,
-            label=f"peak: {report.lower_bound_bytes:,} bytes alive",
-        )
-        axes.axhline(
-            report.arena_bytes / unit,
-            color="#33475b",
-            linewidth=1,
-            label=f"this plan: {report.arena_bytes:,}",
-        )
-        axes.axhline(
-            report.micro_head_bytes / unit,
-            color="#b03a2e",
-            linestyle="--",
-            linewidth=1,
-            label=f"TFLite Micro's head: {report.micro_head_bytes:,}",
-        )
+        axes.set(xlim=(-0.5, steps - 0.5), ylim=(0, 1.12 * max(report.arena_bytes, head, 1) / unit))
+        _draw_tensors(axes, report, unit)
+        label = f"the peak: {report.lower_bound_bytes:,} bytes alive"
+        axes.axvspan(peak - 0.5, peak + 0.5, color=ORANGE, alpha=0.25, zorder=0, label=label)
+        axes.axhline(report.arena_bytes / unit, color=INK, label=f"this plan: {report.arena_bytes:,}")
+        axes.axhline(head / unit, color=RED, linestyle="--", label=f"TFLite Micro's head: {head:,}")
         ticks = range(0, steps, -(-steps // MAX_TICKS))
         axes.set_xticks(ticks, [plain(_short(report.steps[step])) for step in ticks], rotation=90, size=7)
-        axes.set(xlim=(-0.5, steps - 0.5), ylim=(0, top), ylabel=f"Offset in the arena ({unit_name})")
-        axes.set_title(
-            f"{plain(title)}: each box is a tensor, with its index and its size in {unit_name}", size=10
-        )
+        axes.set_ylabel(f"Offset in the arena ({unit_name})")
+        axes.set_title(f"{plain(title)}: a box is a tensor, with its index and size in {unit_name}", size=10)
         axes.legend(loc="upper right", ncols=3, fontsize=8, frameon=False)
+
+
+def _draw_tensors(axes: "Axes", report: MemoryReport, unit: int) -> None:
+    from matplotlib.collections import PolyCollection
+
+    line = axes.get_ylim()[1] / 40  # the height of a line of text
+    boxes, colors = [], []
+    for rank, tensor in enumerate(sorted(report.tensors, key=lambda tensor: -tensor.bytes)):
+        left, right = tensor.first - 0.5, tensor.last + 0.5
+        low, size = tensor.offset / unit, tensor.bytes / unit
+        boxes.append([(left, low), (right, low), (right, low + size), (left, low + size)])
+        colors.append(ORANGE if left < report.peak.step < right else BLUE)
+        label = f"#{tensor.index}"
+        if size > 2 * line:
+            label += "\ndynamic" if tensor.dynamic else f"\n{size:.5g}"
+        # A box too thin for its label wears it on top, over the operator that writes it.
+        x, y = ((left + right) / 2, low + size / 2) if size > line else (tensor.first, low + size + line / 2)
+        if rank < MAX_LABELS:
+            axes.text(x, y, label, size=6, ha="center", va="center")
+    axes.add_collection(PolyCollection(boxes, facecolors=colors, edgecolors=INK, linewidths=0.5))

@@ -1,0 +1,150 @@
+"""Builds the most promising rewrites, measures each, and keeps the best."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...models.edit import drop_unused, without_plan
+from ...schema import PLAN_METADATA, Model, dump, load
+from ..c_arrays import ModelSource, open_model
+from ..memory import caveats, dynamic_tensors, file_bytes
+from ..micro.arena import MicroArena, micro_arena, with_plan
+from ..micro.check import check_micro, operator_names, resolver_lines
+from ..work import total_multiply_accumulates
+from .reorder import reorder
+from .rewrite import striped
+from .search import Choice, stripe_choices
+from .verify import FLOAT_ROUNDING, exposing, verify
+
+FINALISTS = 6  # estimates are close, so only this many are built for each aim
+TAIL_ERROR = 64  # stripes must save more bytes than the estimate of their tail could be out by
+
+
+@dataclass
+class Footprint:
+    """What a model costs under TFLite Micro. The tail, and so the total, is an estimate."""
+
+    micro_head_bytes: int
+    micro_tail_bytes: int
+    micro_total_bytes: int
+    micro_recommended_bytes: int
+    flash_bytes: int
+    multiply_accumulates: int
+
+
+@dataclass
+class Shrunk:
+    """The new file's `data`, which is the old file's if there are no `changes`."""
+
+    data: bytes = field(repr=False)
+    before: Footprint
+    after: Footprint
+    fits: bool
+    changes: list[str]
+    new_operators: list[str]
+    resolver: list[str]
+    notes: list[str]
+
+
+class _Candidate(NamedTuple):
+    model: Model
+    arena: MicroArena
+    work: int
+    choice: Choice
+
+
+def shrink_model(
+    source: ModelSource,
+    budget: int | None = None,
+    max_extra_work: float = 0.25,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Shrunk:
+    """The rewrite with the smallest arena; or, given a `budget` in bytes, the least work that fits it.
+
+    `max_extra_work` limits the added multiply-accumulates, as a share of the model's own.
+    """
+    original, data = open_model(source), file_bytes(source)
+    notes, changes, result = caveats(original), [], original
+    if dynamic_tensors(original) and not check_micro(original).runs:
+        notes.append("The model has dynamic tensors, whose sizes are not known until it runs.")
+    else:
+        tidy = drop_unused(without_plan(original))
+        base = reorder(tidy)
+        best = _best_candidate(original, base, budget, max_extra_work, progress)
+        if best.model is not original:
+            result = load(data := dump(best.model))
+            _verify(original, base, best.choice, result)
+            changes = _describe(original, tidy, base, best)
+    after = _footprint(result, data)
+    return Shrunk(
+        data=data,
+        before=_footprint(original, file_bytes(source)),
+        after=after,
+        fits=budget is None or after.micro_recommended_bytes <= budget,
+        changes=changes,
+        new_operators=sorted({*operator_names(result)} - {*operator_names(original)}),
+        resolver=resolver_lines(result),
+        notes=notes,
+    )
+
+
+def _best_candidate(
+    original: Model, base: Model, budget: int | None, extra: float, progress: Callable[[int, int], None]
+) -> _Candidate:
+    work = total_multiply_accumulates(original)
+
+    def build(choice: Choice) -> _Candidate:
+        model = with_plan(drop_unused(striped(base, choice.runs)))
+        return _Candidate(model, micro_arena(model), total_multiply_accumulates(model), choice)
+
+    def rank(candidate: _Candidate) -> tuple[int, ...]:
+        if budget is not None and candidate.arena.recommended <= budget:
+            return 0, max(candidate.work, work), bool(candidate.choice.runs), candidate.arena.total
+        return 1, candidate.arena.total + TAIL_ERROR * len(candidate.choice.runs), candidate.work
+
+    unchanged, plain = _Candidate(original, micro_arena(original), work, Choice(0)), build(Choice(0))
+    best = min(unchanged, plain, key=rank)
+    if budget is not None and best.arena.recommended <= budget:
+        return best
+    choices = [choice for choice in stripe_choices(base, extra * work) if choice.runs]
+    finalists = sorted(choices, key=lambda choice: choice.peak + choice.tail)[:FINALISTS]
+    if budget is not None:
+        room = budget - (plain.arena.recommended - plain.arena.head)
+        fitting = [choice for choice in choices if choice.peak + choice.tail <= room]
+        finalists += sorted(fitting, key=lambda choice: (choice.work, choice.tail))[:FINALISTS]
+    for done, candidate in enumerate(map(build, finalists), 1):
+        if (
+            candidate.work <= work + extra * work
+            and candidate.arena.recommended <= unchanged.arena.recommended
+        ):
+            best = min(best, candidate, key=rank)
+        progress(done, len(finalists))
+    return best
+
+
+def _verify(original: Model, base: Model, choice: Choice, result: Model) -> None:
+    verify(original, result, FLOAT_ROUNDING if choice.runs else 0)
+    if seams := [index for run, _ in choice.runs for index in run.outputs]:
+        verify(exposing(base, seams), exposing(striped(base, choice.runs), seams), FLOAT_ROUNDING)
+
+
+def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> list[str]:
+    unused = sum(
+        len(a.tensors) - len(b.tensors) for a, b in zip(original.subgraphs, tidy.subgraphs, strict=True)
+    )
+    changes = [f"dropped {unused} unused tensors"] if unused else []
+    if base is not tidy:
+        changes.append("reordered independent operators")
+    changes += [
+        f"computed operators {run.start} to {run.stop - 1} in {n} stripes" for run, n in best.choice.runs
+    ]
+    has_plan = best.model.metadata_bytes(PLAN_METADATA) is not None
+    if has_plan or not changes:
+        changes.append("stored a memory plan" if has_plan else "dropped a wasteful memory plan")
+    return changes
+
+
+def _footprint(model: Model, data: bytes) -> Footprint:
+    arena = micro_arena(model)
+    work = total_multiply_accumulates(model)
+    return Footprint(arena.head, arena.tail, arena.total, arena.recommended, len(data), work)

@@ -1,0 +1,75 @@
+"""`minirt shrink`: the same answers from TFLite Micro, in less RAM."""
+
+import re
+from dataclasses import astuple
+from pathlib import Path
+
+import click
+
+from ..analysis.shrink import Shrunk, shrink_model
+from . import CheckFailed
+from .files import OUTPUT_FILE, check_output, write_output
+from .memory import ByteCount
+from .options import json_option, model_argument
+from .printing import note, print_json, print_table, progress
+
+_ROWS = ["Head", "Tail (estimate)", "RAM in all", "Recommended arena", "Flash", "Multiply-accumulates"]
+
+
+def _percentage(ctx: click.Context, param: click.Parameter, text: str) -> float:
+    # A bare 0.25 or 25 could mean either a share or a percentage.
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?%|0", text):
+        raise click.BadParameter(f"{text!r} is not a percentage such as 25%")
+    return float(text.removesuffix("%")) / 100
+
+
+@click.command()
+@model_argument
+@click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The .tflite file to write.")
+@click.option("--budget", type=ByteCount(), help="Add the least work that fits this arena, as in 256k.")
+@click.option(
+    "--max-extra-work",
+    default="25%",
+    show_default=True,
+    callback=_percentage,
+    metavar="PERCENT",
+    help="The most multiply-accumulates that stripes may add.",
+)
+@json_option
+def command(model_path: Path, output: Path, budget: int | None, max_extra_work: float, as_json: bool) -> None:
+    """Rewrite a model so that stock TFLite Micro runs it in less RAM.
+
+    It reorders operators, computes the largest layers in stripes, and stores a memory plan. The file is
+    written only if both models give the same answers. If nothing fits --budget, it writes the smallest
+    model that it found and exits 1.
+    """
+    check_output(output)
+    with progress("Shrinking") as report:
+        shrunk = shrink_model(model_path, budget, max_extra_work, report)
+    write_output(output, shrunk.data)
+    if as_json:
+        print_json({name: value for name, value in vars(shrunk).items() if name != "data"})
+    else:
+        _print(shrunk)
+    note(*shrunk.notes)
+    if not shrunk.fits:
+        needed = shrunk.after.micro_recommended_bytes
+        raise CheckFailed(f"the best found, written to {output}, needs {needed:,} bytes: over {budget:,}")
+
+
+def _print(shrunk: Shrunk) -> None:
+    figures = zip(_ROWS, astuple(shrunk.before), astuple(shrunk.after), strict=True)
+    rows = [
+        (name, f"{old:,}", f"{new:,}", f"{new / old - 1:+.1%}" if old else "") for name, old, new in figures
+    ]
+    print_table(["", ">Before", ">After", ">Change"], rows)
+    if not shrunk.changes:
+        click.echo("\nNothing was saved: the model is written as it was.")
+        return
+    click.echo("\nThe answers on test inputs are the same. Changes:")
+    click.echo("\n".join(f"  {change}" for change in shrunk.changes))
+    added = ", ".join(shrunk.new_operators)
+    click.echo(
+        f"\nThe firmware must now also register {added}:" if added else "\nNo new operators to register:"
+    )
+    click.echo("\n".join(f"  {line}" for line in shrunk.resolver))
