@@ -9,6 +9,10 @@ _MODULES = {
     "shrink_model": "shrink",
     "open_model": "c_arrays",
     "Preparation": "preparation",
+    "prepare_inputs": "inputs",
+    "run_model": "run",
+    "evaluate_model": "evaluate",
+    "export_model": "export",
 }
 __all__ = list(_MODULES)
 

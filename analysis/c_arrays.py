@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ..schema import Model, ModelError, load
+from .text import read_text
 
 ModelSource = Model | bytes | str | Path
 
@@ -15,8 +16,9 @@ def open_model(source: ModelSource) -> Model:
     """The model in a .tflite file of any name, in a C array, or in bytes."""
     if isinstance(source, Model):
         return source
-    is_c = not isinstance(source, bytes) and Path(source).suffix.lower() in _C_SUFFIXES
-    return load(model_bytes(source) if is_c and not isinstance(source, bytes) else source)
+    if isinstance(source, bytes) or Path(source).suffix.lower() not in _C_SUFFIXES:
+        return load(source)
+    return load(model_bytes(source))
 
 
 def model_bytes(path: str | Path) -> bytes:
@@ -24,9 +26,30 @@ def model_bytes(path: str | Path) -> bytes:
     data = Path(path).read_bytes()
     if data[4:8] == _IDENTIFIER or Path(path).suffix.lower() not in _C_SUFFIXES:
         return data
-    source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", data.decode("latin-1"), flags=re.DOTALL)
-    for body in re.findall(r"\{([^{}]*)\}", source):
-        array = bytes(int(token, 0) & 0xFF for token in re.findall(r"-?\b(?:0[xX][0-9a-fA-F]+|\d+)", body))
-        if array[4:8] == _IDENTIFIER:
-            return array
-    raise ModelError(f"{path} holds no array with a .tflite model in it")
+    source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", read_text(Path(path)), flags=re.DOTALL)
+    models = [body for body in re.findall(r"\{([^{}]*)\}", source) if _is_model(body)]
+    if len(models) != 1:
+        raise ModelError(
+            f"{path} must hold one whole C array with a .tflite model in it, and has {len(models)}"
+        )
+    try:
+        return _bytes(models[0].rstrip().removesuffix(",").split(","))
+    except ValueError as error:
+        raise ModelError(f"{path}: the model's array holds something that is not a byte ({error})") from None
+
+
+def _is_model(body: str) -> bool:
+    try:
+        return _bytes(body.split(",", 8)[4:8]) == _IDENTIFIER
+    except ValueError:
+        return False
+
+
+def _bytes(items: list[str]) -> bytes:
+    known = {item: _byte(item.strip()) for item in set(items)}
+    return bytes(map(known.__getitem__, items))
+
+
+def _byte(item: str) -> int:
+    value = int(item.rstrip("uU"), 8 if re.fullmatch(r"-?0\d+", item) else 0)
+    return value + 256 if -128 <= value < 0 else value

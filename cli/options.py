@@ -26,8 +26,28 @@ class Numbers(click.ParamType):  # type: ignore[type-arg]
         return tuple(click.FLOAT.convert(part, param, ctx) for part in value.split(self.separator))
 
 
+class Share(click.ParamType):  # type: ignore[type-arg]
+    """A share of a whole, as 0.9 or 90%."""
+
+    name = "share"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        share = click.FLOAT.convert(value.removesuffix("%"), param, ctx) / (100 if "%" in value else 1)
+        if not 0 <= share <= 1:
+            self.fail(f"{value} is not from 0 to 1, or from 0% to 100%", param, ctx)
+        return round(share, 12)
+
+
+# Settings for a command whose INPUT may be a number like -1.5, which click would take for an option.
+NEGATIVE_INPUTS = {"ignore_unknown_options": True}
+
+
 def _protect_inputs(ctx: click.Context, param: click.Parameter, inputs: tuple[str, ...]) -> tuple[str, ...]:
     for text in inputs:
+        if text.startswith("--"):
+            raise click.NoSuchOption(
+                text, possibilities=[name for each in ctx.command.params for name in each.opts], ctx=ctx
+            )
         if isinstance(source := split_name(text)[1], Path):
             protect(source)
     return inputs

@@ -101,13 +101,17 @@ class _Reader:
                 raise _within(f".{field}", error) from None
         return TABLES[name](**values) if name in TABLES else Options(name, **values)
 
-    def layout(self, name: str, vtable: int) -> list[tuple[str, int, Read]]:
-        """The fields that a vtable says are present: each one's name, offset and reading function."""
+    def offsets(self, vtable: int) -> dict[int, int]:
+        """Where in its table each present field lies, by slot."""
         self.claim(vtable, 4)
         slots = max(_SIZES(self.data, vtable)[0] // 2 - 2, 0)
         self.claim(vtable + 4, 2 * slots)
         stored = struct.unpack_from(f"<{slots}H", self.data, vtable + 4)
-        offsets = {slot: offset for slot, offset in enumerate(stored) if offset}
+        return {slot: offset for slot, offset in enumerate(stored) if offset}
+
+    def layout(self, name: str, vtable: int) -> list[tuple[str, int, Read]]:
+        """The fields that a vtable says are present: each one's name, offset and reading function."""
+        offsets = self.offsets(vtable)
         layout = []
         for field in TABLE_FIELDS.get(name) or OPTIONS_TABLES[name].values():
             offset = offsets.pop(field.slot, 0)

@@ -1,0 +1,43 @@
+"""Outputs that score classes, and the names of those classes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..schema import ModelError, associated_files
+from .ports import Port, Shape
+from .text import parse_labels, read_text
+
+Labels = str | Path | Sequence[str] | None  # a file, the names themselves, or None for the model's own
+
+
+def is_vector(shape: Shape) -> bool:
+    """Whether all of a tensor's values lie along its last axis."""
+    return bool(shape) and shape[-1] > 0 and set(shape[:-1]) <= {1}
+
+
+def read_labels(labels: Labels) -> list[str] | None:
+    """The names that the user gave, if any."""
+    if isinstance(labels, str | Path):
+        return parse_labels(read_text(Path(labels)))
+    return None if labels is None else list(labels)
+
+
+def labels_for(port: Port, count: int, given: list[str] | None, notes: list[str]) -> list[str] | None:
+    """Names for `count` classes: those given, or else the model's. A list of another length never fits."""
+    for names in (given, None if given is not None else _stored_labels(port, notes)):
+        if names and len(names) == count + 1 and names[0].lower().strip("_") in ("background", "???"):
+            notes.append(f"output '{port.name}' has no '{names[0]}' class, so that label is skipped")
+            return names[1:]
+        if names and len(names) == count:
+            return names
+    return None
+
+
+def _stored_labels(port: Port, notes: list[str]) -> list[str] | None:
+    try:
+        files, name = associated_files(port.model), port.metadata.label_file
+    except ModelError as error:
+        notes.append(f"warning: no labels, as {error}")
+        return None
+    name = name or next((other for other in files if "label" in other.lower()), "")
+    return parse_labels(files[name].decode(errors="replace")) if name in files else None

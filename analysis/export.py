@@ -1,0 +1,131 @@
+"""A model as C source, with golden inputs and outputs for a test on the device."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..schema import Model, dump, validate
+from .c_arrays import ModelSource, model_bytes, open_model
+from .inputs import Sources, prepare_inputs
+from .ports import Port
+from .preparation import Preparation
+from .runner import Runner
+
+ALIGNMENT = 16  # what TFLite Micro asks of a model's bytes
+
+_HEADER = """\
+/* Written by minirt export. */
+#ifndef {guard}
+#define {guard}
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{declarations}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+_SOURCE = """\
+/* Written by minirt export. */
+#include "{header}"
+{includes}
+#ifdef __cplusplus
+#define MINIRT_ALIGNED alignas({alignment})
+#else
+#define MINIRT_ALIGNED _Alignas({alignment})
+#endif
+
+{definitions}"""
+
+
+@dataclass(frozen=True)
+class ExportedModel:
+    """Two files that compile as C11 and as C++11."""
+
+    source: str
+    header: str
+    arrays: dict[str, int]  # each array's name and length; `NAME_len` holds the length in C
+    notes: list[str]
+
+
+def export_model(
+    model: ModelSource,
+    inputs: Sources = (),
+    preparation: Preparation | None = None,
+    *,
+    name: str = "model",
+    header_name: str = "model.h",
+    backend: str = "auto",
+) -> ExportedModel:
+    """Write a model's bytes as `NAME_data`. Inputs, or a fill, add `NAME_input_0`, `NAME_output_0` and so on."""
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise ValueError(f"'{name}' cannot start the name of a C array: use letters, digits and _")
+    if not header_name.isprintable() or re.search(r'["\\]|\?\?', header_name):
+        raise ValueError(f"C cannot #include a file named {header_name}")
+    preparation, opened = preparation or Preparation(), open_model(model)
+    validate(opened)
+    data = (
+        dump(model) if isinstance(model, Model) else model if isinstance(model, bytes) else model_bytes(model)
+    )
+    arrays = {f"{name}_data": ("The .tflite file", "unsigned char", _hexadecimal(data), len(data))}
+    notes: list[str] = []
+    if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:
+        prepared = prepare_inputs(opened, inputs, preparation)
+        notes = prepared.notes + ["only the first window is exported"] * (len(prepared.runs) > 1)
+        runner, given = Runner(opened, preparation.signature, backend), prepared.runs[0]
+        for side, ports, tensors in (
+            ("input", runner.inputs, given),
+            ("output", runner.outputs, runner(given)),
+        ):
+            for position, (port, values) in enumerate(zip(ports, tensors, strict=True)):
+                arrays[f"{name}_{side}_{position}"] = _golden(port, values)
+
+    declarations, definitions = [], []
+    for array, (comment, c_type, body, length) in arrays.items():
+        head, size = f"const {c_type} {array}[{max(length, 1)}]", f"const unsigned int {array}_len"
+        declarations.append(f"/* {comment} */\nextern {head};\nextern {size};\n")
+        definitions.append(f"MINIRT_ALIGNED {head} = {{\n  {body}\n}};\n{size} = {length};\n")
+    text = "\n".join(definitions)
+    includes = "\n#include <math.h>\n" * any(word in text for word in ("NAN,", "INFINITY,"))
+    return ExportedModel(
+        _SOURCE.format(header=header_name, includes=includes, alignment=ALIGNMENT, definitions=text),
+        _HEADER.format(guard=f"MINIRT_{name.upper()}_H", declarations="\n".join(declarations)),
+        {array: length for array, (*_, length) in arrays.items()},
+        notes,
+    )
+
+
+def _hexadecimal(data: bytes) -> str:
+    rows = (data[start : start + 16].hex(" ") for start in range(0, len(data), 16))
+    return "\n  ".join(f"0x{row.replace(' ', ', 0x')}," for row in rows)
+
+
+def _golden(port: Port, values: np.ndarray) -> tuple[str, str, str, int]:
+    """A tensor's comment, C type, initializer and length. The array has the same bytes as the tensor."""
+    if values.dtype.kind not in "biufc":
+        raise ValueError(f"'{port.name}' holds {port.tensor.type} values, which a C array cannot")
+    safe_name = re.sub(r"[^\w:;.,/ -]", "_", port.name, flags=re.ASCII)  # nothing that could end the comment
+    comment = f"{safe_name[:200]}: {values.dtype} {list(values.shape)}"
+    if port.quantization and port.quantization[0].size == 1:
+        comment += f", scale {port.quantization[0]:.9g}, zero point {port.quantization[1]}"
+    stand_ins = {"bool": "uint8", "float16": "uint16", "complex64": "float32", "complex128": "float64"}
+    flat = values.ravel().view(stand_ins.get(values.dtype.name, values.dtype))
+    c_type = {"float32": "float", "float64": "double"}.get(flat.dtype.name, f"{flat.dtype}_t")
+    items = [f"{_literal(value)}," for value in flat] or ["0"]
+    body = "\n  ".join(" ".join(items[start : start + 8]) for start in range(0, len(items), 8))
+    return comment, c_type, body, flat.size
+
+
+def _literal(value: np.generic) -> str:
+    """The shortest C constant with exactly this value."""
+    text = str(value)
+    special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY", str(-(2**63)): "INT64_MIN"}
+    return special.get(text, text + {"float32": "f", "uint32": "u", "uint64": "u"}.get(value.dtype.name, ""))

@@ -1,0 +1,164 @@
+"""A model's inputs and outputs as users meet them: names, shapes, and real values against codes."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from operator import mul
+
+import numpy as np
+
+from ..schema import Model, ModelError, Tensor
+from ..schema.metadata import TensorMetadata, tensor_metadata
+
+Shape = tuple[int, ...]
+MAX_INPUT_BYTES = 2**31
+
+
+class OptionNeededError(ValueError):
+    """The fault lies with the options or the model, so no other file would fare better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """One input or output."""
+
+    model: Model
+    subgraph: int
+    index: int  # of the tensor
+    name: str
+    aliases: frozenset[str]  # the tensor's own name, and those that signatures give it
+
+    @cached_property
+    def tensor(self) -> Tensor:
+        return self.model.subgraphs[self.subgraph].tensors[self.index]
+
+    @cached_property
+    def metadata(self) -> TensorMetadata:
+        return tensor_metadata(self.model, self.subgraph, self.index)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def open_shape(self) -> Shape:
+        """The shape, with -1 where the model leaves a dimension open."""
+        signature = self.tensor.shape_signature
+        return signature if len(signature) == len(self.shape) else self.shape
+
+    @cached_property
+    def quantization(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Scales and zero points that broadcast against the tensor, if it holds codes."""
+        stored = self.tensor.quantization
+        if stored is None or not stored.scale.any() or self.dtype.kind not in "iu":
+            return None
+        zero_point = np.resize(stored.zero_point, stored.scale.shape)
+        later_axes = len(self.shape) - stored.quantized_dimension - 1
+        shape = (-1,) + (1,) * later_axes if stored.scale.size > 1 else ()
+        return stored.scale.reshape(shape), zero_point.reshape(shape)
+
+    def __str__(self) -> str:
+        return f"input '{self.name}' ({self.dtype} {list(self.open_shape)})"
+
+    def fit(self, data: np.ndarray) -> np.ndarray:
+        """Give `data` this input's shape, by adding, merging or splitting axes. Open ones follow the data."""
+        wanted = self.open_shape
+        padded = (1,) * (len(wanted) - data.ndim) + data.shape
+        if len(padded) == len(wanted) and all(w in (-1, n) for w, n in zip(wanted, padded, strict=True)):
+            return data.reshape(padded)
+        fixed = math.prod(size for size in wanted if size != -1)
+        if data.size == self.size:
+            given, stored = _boundaries(data.shape), _boundaries(self.shape)
+            if given <= stored or stored <= given:
+                return data.reshape(self.shape)
+        elif wanted.count(-1) == 1 and fixed and data.size % fixed == 0:
+            fitted = data.reshape(wanted)
+            if _boundaries(data.shape) <= _boundaries(fitted.shape):
+                return fitted
+        raise ValueError(f"{self} takes {self.size} values, not {data.size} shaped {list(data.shape)}")
+
+    def encode(self, values: np.ndarray, notes: list[str], raw: bool = False, slack: int = 0) -> np.ndarray:
+        """Turn real values into this tensor's type. Values of that type already are its codes.
+
+        Clipping leaves a warning in `notes`, unless it moves no value by more than `slack` codes.
+        """
+        kind, given = self.dtype.kind, values.dtype.kind
+        if values.dtype == self.dtype:
+            return values
+        if kind == "O" and given in "SU":
+            return (np.char.encode(values) if given == "U" else values).astype(object)
+        if given not in {"O": "", "c": "biufc"}.get(kind, "biuf"):
+            raise ValueError(f"{self} cannot take values of type {values.dtype}")
+        if self.quantization and not raw:
+            return self._quantize(values, notes, slack)
+        with np.errstate(all="ignore"):
+            converted = values.astype(self.dtype)
+        lost = converted != values if kind in "biu" else np.isfinite(values) & ~np.isfinite(converted)
+        if lost.any():
+            raise ValueError(f"{self} cannot hold the value {values[lost][0]}")
+        return converted
+
+    def _quantize(self, values: np.ndarray, notes: list[str], slack: int) -> np.ndarray:
+        assert self.quantization
+        scale, zero_point = self.quantization
+        if np.isnan(values).any():
+            raise ValueError(f"{self} is quantized, so it cannot hold NaN")
+        with np.errstate(over="ignore"):  # as QUANTIZE does: divide in float32, round ties away from zero
+            steps = (values.astype(np.float32) / scale).astype(np.float64)
+        codes = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
+        limits = np.iinfo(self.dtype)
+        kept = np.clip(codes, limits.min, min(limits.max, 2**63 - 1024))  # the last double below 2**63
+        if clipped := np.count_nonzero(abs(codes - kept) > slack):
+            low, high = ((scale * (code - zero_point.astype(float))) for code in (limits.min, limits.max))
+            notes.append(
+                f"warning: {clipped} of {values.size} values were clipped to "
+                f"{low.min():.4g}..{high.max():.4g}, the range of input '{self.name}'"
+            )
+        return np.asarray(kept, self.dtype)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """The real values that this tensor's contents stand for."""
+        if not self.quantization:
+            return codes
+        scale, zero_point = self.quantization
+        return np.asarray(scale * (codes.astype(np.float64) - zero_point), np.float32)
+
+
+def _boundaries(shape: Shape) -> set[int]:
+    """Where a shape cuts its values. Merging axes only removes cuts; transposing moves them."""
+    return {1, *accumulate(shape, mul)}
+
+
+def find_ports(model: Model, signature: str | None = None) -> tuple[list[Port], list[Port]]:
+    """The inputs and outputs of a signature, or else of the main subgraph."""
+    signatures = {entry.signature_key: entry for entry in model.signature_defs}
+    if signature is not None and signature not in signatures:
+        raise ValueError(f"the model has no signature '{signature}'; it has {list(signatures) or 'none'}")
+    subgraph = 0 if signature is None else signatures[signature].subgraph_index
+    tensors = model.subgraphs[subgraph].tensors
+
+    def side(which: str) -> list[Port]:
+        if signature is None:
+            named = [(index, tensors[index].name) for index in getattr(model.subgraphs[0], which)]
+        else:
+            named = [(entry.tensor_index, entry.name) for entry in getattr(signatures[signature], which)]
+        aliases = {index: {name, tensors[index].name} for index, name in named}
+        for other in (other for other in signatures.values() if other.subgraph_index == subgraph):
+            for entry in getattr(other, which):
+                aliases.get(entry.tensor_index, set()).add(entry.name)
+        return [Port(model, subgraph, index, name, frozenset(aliases[index])) for index, name in named]
+
+    inputs = side("inputs")
+    for port in inputs:
+        if min(port.shape, default=0) < 0 or port.size * port.dtype.itemsize > MAX_INPUT_BYTES:
+            raise ModelError(f"{port} has a negative size, or is over the limit of {MAX_INPUT_BYTES:,} bytes")
+    return inputs, side("outputs")

@@ -1,0 +1,89 @@
+"""Running a model on what the user has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .c_arrays import ModelSource, open_model
+from .classes import Labels, is_vector, labels_for, read_labels
+from .inputs import Sources, prepare_inputs
+from .ports import Port, Shape
+from .preparation import Preparation
+from .runner import Runner
+
+
+@dataclass(frozen=True)
+class Score:
+    """One class of a score vector."""
+
+    index: int
+    label: str | None
+    score: float
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output. With several windows of sound, its arrays gain a first axis that counts them."""
+
+    name: str
+    values: np.ndarray  # as the model gives them: codes, if the tensor is quantized
+    real: np.ndarray  # dequantized
+    top: list[Score] | None  # the best classes, if this is a score vector
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A model's outputs, and how its inputs were prepared."""
+
+    outputs: list[Output]
+    windows: int
+    notes: list[str]
+
+
+def run_model(
+    model: ModelSource,
+    inputs: Sources = (),
+    preparation: Preparation | None = None,
+    *,
+    labels: Labels = None,
+    top: int = 5,
+    backend: str = "auto",
+    threads: int = 1,
+    progress: Callable[[int, int], None] | None = None,
+) -> RunResult:
+    """Run a model on files, literals or arrays. A model's state carries on from window to window."""
+    model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
+    prepared = prepare_inputs(model, inputs, preparation)
+    runner = Runner(model, preparation.signature, backend, threads, len(prepared.runs))
+    windows = []
+    for arrays in prepared.runs:
+        windows.append(runner(arrays))
+        if progress and len(prepared.runs) > 1:
+            progress(len(windows), len(prepared.runs))
+
+    shapes, notes, outputs = [array.shape for array in windows[0]], prepared.notes, []
+    for port, shape, arrays in zip(runner.outputs, shapes, zip(*windows, strict=True), strict=True):
+        if any(array.shape != shape for array in arrays):
+            raise ValueError(f"output '{port.name}' changes shape between windows: give one window at a time")
+        values = np.stack(arrays) if len(arrays) > 1 else arrays[0]
+        real = port.decode(values)
+        best = _rank(port, real, names, top, notes) if _is_score_vector(port, shape, shapes) else None
+        outputs.append(Output(port.name, values, real, best))
+    if names is not None and not any(score.label is not None for out in outputs for score in out.top or ()):
+        raise ValueError(f"there are {len(names)} labels, but no vector of as many scores among {shapes}")
+    return RunResult(outputs, len(windows), notes)
+
+
+def _is_score_vector(port: Port, shape: Shape, all_shapes: list[Shape]) -> bool:
+    counts_boxes = (*shape, 4) in all_shapes  # a detector's vectors have an entry for each box, not class
+    is_real = port.dtype.kind == "f" or port.quantization is not None or port.dtype in (np.int8, np.uint8)
+    return is_real and is_vector(shape) and shape[-1] > 1 and not counts_boxes
+
+
+def _rank(port: Port, real: np.ndarray, names: list[str] | None, top: int, notes: list[str]) -> list[Score]:
+    with np.errstate(invalid="ignore"):
+        scores = real.reshape(-1, real.shape[-1]).mean(axis=0, dtype=float)
+    names = labels_for(port, len(scores), names, notes)
+    best = np.argsort(-scores, kind="stable")[:top].tolist()
+    return [Score(index, names[index] if names else None, float(scores[index])) for index in best]

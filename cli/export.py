@@ -1,0 +1,60 @@
+"""`minirt export`."""
+
+import re
+from pathlib import Path
+
+import click
+
+from ..analysis.export import export_model
+from ..analysis.preparation import Preparation
+from ..schema import plain
+from . import options
+from .files import OUTPUT_FILE, check_output, write_output
+from .printing import note, print_json
+
+
+@click.command(context_settings=options.NEGATIVE_INPUTS)
+@options.model_argument
+@click.option(
+    "-o", "--output", type=OUTPUT_FILE, required=True, help="A .cc, .cpp or .c file; its .h goes beside it."
+)
+@click.option("--name", help="What the arrays' names start with. [default: the output's name]")
+@options.input_options
+@options.backend_option
+@options.json_option
+def command(
+    model_path: Path,
+    output: Path,
+    name: str | None,
+    inputs: tuple[str, ...],
+    preparation: Preparation,
+    backend: str,
+    as_json: bool,
+) -> None:
+    """Write a model as an aligned C array, with its header.
+
+    With INPUTs (as for `minirt run`) or --fill, it adds those inputs and the outputs that they must give,
+    for a test on the device.
+
+    \b
+      minirt export model.tflite -o model.cc
+      minirt export model.tflite sample.png -o model.cc
+    """
+    if output.suffix.lower() not in (".c", ".cc", ".cpp", ".cxx"):
+        raise ValueError(f"-o names the source file (.cc, .cpp or .c), not {output.name}")
+    header = output.with_suffix(".h")
+    check_output(output)
+    check_output(header)
+    name = name or re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", output.stem, flags=re.ASCII))
+    exported = export_model(
+        model_path, inputs, preparation, name=name, header_name=header.name, backend=backend
+    )
+    note(*exported.notes)
+    write_output(header, exported.header.encode())
+    write_output(output, exported.source.encode())
+    if as_json:
+        print_json({"source": output, "header": header, "arrays": exported.arrays})
+        return
+    click.echo(plain(f"Wrote {output} and {header}:"))
+    for array, length in exported.arrays.items():
+        click.echo(f"  {array}[{length}]")
