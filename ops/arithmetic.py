@@ -1,15 +1,18 @@
-"""ADD, SUB, MUL and SQUARED_DIFFERENCE."""
+"""Sums, differences and products of tensors, with broadcasting."""
+
+import functools
 
 import numpy as np
 
-from ..backends import Formula, Value, requantize
+from ..backends import Formula, Program, requantize
 from .elementwise import COMPLEX, NUMBERS, define_broadcast, elementwise, holds_codes
 from .node import Node
-from .quantization import clamp, multiplier, output_codes
+from .quantization import centred, clamp, expect_quantization, multiplier, output_codes
+from .registry import register
 from .tensor import Tensor
 
 
-def _plain(node: Node, function: Formula) -> Formula:
+def with_activation(node: Node, function: Formula) -> Formula:
     """An operation on floats or plain integers, and then the fused activation."""
     activation = node.options.fused_activation_function
     node.require(activation == "NONE" or node.output.dtype.kind in "fiu", f"{activation} needs real numbers")
@@ -24,8 +27,8 @@ def _on_common_scale(a: Tensor, b: Tensor, bits: int) -> tuple[Formula, Formula,
     def convert(x: Tensor) -> Formula:
         factor, zero_point = multiplier(x.scale / common), x.zero_point
         if bits and 2 * x.scale == common:
-            return lambda code: (code.astype(np.int32) - zero_point) << (bits - 1)
-        return lambda code: requantize((code.astype(np.int32) - zero_point) << bits, *factor)
+            return lambda code: centred(code, zero_point) << (bits - 1)
+        return lambda code: requantize(centred(code, zero_point) << bits, *factor)
 
     return convert(a), convert(b), common / 2**bits
 
@@ -35,7 +38,7 @@ def prepare_add(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     combine = np.add if node.site.name == "ADD" else np.subtract
     if not holds_codes(a):
-        return _plain(node, combine)
+        return with_activation(node, combine)
     left, right, scale = _on_common_scale(a, b, 15 if a.dtype == np.int16 else 20)
     factor = multiplier(scale / node.output.scale)
     codes = output_codes(node.output, node.options.fused_activation_function)
@@ -56,13 +59,38 @@ def prepare_squared_difference(node: Node) -> Formula:
 def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     if not holds_codes(a):
-        return _plain(node, np.multiply)
+        return with_activation(node, np.multiply)
     factor = multiplier(a.scale * b.scale / node.output.scale)
     codes = output_codes(node.output, node.options.fused_activation_function)
     left_zero, right_zero = a.zero_point, b.zero_point
+    return lambda a, b: requantize(centred(a, left_zero) * centred(b, right_zero), *factor, *codes)
 
-    def formula(left: Value, right: Value) -> Value:
-        product = (left.astype(np.int32) - left_zero) * (right.astype(np.int32) - right_zero)
-        return requantize(product, *factor, *codes)
 
-    return formula
+def running_sum(x: Tensor, output: Tensor) -> Formula:
+    """From a sum of centred codes to the output of ADD_N or CUMSUM.
+
+    TFLite Micro starts these sums at the code 0, not at a real 0, and this shows what the device will give.
+    """
+    factor, codes = multiplier(x.scale / output.scale / 2**19), output_codes(output)
+    zero_point = x.zero_point
+    return lambda total: requantize(centred(total, zero_point) << 19, *factor, *codes)
+
+
+def prepare_add_n(node: Node) -> None:
+    first, *others = define_broadcast(node, *NUMBERS)
+    if holds_codes(first):
+        node.expect(first, np.int8)
+        for other in others:
+            expect_quantization(other, first.scale, first.zero_point)
+
+
+@register("ADD_N", prepare_add_n, inputs=(1, None))
+def eval_add_n(node: Node, program: Program, _: None) -> None:
+    terms, first = [tensor.view for tensor in node.inputs], node.input(0)
+    if holds_codes(first):
+        terms = [program.map(lambda code: centred(code, first.zero_point), term) for term in terms]
+    total = functools.reduce(functools.partial(program.map, np.add), terms)
+    if holds_codes(first):
+        program.map(running_sum(first, node.output), total, out=node.output.view)
+    else:
+        node.output.assign(program, total)

@@ -58,3 +58,11 @@ def broadcast_shape(tensors: Sequence[Tensor]) -> Shape:
 def holds_codes(tensor: Tensor) -> bool:
     """Whether arithmetic on a tensor is quantized. Wider integers are plain, whatever scale they carry."""
     return tensor.is_quantized and tensor.dtype in CODES
+
+
+def check_values(node: Node, program: Program, tensor: Tensor, condition: Formula, fault: str) -> None:
+    """Refuse a tensor unless every element meets the condition: now if it is constant, else in each run."""
+    if tensor.is_constant:
+        node.require(condition(node.value(tensor)).all(), f"{tensor} {fault}")
+    else:
+        program.check(condition, tensor.view, message=f"{tensor} {fault}")

@@ -1,11 +1,12 @@
 """Functions of one quantized value as tables: whole for 8 bits, interpolated for 16."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from ..backends import Array, Formula, Value, convert, lookup, round_away
+from .quantization import expect_symmetric
 from .tensor import Tensor
 
 Function: TypeAlias = Callable[[Array], Array]
@@ -22,31 +23,27 @@ def tabulate(x: Tensor, output: Tensor, function: Function) -> Formula:
 
 
 def tabulate_real(x: Tensor, output: Tensor, function: Function) -> Formula:
-    """LiteRT's table for a function of real numbers, built in float32."""
+    """LiteRT's table for a function of float32 values."""
     if x.dtype == np.int16:
-        return interpolate(knots(function, (x.scale, x.zero_point), (output.scale, output.zero_point)))
+        expect_symmetric(x, output)
+        return interpolate(knots(function, (x.scale, 0), (output.scale, 0)))
 
-    def codes(steps: Array) -> Array:
-        real = _rounded_once(function, np.float32(x.scale) * steps.astype(np.float32))
-        result: Array = convert(
-            round_away(real * (1 / np.float32(output.scale))) + output.zero_point, np.int32
-        )
-        return result
+    def codes(steps: Array) -> Value:
+        real = function(np.float32(x.scale) * steps.astype(np.float32))
+        return convert(round_away(real * (1 / np.float32(output.scale))) + output.zero_point, np.int32)
 
     return tabulate(x, output, codes)
 
 
-def knots(function: Function, source: Range, target: Range, dtype: type[Any] = np.float32) -> Array:
+def knots(function: Function, source: Range, target: Range) -> Array:
     """513 int16 samples, each nudged to share the error of interpolation with the midpoint that follows."""
     (first, last), (low, high) = (
-        dtype(scale) * dtype([-32768 - zero_point, 32767 - zero_point])
+        np.float32(scale) * np.array([-32768 - zero_point, 32767 - zero_point], np.float32)
         for scale, zero_point in (source, target)
     )
     step, gain = (last - first) / 512, 65536 / (high - low)
-    points = first + np.arange(513, dtype=dtype) * step
-    values, middles, end = (
-        _rounded_once(function, at) * gain for at in (points, points[:-1] + step / 2, np.array([last]))
-    )
+    points = first + np.arange(513, dtype=np.float32) * step
+    values, middles, end = (function(at) * gain for at in (points, points[:-1] + step / 2, np.array([last])))
     samples = round_away(values[:-1])
     error = round_away((values[1:] + samples) / 2) - round_away(middles)
     table: Array = convert(np.append(samples - round_away(error / 2), round_away(end)), np.int16)
@@ -72,6 +69,6 @@ def with_slopes(table: Array) -> Array:
     return packed
 
 
-def _rounded_once(function: Function, x: Array) -> Array:
-    """NumPy's float32 functions are a few last bits off, and differently on each CPU; C's are not."""
+def rounded_once(function: Function, x: Array) -> Array:
+    """For tables: unlike C's, NumPy's float32 exp, log and tanh are slightly off, and vary with the CPU."""
     return function(x.astype(np.float64)).astype(x.dtype)

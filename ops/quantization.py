@@ -21,6 +21,8 @@ ACTIVATION_BOUNDS = {
     "RELU_0_TO_1": (0.0, 1.0),
 }
 
+NARROW_TYPES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
+
 
 class Multiplier(NamedTuple):
     """Real factors as `mantissa * 2**(shift - 31)`, in int32 arrays: the arguments of `requantize`."""
@@ -80,13 +82,18 @@ def channel_parameters(tensor: Tensor) -> tuple[Array, Array]:
         return scales.reshape(()), np.array(tensor.zero_point)
     assert tensor.spec.quantization is not None
     axis = tensor.spec.quantization.quantized_dimension if tensor.ndim > 1 else 0
-    if axis < 0 or tensor.shape[axis : axis + 1] != scales.shape or zero_points.size not in (1, scales.size):
-        raise ModelError(
-            f"{tensor} of shape {list(tensor.shape)} has {scales.size} scales"
-            f" and {zero_points.size} zero points along axis {axis}"
-        )
+    if tensor.shape[axis : axis + 1] != scales.shape:
+        raise ModelError(f"{tensor} of shape {list(tensor.shape)} has {scales.size} scales along axis {axis}")
     shape = (-1, *[1] * (tensor.ndim - axis - 1))
     return scales.reshape(shape), zero_points.reshape(shape)
+
+
+def expect_symmetric(*tensors: Tensor) -> None:
+    for tensor in tensors:
+        if tensor.zero_point:
+            raise ModelError(
+                f"{tensor} has the zero point {tensor.zero_point}, but as {tensor.dtype} needs 0"
+            )
 
 
 def has_quantization(tensor: Tensor, scale: float, zero_point: int) -> bool:
@@ -94,11 +101,11 @@ def has_quantization(tensor: Tensor, scale: float, zero_point: int) -> bool:
 
 
 def expect_quantization(tensor: Tensor, scale: float, zero_point: int) -> None:
-    """For the outputs of kernels that work in one fixed format."""
+    """For kernels that cannot rescale."""
     if not has_quantization(tensor, scale, zero_point):
         raise ModelError(
             f"{tensor} has scale {tensor.scale:g} and zero point {tensor.zero_point},"
-            f" but needs 1/{1 / scale:g} and {zero_point}"
+            f" but needs {scale:g} and {zero_point}"
         )
 
 
@@ -112,8 +119,13 @@ def output_codes(output: Tensor, activation: str = "NONE") -> Codes:
     """A quantized output's zero point, and the codes that its type and fused activation allow."""
     with np.errstate(over="ignore"):
         bounds = np.array(activation_bounds(activation), np.float32)
-        low, high = quantize(bounds, output.scale, output.zero_point, output.dtype)
+        low, high = saturate(quantize(bounds, output.scale, output.zero_point, output.dtype), output)
     return Codes(output.zero_point, int(low), int(high))
+
+
+def saturate(x: Value, output: Tensor) -> Value:
+    """Keep values within a type that is narrower than the byte which holds it."""
+    return np.clip(x, *NARROW_TYPES[output.spec.type]) if output.spec.type in NARROW_TYPES else x
 
 
 def clamp(activation: str) -> Formula:
@@ -132,4 +144,11 @@ def rescale(source: Tensor, output: Tensor, activation: str = "NONE") -> Formula
     """From one quantized tensor's codes to another's."""
     factor, codes = multiplier(source.scale / output.scale), output_codes(output, activation)
     zero_point = source.zero_point
-    return lambda x: requantize(x.astype(np.int32) - zero_point, *factor, *codes)
+    if source.scale == output.scale and source.dtype.itemsize < 4:
+        return lambda x: np.clip(centred(x, zero_point - codes.zero_point), codes.low, codes.high)
+    return lambda x: requantize(centred(x, zero_point), *factor, *codes)
+
+
+def centred(x: Value, zero_point: int) -> Value:
+    """Codes less their zero point, in int32."""
+    return x.astype(np.int32) - zero_point if zero_point else x.astype(np.int32)

@@ -1,14 +1,12 @@
-"""QUANTIZE and DEQUANTIZE: between real numbers and codes."""
+"""QUANTIZE, DEQUANTIZE and FAKE_QUANT: between real numbers and codes."""
 
 import numpy as np
 
-from ..backends import Program, Value, requantize
-from .elementwise import CODES, FLOATS
+from ..backends import Formula, Program, Value, round_away
+from .elementwise import CODES, FLOATS, define_broadcast, elementwise
 from .node import Node
-from .quantization import channel_parameters, dequantize, multiplier, quantize
+from .quantization import channel_parameters, dequantize, quantize, rescale, saturate
 from .registry import register
-
-NARROW_CODES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
 
 
 def prepare_quantize(node: Node) -> None:
@@ -21,25 +19,14 @@ def prepare_quantize(node: Node) -> None:
 @register("QUANTIZE", prepare_quantize, inputs=1)
 def eval_quantize(node: Node, program: Program, _: None) -> None:
     x, output = node.input(0), node.output
-    limits = np.iinfo(output.dtype)
-    narrow = NARROW_CODES.get(output.spec.type)
-    low, high = narrow or (limits.min, limits.max)
+
+    def from_real(real: Value, scale: Value, zero_point: Value) -> Value:
+        return saturate(quantize(real, scale, zero_point, output.dtype), output)
+
     if x.dtype in FLOATS:
-
-        def from_real(real: Value, scale: Value, zero_point: Value) -> Value:
-            codes = quantize(real, scale, zero_point, output.dtype)
-            return np.clip(codes, low, high) if narrow else codes
-
         program.map(from_real, x.view, *channel_parameters(output), out=output.view)
-        return
-    factor, before, after = multiplier(x.scale / output.scale), x.zero_point, output.zero_point
-
-    def from_codes(code: Value) -> Value:
-        if x.scale == output.scale and x.dtype != np.int32:  # as between uint8 and int8
-            return np.clip(code.astype(np.int32) + (after - before), low, high)
-        return requantize(code.astype(np.int32) - before, *factor, after, low, high)
-
-    program.map(from_codes, x.view, out=output.view)
+    else:
+        program.map(rescale(x, output), x.view, out=output.view)
 
 
 def prepare_dequantize(node: Node) -> None:
@@ -55,3 +42,17 @@ def eval_dequantize(node: Node, program: Program, _: None) -> None:
         program.copy(x.view, node.output.view)
     else:
         program.map(dequantize, x.view, *channel_parameters(x), out=node.output.view)
+
+
+@elementwise("FAKE_QUANT")
+def prepare_fake_quant(node: Node) -> Formula:
+    """Rounds floats to a grid over a range, which is moved so that 0 is on the grid."""
+    define_broadcast(node, np.float32)
+    options = node.options
+    node.require(2 <= options.num_bits <= 16, f"num_bits is {options.num_bits}, but must be from 2 to 16")
+    node.require(options.min < options.max, f"its range, {options.min} to {options.max}, is empty")
+    first, last = np.float32(options.narrow_range), np.float32(2**options.num_bits - 1)
+    scale = (np.float32(options.max) - np.float32(options.min)) / (last - first)
+    zero_point = round_away(np.clip(first - np.float32(options.min) / scale, first, last))
+    low, high, inverse = (first - zero_point) * scale, (last - zero_point) * scale, 1 / scale
+    return lambda x: round_away((np.clip(x, low, high) - low) * inverse) * scale + low

@@ -8,9 +8,9 @@ import numpy as np
 from ..backends import Array, Formula, Value, lookup, requantize
 from . import fixed_point
 from .elementwise import CODES, FLOATS, define_broadcast, elementwise
-from .lookup_tables import tabulate, tabulate_real, with_slopes
+from .lookup_tables import rounded_once, tabulate, tabulate_real, with_slopes
 from .node import Node
-from .quantization import expect_quantization, has_quantization, multiplier
+from .quantization import expect_quantization, expect_symmetric, has_quantization, multiplier
 from .tensor import Tensor
 
 # One bit for each entry of TFLite's table that is 1 above the rounded function.
@@ -80,11 +80,11 @@ def prepare_sigmoid(node: Node) -> Formula:
     if x.dtype in FLOATS:
         return real
     if x.dtype == np.int16:
-        node.require(x.zero_point == 0, f"{x} is int16, so its zero point must be 0")
+        expect_symmetric(x)
         expect_quantization(output, 2**-15, 0)
         factor, shift = int16_scaling(x.scale, tanh)
         return lambda code: (tanh_int16 if tanh else logistic_int16)(code, factor, shift)
     function, bits, zero_point = (fixed_point.tanh, 7, 0) if tanh else (fixed_point.logistic, 8, -128)
     if x.dtype == np.int8 and has_quantization(output, 2**-bits, zero_point):
         return _fixed_point_table(x, output, function, bits)
-    return tabulate_real(x, output, real)
+    return tabulate_real(x, output, functools.partial(rounded_once, real))

@@ -1,94 +1,96 @@
-"""SOFTMAX, along the last axis."""
+"""SOFTMAX and LOG_SOFTMAX, along the last axis."""
 
 import functools
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from ..backends import Array, Formula, Program, Value, View, lookup, requantize
 from . import fixed_point
-from .elementwise import CODES, FLOATS
-from .lookup_tables import interpolate, knots
+from .elementwise import CODES, FLOATS, define_broadcast
+from .lookup_tables import interpolate, knots, rounded_once
 from .node import Node
 from .quantization import expect_quantization, multiplier
 from .registry import register
 
-Rows: TypeAlias = Callable[[Node, Program, View], None]
-"""The kernel for one type, given each row's largest value."""
 
-
-def prepare_softmax(node: Node) -> Rows:
+def prepare_softmax(node: Node) -> None:
     x, output = node.input(0), node.output
     node.expect(x, *FLOATS, *CODES)
     node.require(x.ndim, f"{x} is a scalar, but needs an axis")
-    widens = x.dtype in CODES and output.dtype == np.int16
-    node.define(x.shape, np.int16 if widens else x.dtype)
-    if x.dtype in FLOATS:
-        return _softmax_float
-    node.require(0 <= node.options.beta < np.inf, f"beta is {node.options.beta}, but must not be negative")
-    if x.dtype == np.int16:
-        expect_quantization(output, 2**-15, 0)
-        return _softmax_int16
-    expect_quantization(output, 256.0**-output.dtype.itemsize, np.iinfo(output.dtype).min)
-    return _softmax_8_bit
+    node.define(x.shape, np.int16 if x.dtype in CODES and output.dtype == np.int16 else x.dtype)
+    if x.dtype in CODES:
+        node.require(
+            0 <= node.options.beta < np.inf, f"beta is {node.options.beta}, but must not be negative"
+        )
+        low, high = 0 if x.dtype == np.int16 else np.iinfo(output.dtype).min, np.iinfo(output.dtype).max
+        expect_quantization(output, 1 / (high + 1 - low), low)
 
 
 @register("SOFTMAX", prepare_softmax, inputs=1)
-def eval_softmax(node: Node, program: Program, rows: Rows) -> None:
-    rows(node, program, program.reduce(np.maximum, node.input(0).view, [-1])[..., None])
+def eval_softmax(node: Node, program: Program, _: None) -> None:
+    x = node.input(0)
+    kernel = (
+        _softmax_float if x.dtype in FLOATS else _softmax_int16 if x.dtype == np.int16 else _softmax_8_bit
+    )
+    kernel(node, program, _fold_rows(program, np.maximum, x.view))
 
 
-def _row_sums(program: Program, x: View, bits: int) -> View:
-    """Of values up to `2**bits`, in int32 unless the rows are too long for that."""
-    dtype = np.int32 if x.shape[-1] << bits < 2**31 else np.int64
-    return program.reduce(np.add, x, [-1], dtype)[..., None]
+def _fold_rows(program: Program, ufunc: np.ufunc, x: View, bits: int = 0) -> View:
+    """Integers of up to `bits` bits are summed in int64, if the rows are too long for int32."""
+    overflows = bits and x.shape[-1] << bits >= 2**31
+    return program.reduce(ufunc, x, [-1], np.int64 if overflows else None)[..., None]
 
 
 def _softmax_float(node: Node, program: Program, largest: View) -> None:
     beta = np.float32(node.options.beta)
     powers = program.map(lambda x, top: np.exp((x - top) * beta), node.input(0).view, largest)
-    inverse = program.map(lambda total: 1 / total, program.reduce(np.add, powers, [-1])[..., None])
-    program.map(np.multiply, powers, inverse, out=node.output.view)
+    inverses = program.map(lambda total: 1 / total, _fold_rows(program, np.add, powers))
+    program.map(np.multiply, powers, inverses, out=node.output.view)
 
 
-def _exponentials(scale: float) -> Array:
-    """exp(-scale * i) in Q0.31, for each distance i below a row's largest code."""
+def _distance_tables(scale: float) -> tuple[Array, Array]:
+    """For each distance below a row's largest code: its logit in Q5.26, down to -16, and exp in Q0.31."""
     factor, distances = multiplier(min(scale * 2**26, 2**30 - 1)), np.arange(256)
-    powers = fixed_point.exp_of_negative(requantize(-distances, *factor).astype(np.int64), 5)
-    return np.where(distances <= (31 << 26) >> max(int(factor.shift), 0), powers, 0).astype(np.int32)
+    logits, near = requantize(-distances, *factor), distances <= (31 << 26) >> max(int(factor.shift), 0)
+    powers = fixed_point.exp_of_negative(logits.astype(np.int64), 5).astype(np.int32)
+    return np.where(near, np.maximum(logits, -(16 << 26)), -(16 << 26)), np.where(near, powers, 0)
+
+
+def _by_distance(program: Program, table: Array, x: View, largest: View) -> View:
+    return program.map(lambda code, top: lookup(table, (top - code).astype(np.uint8)), x, largest)
+
+
+def _sum_powers(program: Program, powers: View) -> View:
+    """Each is first rounded to 19 bits after the point."""
+    return _fold_rows(program, np.add, program.map(lambda power: ((power >> 11) + 1) >> 1, powers), 19)
 
 
 def _softmax_8_bit(node: Node, program: Program, largest: View) -> None:
-    x, output = node.input(0), node.output
-    table, limits = _exponentials(node.options.beta * x.scale), np.iinfo(output.dtype)
-    powers = program.map(lambda code, top: lookup(table, (top - code).astype(np.uint8)), x.view, largest)
-    totals = _row_sums(program, program.map(lambda power: ((power >> 11) + 1) >> 1, powers), 19)  # Q12.19
-    top_bits = program.map(lambda total: fixed_point.top_bit(total.astype(np.int64)), totals)
+    x, limits = node.input(0), np.iinfo(node.output.dtype)
+    powers = _by_distance(program, _distance_tables(node.options.beta * x.scale)[1], x.view, largest)
+    totals = _sum_powers(program, powers)
+    top_bits = program.map(fixed_point.top_bit, totals)
+
+    def shift(top_bit: Value) -> Value:
+        return (limits.bits - 12 - top_bit).astype(np.int32)
 
     def invert(total: Value, top_bit: Value) -> Value:
-        fraction = ((total.astype(np.int64) << 12) >> (top_bit - 19)) - (1 << 31)
-        return np.where(top_bit + 12 - limits.bits > 31, 0, fixed_point.one_over_one_plus(fraction))
+        inverse = fixed_point.reciprocal(total.astype(np.int64), top_bit.astype(np.int64))
+        return np.where(shift(top_bit) < -31, 0, inverse).astype(np.int32)  # every share would round to 0
 
     def divide(power: Value, inverse: Value, shift: Value) -> Value:
         return requantize(power, inverse, shift, limits.min, limits.min, limits.max)
 
-    inverses = program.map(invert, totals, top_bits, out=View.scratch(totals.shape, np.int32))
-    shifts = program.map(
-        lambda top_bit: np.maximum(limits.bits - 12 - top_bit, -31).astype(np.int32), top_bits
-    )
-    program.map(divide, powers, inverses, shifts, out=output.view)
+    shifts = program.map(lambda top_bit: np.maximum(shift(top_bit), -31), top_bits)
+    program.map(divide, powers, program.map(invert, totals, top_bits), shifts, out=node.output.view)
 
 
 @functools.cache
 def _int16_tables() -> tuple[Formula, Formula]:
     """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1, both in Q0.15."""
-    q15 = (2 / 65535, 0)
-    exp, inverse = (
-        knots(np.exp, (10 / 65535, 32767), q15),
-        knots(lambda x: 1 / (1 + x), (1 / 65535, -32768), q15),
-    )
-    return interpolate(exp), interpolate(inverse)
+    result = (2 / 65535, 0)
+    exp = knots(functools.partial(rounded_once, np.exp), (10 / 65535, 32767), result)
+    return interpolate(exp), interpolate(knots(lambda x: 1 / (1 + x), (1 / 65535, -32768), result))
 
 
 def _softmax_int16(node: Node, program: Program, largest: View) -> None:
@@ -107,7 +109,33 @@ def _softmax_int16(node: Node, program: Program, largest: View) -> None:
         return np.minimum((((power * inverse) >> shift) + 1) >> 1, 32767)
 
     powers = program.map(power, x.view, largest)
-    totals = _row_sums(program, powers, 15)
-    top_bits = program.map(lambda total: fixed_point.top_bit(total.astype(np.int64)), totals)
-    shifts = program.map(lambda top_bit: np.minimum(top_bit - 1, 31).astype(np.int32), top_bits)
+    totals = _fold_rows(program, np.add, powers, 15)
+    top_bits = program.map(fixed_point.top_bit, totals)
+    shifts = program.map(lambda top_bit: np.clip(top_bit - 1, 0, 31).astype(np.int32), top_bits)
     program.map(divide, powers, program.map(invert, totals, top_bits), shifts, out=node.output.view)
+
+
+def prepare_log_softmax(node: Node) -> None:
+    (x,) = define_broadcast(node, *FLOATS, np.int8, np.uint8)
+    node.require(x.ndim, f"{x} is a scalar, but needs an axis")
+    if x.dtype in CODES:
+        expect_quantization(node.output, 1 / 16, np.iinfo(x.dtype).max)
+
+
+@register("LOG_SOFTMAX", prepare_log_softmax, inputs=1)
+def eval_log_softmax(node: Node, program: Program, _: None) -> None:
+    x, out = node.input(0), node.output.view
+    largest = _fold_rows(program, np.maximum, x.view)
+    if x.dtype in FLOATS:
+        logits = program.map(np.subtract, x.view, largest)
+        totals = _fold_rows(program, np.add, program.map(np.exp, logits))
+        program.map(np.subtract, logits, program.map(np.log, totals), out=out)
+        return
+    logits, powers = (_by_distance(program, table, x.view, largest) for table in _distance_tables(x.scale))
+    logs = program.map(lambda total: fixed_point.log(total.astype(np.int64)), _sum_powers(program, powers))
+    limits = np.iinfo(x.dtype)
+
+    def subtract(logit: Value, log: Value) -> Value:
+        return np.clip(fixed_point.shift_right(logit - log, 22) + limits.max, limits.min, limits.max)
+
+    program.map(subtract, logits, logs, out=out)
