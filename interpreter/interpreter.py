@@ -78,5 +78,7 @@ class Interpreter:
             "shape": np.array(self._shapes.get(index, tensor.shape), np.int32),
             "shape_signature": np.array(tensor.spec.shape_signature or tensor.shape, np.int32),
             "dtype": tensor.dtype.type,
-            "quantization": (tensor.scale, tensor.zero_point) if tensor.is_quantized else (0.0, 0),
+            "quantization": (tensor.scale, tensor.zero_point)
+            if tensor.is_quantized and tensor.scales.size == 1
+            else (0.0, 0),
         }
