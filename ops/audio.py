@@ -7,20 +7,13 @@ from numpy.typing import DTypeLike
 
 from ..backends import Array, Program, Value, convert, lookup
 from .attributes import Attributes
+from .fixed_point import top_bit
 from .node import Node
 from .registry import register
-from .streams import own_state
+from .state import own_state
 
 GAIN_TABLE_SIZE = 125  # 2 single values, then 4 for each further bit of a uint32, less the last padding
 LN_2 = 45426  # with 16 fraction bits
-
-
-def bit_length(x: Value) -> Value:
-    """How many bits an unsigned 32-bit value needs; 1 for zero."""
-    length = x.dtype.type(0)
-    for step in (16, 8, 4, 2, 1):
-        length = np.where(x >> length >> step != 0, length + step, length)
-    return length + 1
 
 
 def prepare_vector(node: Node, source: DTypeLike, result: DTypeLike) -> Attributes:
@@ -59,7 +52,9 @@ def eval_auto_scale(node: Node, program: Program, _: None) -> None:
     """Shift the samples left as far as the loudest allows."""
     x, (scaled, bits) = node.input(0).view, (output.view for output in node.outputs)
     peak = program.reduce(np.maximum, program.map(lambda x: np.abs(x.astype(np.int32)), x), [0])
-    program.map(lambda peak: np.where(peak > 0, np.maximum(15 - bit_length(peak), 0), 0), peak, out=bits)
+    program.map(
+        lambda peak: np.where(peak > 0, np.maximum(14 - top_bit(peak.astype(np.int64)), 0), 0), peak, out=bits
+    )
     program.map(lambda x, bits: x.astype(np.int32) << bits, x, bits, out=scaled)
 
 
@@ -94,9 +89,14 @@ def prepare_filter_bank(node: Node) -> Array:
     node.context.limits.check_memory(8 * (channels + 2) * x.size, "its matrix of filters")
     weights, unweights, *layout = (node.value(table) for table in tables)
     filters = np.zeros((channels + 2, x.size), np.int64)
-    for band, (first_bin, first, width) in enumerate(zip(*(t[: channels + 1].tolist() for t in layout), strict=True)):
+    for band, (first_bin, first, width) in enumerate(
+        zip(*(t[: channels + 1].tolist() for t in layout), strict=True)
+    ):
         room = min(x.size - first_bin, weights.size - first, unweights.size - first)
-        node.require(min(first_bin, first, width) >= 0 and width <= room, f"band {band} lies outside {x} or the weights")
+        node.require(
+            min(first_bin, first, width) >= 0 and width <= room,
+            f"band {band} lies outside {x} or the weights",
+        )
         for channel, slope in enumerate((weights, unweights), band):
             filters[channel, first_bin : first_bin + width] += slope[first : first + width]
     return filters[1:-1]
@@ -121,7 +121,9 @@ def eval_square_root(node: Node, program: Program, _: None) -> None:
         return np.minimum(root, np.where(x >> 32 == 0, np.int64(2**16 - 1), np.int64(2**32 - 1))) >> bits
 
     x, bits = node.inputs
-    program.check(lambda bits: (bits >= 0) & (bits < 32), bits.view, message=f"{bits} is {{}}, outside 0 to 31")
+    program.check(
+        lambda bits: (bits >= 0) & (bits < 32), bits.view, message=f"{bits} is {{}}, outside 0 to 31"
+    )
     program.map(nearest_root, x.view, bits.view, out=node.output.view)
 
 
@@ -136,7 +138,9 @@ def prepare_subtraction(node: Node) -> Attributes:
 def eval_subtraction(node: Node, program: Program, options: Attributes) -> None:
     """Track each channel's noise with a low-pass filter, and take it away."""
     x, (cleaned, estimate) = node.input(0).view, (output.view for output in node.outputs)
-    headroom, bits = (options.integer(f"{name}_bits", high=31) for name in ("smoothing", "spectral_subtraction"))
+    headroom, bits = (
+        options.integer(f"{name}_bits", high=31) for name in ("smoothing", "spectral_subtraction")
+    )
     least, clamping = options.integer("min_signal_remaining"), options.flag("clamping")
     gains = (  # odd channels have their own
         np.resize(np.array([options.integer(name), options.integer(f"alternate_{name}")], np.uint64), x.size)
@@ -157,6 +161,13 @@ def eval_subtraction(node: Node, program: Program, options: Attributes) -> None:
     program.map(subtract, x, estimate, out=cleaned)
 
 
+def _split(x: Value, bits: int) -> tuple[Value, Value]:
+    """The position of a uint32's highest bit, and the `bits` bits that follow it."""
+    wide = x.astype(np.int64)
+    octave = top_bit(wide)
+    return octave.astype(np.int32), ((wide << bits >> octave) & (2**bits - 1)).astype(np.int32)
+
+
 def prepare_pcan(node: Node) -> Array:
     x, noise, table = node.inputs
     prepare_vector(node, np.uint32, np.uint32)
@@ -173,9 +184,8 @@ def eval_pcan(node: Node, program: Program, table: Array) -> None:
     shift = Attributes(node).integer("snr_shift", high=63)
 
     def normalize(x: Value, noise: Value) -> Value:
-        length = bit_length(noise)
-        fraction = (noise << (32 - length) >> 21 & 1023).astype(np.int32)
-        base, slope, curve = (lookup(table, 4 * length.astype(np.int32) - 6 + term) for term in range(3))
+        octave, fraction = _split(noise, 10)
+        base, slope, curve = (lookup(table, 4 * octave - 2 + term) for term in range(3))
         gain = base + ((((curve * fraction >> 5) + (slope << 5)) * fraction + (1 << 14)) >> 15)
         gain = np.where(noise <= 2, lookup(table, noise.astype(np.int32)), gain).astype(np.int16)
         ratio = (x.astype(np.uint64) * gain.astype(np.uint32) >> shift).astype(np.uint32)
@@ -197,11 +207,9 @@ def eval_log(node: Node, program: Program, options: Attributes) -> None:
     correction, scale = options.integer("input_correction_bits", high=31), options.integer("output_scale")
 
     def logarithm(x: Value) -> Value:
-        x = x << correction
-        length = bit_length(x)
-        fraction = (x << (32 - length) >> 15 & 65535).astype(np.int32)
+        octave, fraction = _split(x << correction, 16)
         left, right = (lookup(_log_corrections(), (fraction >> 9) + side) for side in range(2))
-        log2 = ((length.astype(np.int32) - 1) << 16) + fraction + left + ((right - left) * (fraction & 511) >> 16)
+        log2 = (octave << 16) + fraction + left + ((right - left) * (fraction & 511) >> 16)
         natural = ((log2.astype(np.int64) * LN_2 + 32768) >> 16).astype(np.uint32)
         return np.minimum((natural * scale + 32768) >> 16, 32767)
 

@@ -46,7 +46,9 @@ class Detector(NamedTuple):
         half = (0.5 * np.exp(offsets[2:]) * anchor[2:]).astype(np.float32)
         return np.concatenate([centre - half, centre + half])
 
-    def survivors(self, contests: Array, decode: Callable[[Array], Array]) -> Iterator[tuple[int, int, Array]]:
+    def survivors(
+        self, contests: Array, decode: Callable[[Array], Array]
+    ) -> Iterator[tuple[int, int, Array]]:
         """The contest, box and corners of each winner among scores by [contest, box], best first."""
         scores = contests.ravel()
         order = np.flatnonzero(self.dequantizers[1](scores) >= self.least_score)
@@ -70,7 +72,9 @@ class Detector(NamedTuple):
             winners, won = winners[:, kept], won[kept]
 
     def detect(self, encodings: Array, scores: Array, anchors: Array, contests: Array) -> list[Array]:
-        found = list(islice(self.survivors(contests, partial(self.decode, encodings, anchors)), self.most_boxes))
+        found = list(
+            islice(self.survivors(contests, partial(self.decode, encodings, anchors)), self.most_boxes)
+        )
         rows = np.zeros((1, self.most_boxes * self.classes_per_box, 6), np.float32)
         if found:
             entered, boxes, corners = map(np.array, zip(*found, strict=True))

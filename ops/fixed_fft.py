@@ -110,13 +110,25 @@ class FixedFft:
             signs = np.where(2 * steps > radix, -1, 1) * np.array([-1, 1])[:, None, None, None]
             pair = inputs[index], inputs[-index]
             swapped = [view[:, ::-1] for view in pair]
-            total = self.program.map(self._add_pair, total, *pair, *swapped, cosine, sine, signs.astype(self.wide))
+            total = self.program.map(
+                self._add_pair, total, *pair, *swapped, cosine, sine, signs.astype(self.wide)
+            )
         return total
 
     def _add_pair(
-        self, total: Value, a: Value, b: Value, other_a: Value, other_b: Value, cos: Value, sin: Value, sign: Value
+        self,
+        total: Value,
+        a: Value,
+        b: Value,
+        other_a: Value,
+        other_b: Value,
+        cos: Value,
+        sin: Value,
+        sign: Value,
     ) -> Value:
-        return (total + self._round((a + b) * cos) + sign * self._round((other_a - other_b) * sin)).astype(self.dtype)
+        return (total + self._round((a + b) * cos) + sign * self._round((other_a - other_b) * sin)).astype(
+            self.dtype
+        )
 
     def _untangle(self, x: View, out: View) -> None:
         """Mix bin k with the conjugate of bin -k, for all but bin 0: it turns packed into real, and back."""
@@ -134,6 +146,11 @@ class FixedFft:
         def joined(even: Value, odd: Value, even_sign: Value, odd_sign: Value) -> Value:
             return (even.astype(np.int32) * even_sign + odd.astype(np.int32) * odd_sign) >> halving
 
-        even, odd = mixed(1), self._turn(mixed(-1), self._unit(np.pi * (np.arange(1, half + 1) / length + 0.5)))
+        even, odd = (
+            mixed(1),
+            self._turn(mixed(-1), self._unit(np.pi * (np.arange(1, half + 1) / length + 0.5))),
+        )
         self.program.map(joined, even, odd, np.int32(1), np.int32(1), out=out[:, :, 1 : half + 1])
-        self.program.map(joined, even, odd, conjugate, -conjugate, out=out[:, :, :length][:, :, : -half - 1 : -1])
+        self.program.map(
+            joined, even, odd, conjugate, -conjugate, out=out[:, :, :length][:, :, : -half - 1 : -1]
+        )

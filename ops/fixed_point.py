@@ -96,7 +96,9 @@ def logistic(x: Value, integer_bits: int = 4, bits: int = 31) -> Value:
 
 def tanh(x: Value, integer_bits: int = 4, bits: int = 31) -> Value:
     """From Q4.27 to Q0.31. Read as Q5.26, the same bits are 2x."""
-    magnitude = _two_over_one_plus(exp_of_negative(-np.abs(x), integer_bits + 1, bits), bits) - 2 ** (bits - 2)
+    magnitude = _two_over_one_plus(exp_of_negative(-np.abs(x), integer_bits + 1, bits), bits) - 2 ** (
+        bits - 2
+    )
     return np.sign(x) * np.minimum(4 * magnitude, 2**bits - 1)
 
 

@@ -1,23 +1,15 @@
 """TFLite Micro's streaming operators, which remember the end of what they were last given."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..backends import Program, Value, View
 from .attributes import Attributes
 from .node import Node, UnsupportedError
 from .registry import register
+from .state import own_state
 from .tensor import Tensor
-
-
-def own_state(node: Node, name: str, shape: Sequence[int], dtype: DTypeLike) -> View:
-    """Memory that an operator keeps between invocations, outside the model's tensors. It starts as zeros."""
-    node.context.limits.check_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"its {name}")
-    return View.state(node.context.resources.setdefault((node.site, name, *shape), np.zeros(shape, dtype)))
 
 
 def continued(program: Program, history: View, x: View) -> View:

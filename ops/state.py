@@ -1,0 +1,32 @@
+"""What an operator keeps between invocations: in a variable tensor, or in memory of its own."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..backends import Shape, View
+from .node import Node
+from .tensor import Tensor
+
+
+def own_state(node: Node, name: str, shape: Sequence[int], dtype: DTypeLike, initial: ArrayLike = 0) -> View:
+    """Memory outside the model's tensors. It outlives a new Prepare, unless its shape changes."""
+    node.context.limits.check_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"its {name}")
+    key = (node.site, name, *shape)
+    return View.state(node.context.resources.setdefault(key, np.full(shape, initial, dtype)))
+
+
+def variable(node: Node, position: int, shape: Shape, *dtypes: DTypeLike) -> Tensor:
+    """The input that holds a layer's state, seen with `shape`."""
+    state = node.input(position)
+    node.expect(state, *dtypes)
+    fits = 0 < state.size == math.prod(shape)
+    node.require(fits, f"{state} has shape {list(state.shape)}, but the state needs {list(shape)}")
+    view = state.view
+    if state.spec.is_variable and state.is_constant:  # a float16 model dequantizes its first state, once
+        view = own_state(node, str(state), state.shape, state.dtype, view.array())
+    is_state = state.spec.is_variable and view.buffer.mutable
+    node.require(is_state, f"{state} holds its state, so it must be a variable, and no input or output")
+    return state.with_view(view.reshape(*shape))
