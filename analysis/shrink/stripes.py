@@ -84,12 +84,14 @@ def as_layer(model: Model, node: Node) -> Layer | None:
 
 
 def stripe_steps(run: Run, number: int, count: int) -> tuple[list[Step], list[Piece]] | None:
-    """The steps of one stripe and its piece of each output; None if it would lie wholly in padding."""
+    """The steps of one stripe and its piece of each output; None if it is empty, or all padding."""
     tensors, height = run.layers[0].node.graph.tensors, run.height
     # All stripes but the first, which has no rows to spare above it, have the same height.
     edges = [max(height - (count - edge) * -(-height // count), 0) for edge in (number, number + 1)]
     shares = {i: [edge * tensors[i].shape[1] // height for edge in edges] for i in run.outputs}
     needed = dict(shares)
+    if edges[0] == edges[1]:
+        return None
     for layer in reversed(run.layers):
         start, stop = layer.rows(*needed[layer.node.writes[0]])
         for index in layer.sources:
