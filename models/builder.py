@@ -11,11 +11,13 @@ import numpy as np
 
 from .. import schema
 from ..interpreter.session import Session
-from ..ops import REGISTRY, Kernel, Node, Site, Tensor
+from ..ops import REGISTRY, Site
 from ..schema import BUILTIN_CODES, Model, ModelError, Options, SubGraph, type_name
 from . import defaults
 from .edit import find_tensor, without_plan
-from .values import Value, infer, make_quantization, set_shape
+from .outputs import NewOperator
+from .padding import pad_explicitly
+from .values import Value, make_quantization, set_shape
 
 OpenShape = Sequence[int | None]
 """A shape in which None or -1 leaves a dimension open."""
@@ -35,6 +37,7 @@ class Builder:
         self.model = without_plan(copy.deepcopy(model)) if model else empty
         self.index = 0
         self._session = Session(replace(self.model, subgraphs=[]))
+        self._session.model = self.model  # blockwise weights keep their scales in another tensor
 
     @property
     def graph(self) -> SubGraph:
@@ -123,27 +126,28 @@ class Builder:
         keywords = {key: _subgraph_indices(value) for key, value in keywords.items()}
         name = None if operator == "STABLEHLO_COMPOSITE" else keywords.pop("name", None)
         if options is None and kernel and kernel.options:
+            amounts = keywords.pop("padding") if np.ndim(keywords.get("padding")) == 2 else None
             options = defaults.make_options(kernel.options, keywords, inputs, outputs, dtype)
+            if amounts is not None:
+                inputs[0], padding = pad_explicitly(self, operator, inputs, options, amounts)
+                options = Options(options.table, **options.fields | {"padding": padding})
         elif keywords and operator in BUILTIN_CODES:
             raise ModelError(f"{operator} takes no option {min(keywords)}")
         elif keywords:
             custom_options = schema.write_flexbuffer(keywords)
 
-        step = schema.Operator(
+        spec = schema.Operator(
             inputs=tuple(value.index if value else -1 for value in inputs),
             options=options,
             custom_options=custom_options,
             intermediates=tuple(value.index for value in intermediates),
         )
-        shapes = shape if isinstance(shape, list) and any(np.ndim(part) for part in shape) else None
-        if outputs is None:
-            outputs = len(shapes) if shapes else self._count_outputs(kernel, step)
-        described = zip(
-            *(_each(given, outputs) for given in (dtype, quantization, name)),
-            shapes or [shape] * outputs,
-            strict=True,
+        new = NewOperator(
+            self.model, Site(self.index, len(self.graph.operators), operator), kernel, spec, inputs
         )
-        results = self._append(operator, step, inputs, list(described))
+        results = new.add_outputs(new.state(outputs, dtype, quantization, name, shape), self._context(spec))
+        spec.opcode_index, spec.outputs = self._opcode(operator), tuple(value.index for value in results)
+        self.graph.operators.append(spec)
         return results[0] if len(results) == 1 else tuple(results)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
@@ -189,83 +193,8 @@ class Builder:
             for at, given in enumerate(operands)
         ]
 
-    def _returned(self, step: schema.Operator) -> list[schema.Tensor]:
-        """The outputs of the subgraph that an operator calls: a loop's body, or a branch."""
-        called = [self.model.subgraphs[index] for index in schema.called_subgraphs(step)]
-        return [called[-1].tensors[index] for index in called[-1].outputs] if called else []
-
-    def _count_outputs(self, kernel: Kernel | None, step: schema.Operator) -> int:
-        if kernel and isinstance(kernel.outputs, int):
-            return kernel.outputs
-        if schema.called_subgraphs(step):
-            return len(self._returned(step))
-        fields = step.options.fields if step.options else {}
-        least = kernel.outputs[0] if kernel and isinstance(kernel.outputs, tuple) else 1
-        return int(fields.get("num_splits", fields.get("num", max(least, 1))))
-
-    def _append(
-        self, name: str, step: schema.Operator, inputs: list[Value | None], described: list[tuple[Any, ...]]
-    ) -> list[Value]:
-        """Describe the outputs as far as the caller did, let Prepare do the rest, and add them all."""
-        present = [value for value in inputs if value]
-        # Outputs take after the data, rather than after weights, indices or conditions.
-        present.sort(key=lambda value: (value.trials[0].is_constant, value.quantization is None))
-        returned = self._returned(step)
-        first = len(self.graph.tensors)
-        drafts = []
-        for at, (dtype, quantization, label, _) in enumerate(described):
-            like = returned[at] if at < len(returned) else present[0].spec if present else schema.Tensor()
-            spec = schema.Tensor(
-                like.shape,
-                (defaults.stated_output_type(step.options) or like.type)
-                if dtype is None
-                else type_name(dtype),
-                name=label or f"{name.lower()}_{first + at}",
-            )
-            usual = like.quantization if returned else defaults.output_quantization(name, spec.dtype, present)
-            spec.quantization = make_quantization(quantization or usual)
-            drafts.append(Tensor(spec, first + at, spec.dtype, spec.shape, inferred=dtype is None))
-
-        def make_node(trial: int) -> Node:
-            return Node(
-                Site(self.index, len(self.graph.operators), name),
-                [value.trials[trial] if value else None for value in inputs],
-                [replace(draft) for draft in drafts],
-                REGISTRY[name].read_options(step.options),
-                self._context(step),
-                step.custom_options,
-                [Tensor.declared(self.graph.tensors[index], index) for index in step.intermediates],
-            )
-
-        lenient = any(shape is not None for *_, shape in described)
-        trials, guessed = (
-            infer(REGISTRY[name], make_node, present, lenient) if name in REGISTRY else ([], True)
-        )
-        step.opcode_index = self._opcode(name)
-        step.outputs = tuple(draft.index for draft in drafts)
-        self.graph.operators.append(step)
-        self.graph.tensors += [draft.spec for draft in drafts]
-        results = []
-        for (one, other), (_, quantization, _, shape) in zip(
-            trials or zip(drafts, drafts, strict=True), described, strict=True
-        ):
-            spec = one.spec
-            if one.dtype != spec.dtype:
-                spec.type = type_name(one.dtype)
-                usual = defaults.output_quantization(name, one.dtype, present)
-                spec.quantization = make_quantization(quantization or usual)
-            if shape is None and not guessed and one.ndim == other.ndim:
-                set_shape(spec, [a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)])
-                spec.shape = one.shape
-                results.append(Value(self.graph, (one, other)))
-            else:
-                set_shape(spec, [None] * one.ndim if shape is None else shape)
-                value = Value.declared(self.model, self.graph, one.index)
-                results.append(replace(value, guessed=bool(shape is None or spec.shape_signature)))
-        return results
-
-    def _context(self, step: schema.Operator) -> Session:
-        if not schema.called_subgraphs(step):
+    def _context(self, spec: schema.Operator) -> Session:
+        if not schema.called_subgraphs(spec):
             return self._session
         # Nothing calls the main graph, and going over it for each operator would take quadratic time.
         session = Session(replace(self.model, subgraphs=[SubGraph(), *self.model.subgraphs[1:]]))
@@ -280,12 +209,6 @@ class Builder:
                 return index
         codes.append(schema.OperatorCode(*wanted, _LEAST_VERSIONS.get(name, 1)))
         return len(codes) - 1
-
-
-def _each(given: Any, count: int) -> list[Any]:
-    if isinstance(given, list) and len(given) != count:
-        raise ModelError(f"{given} must have an item for each of the operator's {count} outputs")
-    return given if isinstance(given, list) else [given] * count
 
 
 def _subgraph_indices(value: Any) -> Any:

@@ -1,18 +1,16 @@
-"""The builder's tensors, and how Prepare is asked for their shapes."""
+"""The builder's tensors."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .. import schema
-from ..backends import Program, Shape, View
-from ..interpreter.prepare import emit
-from ..ops import Dynamic, Eager, Kernel, Limits, NeedsValue, Node, Tensor
+from ..backends import Shape, View
+from ..ops import Limits, Tensor
 from ..ops.sparse import constant_values
-from ..schema import Model, ModelError, SubGraph
+from ..schema import Model, SubGraph
 
 # A file stores 1 for an open dimension. Trying a second size as well shows which outputs follow it.
 OTHER_SIZE = 48
@@ -80,57 +78,3 @@ def make_quantization(given: Any) -> schema.Quantization | None:
         return given
     scales, zero_points = (np.ravel(part) for part in np.broadcast_arrays(*given[:2]))
     return schema.Quantization(scales.astype(np.float32), zero_points.astype(np.int64), *map(int, given[2:]))
-
-
-def infer(
-    kernel: Kernel, make_node: Callable[[int], Node], inputs: Sequence[Value], lenient: bool
-) -> tuple[list[Trials], bool]:
-    """Prepare an operator for each trial. Gives its outputs, and whether their shapes are only guesses.
-
-    Gives no outputs if nothing could be learnt, which is an error unless `lenient`.
-    """
-    is_open = any(value.trials[0] is not value.trials[1] for value in inputs)
-    guessed = any(value.guessed for value in inputs)
-    results, errors = [], []
-    for trial in range(1 + is_open):
-        try:
-            node = make_node(trial)
-            emit(kernel, node, Program())
-            results.append(node.outputs)
-        except Dynamic:
-            guessed = True
-            results += _guess(kernel, make_node(trial), 0) or _guess(kernel, make_node(trial), 1)
-        except ModelError as error:
-            errors.append(error)
-    if not results and not (guessed or lenient):
-        raise errors[0]
-    return list(zip(results[0], results[-1], strict=True)) if results else [], guessed or bool(errors)
-
-
-def _guess(kernel: Kernel, node: Node, filling: int) -> list[list[Tensor]]:
-    """Learn the ranks and types of run-time-sized outputs, by making up the values that Prepare asks for."""
-
-    def made_up(tensor: Tensor) -> np.ndarray:
-        if tensor.is_constant:
-            return tensor.view.array()
-        return np.full(tensor.shape, b"" if tensor.dtype.hasobject else filling, tensor.dtype)
-
-    for _ in range(len(node.operands) + 1):
-        try:
-            emit(kernel, node, Program())
-            return [node.outputs]
-        except NeedsValue as need:
-            known = need.tensor.with_view(View.of(made_up(need.tensor)))
-            node.operands = [known if tensor is need.tensor else tensor for tensor in node.operands]
-        except Eager as eager:
-            if schema.called_subgraphs(schema.Operator(options=node.options)):
-                break  # a loop on made-up values might never end
-            with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-                arrays = eager.function(*(tensor and made_up(tensor) for tensor in node.operands))
-                for tensor, array in zip(node.outputs, arrays, strict=True):
-                    tensor.shape, tensor.dtype = array.shape, array.dtype if tensor.inferred else tensor.dtype
-                return [node.outputs]
-            break
-        except (Dynamic, ModelError):
-            break
-    return []

@@ -1,0 +1,1 @@
+"""The scripts that write the example models in the folder above."""
