@@ -16,7 +16,7 @@ from ...ops.window import Window
 from ..builder import Builder
 
 HELD_OUT = 360
-EPOCHS = 60
+EPOCHS = 30
 BATCH = 32
 LEARNING_RATE = 0.03
 MOMENTUM = 0.9
@@ -31,6 +31,10 @@ class Layer:
     cells: np.ndarray  # [window, tap, input cell]: 1 where that tap reads that cell
     weights: np.ndarray  # [output channel, tap, input channel]
     bias: np.ndarray
+
+    def patches(self, x: np.ndarray) -> np.ndarray:
+        """[image, cell, channel] as [image, window, tap, channel]."""
+        return np.asarray(self.cells @ x[:, None])
 
 
 def make_layer(
@@ -49,10 +53,7 @@ def forward(layers: list[Layer], images: np.ndarray) -> list[np.ndarray]:
     """The input and every layer's output, each as [image, cell, channel]."""
     values = [images.reshape(len(images), -1, 1)]
     for layer in layers:
-        y = (
-            np.einsum("wti,nic,otc->nwo", layer.cells, values[-1], layer.weights, optimize="optimal")
-            + layer.bias
-        )
+        y = np.tensordot(layer.patches(values[-1]), layer.weights, ([2, 3], [1, 2])) + layer.bias
         values.append(y if layer is layers[-1] else np.maximum(y, 0))
     return values
 
@@ -64,11 +65,9 @@ def gradients(layers: list[Layer], images: np.ndarray, labels: np.ndarray) -> li
     error = (odds / odds.sum(-1, keepdims=True) - np.eye(10)[labels, None]) / len(labels)
     result: list[np.ndarray] = []
     for layer, x in zip(reversed(layers), reversed(inputs), strict=True):
-        result[:0] = (
-            np.einsum("wti,nic,nwo->otc", layer.cells, x, error, optimize="optimal"),
-            error.sum((0, 1)),
-        )
-        error = np.einsum("wti,otc,nwo->nic", layer.cells, layer.weights, error, optimize="optimal") * (x > 0)
+        result[:0] = np.tensordot(error, layer.patches(x), ([0, 1], [0, 1])), error.sum((0, 1))
+        by_tap = np.tensordot(error, layer.weights, 1)
+        error = np.tensordot(by_tap, layer.cells, ([1, 2], [0, 1])).swapaxes(1, 2) * (x > 0)
     return result
 
 
