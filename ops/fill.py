@@ -19,7 +19,7 @@ def scalar(node: Node, tensor: Tensor) -> View:
 
 def blank(dtype: DType) -> View:
     """The code 0, whatever the zero point, or the empty string."""
-    return View.of(b"" if dtype.hasobject else 0, dtype)
+    return View.of(b"", dtype) if dtype.hasobject else View.of(np.zeros((), dtype))
 
 
 def prepare_fill(node: Node) -> View:

@@ -34,7 +34,9 @@ class Mirror(NamedTuple):
         )
 
 
-def check_mirror(node: Node, shape: Shape, paddings: Paddings, mode: str) -> Mirror:
+def check_mirror(node: Node, shape: Shape, paddings: Paddings, mode: object) -> Mirror:
+    if not isinstance(mode, str) or mode not in EDGE_CELLS:
+        raise ModelError(f"its mode is {mode!r}, but must be REFLECT or SYMMETRIC")
     for axis, (size, sides) in enumerate(zip(shape, paddings, strict=True)):
         if max(sides) > (limit := max(size - EDGE_CELLS[mode], 0)):
             raise ModelError(
@@ -62,15 +64,14 @@ def eval_mirror_pad(node: Node, program: Program, mirror: Mirror) -> None:
 
 
 def prepare_mirror_pad_grad(node: Node) -> Mirror:
-    gradient, mode = node.input(0), node.attributes.get("mode")
-    node.require(isinstance(mode, str) and mode in EDGE_CELLS, f"mode is {mode!r}, not REFLECT or SYMMETRIC")
+    gradient = node.input(0)
     node.require(gradient.dtype.kind in "fciu", f"{gradient} is {gradient.dtype}, which cannot be summed")
     node.require(not gradient.is_quantized, f"{gradient} is quantized; dequantize it first")
     paddings = read_paddings(node, node.input(1), gradient.ndim)
     shape = tuple(size - sum(sides) for size, sides in zip(gradient.shape, paddings, strict=True))
     node.require(min(shape, default=0) >= 0, f"{node.input(1)} pads by more than the size of {gradient}")
     node.define(shape, gradient.dtype)
-    return check_mirror(node, shape, paddings, str(mode))
+    return check_mirror(node, shape, paddings, node.attributes.get("mode"))
 
 
 @register("MirrorPadGrad", prepare_mirror_pad_grad, inputs=2)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..backends import Operand, Program, Shape, View
 from ..schema import ModelError
+from .fill import blank, scalar
 from .node import INDEX_TYPES, Node
 from .registry import register
 from .tensor import Tensor
@@ -49,14 +50,13 @@ def pad(program: Program, x: View, paddings: Paddings, value: Operand, out: View
 
 def zero(tensor: Tensor) -> View:
     """A real zero in the tensor's terms: its zero point, or the empty string."""
-    return View.of(b"" if tensor.dtype == np.object_ else tensor.zero_point, tensor.dtype)
+    return View.of(tensor.zero_point, tensor.dtype) if tensor.is_quantized else blank(tensor.dtype)
 
 
 def prepare_pad(node: Node) -> Paddings:
     x = node.input(0)
     if (value := node.optional(2)) is not None:
         node.same_type(x, value)
-        node.require(value.size == 1, f"{value} has {value.size} values, but the padding is one")
         if value.is_quantized and node.output.is_quantized:
             ours, theirs = ((tensor.scale, tensor.zero_point) for tensor in (value, node.output))
             node.require(ours == theirs, f"{value} must have the output's scale and zero point, {theirs}")
@@ -69,5 +69,5 @@ def prepare_pad(node: Node) -> Paddings:
 @register("PADV2", prepare_pad, inputs=(2, 3))
 def eval_pad(node: Node, program: Program, paddings: Paddings) -> None:
     value = node.optional(2)
-    frame = zero(node.output) if value is None else value.view.reshape()
+    frame = zero(node.output) if value is None else scalar(node, value)
     pad(program, node.input(0).view, paddings, frame, node.output.view)

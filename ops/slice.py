@@ -24,9 +24,8 @@ def prepare_slice(node: Node) -> list[int] | None:
                 f"{size} gives axis {axis} the size {length}; only -1 (to the end) may be negative"
             )
         if start + max(length, 0) > extent:
-            raise ModelError(
-                f"begin {start} and size {length} pass the end of axis {axis} of {x}, at {extent}"
-            )
+            asked = f"size {length} passes" if corner is None else f"begin {start} and size {length} pass"
+            raise ModelError(f"{asked} the end of axis {axis} of {x}, at {extent}")
         sizes[axis] = extent - start if length == -1 else length
     node.define(sizes, x.dtype)
     return corner
