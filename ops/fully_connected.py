@@ -28,7 +28,16 @@ def prepare_fully_connected(node: Node) -> Linear:
     _check_format(node)
     if (scales := block_scales(node, weights)) is not None:
         node.expect(x, np.float32)
-    return Linear(node, x, weights, node.optional(2), 0, scales)
+    return Linear(node, x, weights, node.optional(2), 0, scales, _rescales_in_float64(node))
+
+
+def _rescales_in_float64(node: Node) -> bool:
+    """LiteRT's reference kernel does, and it defines the combinations of types that TFLite Micro lacks."""
+    x, weights = node.input(0), node.input(1)
+    if x.dtype.kind == "f" or node.options.weights_format != "DEFAULT":
+        return False
+    micro_weights = ("INT8", "INT4") if x.dtype == np.int8 and weights.scales.size == 1 else ("INT8",)
+    return x.dtype != node.output.dtype or weights.spec.type not in micro_weights
 
 
 def _check_format(node: Node) -> None:

@@ -5,6 +5,7 @@ Throughout, an input and its weights broadcast together and are summed over thei
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from ..backends import Array, Formula, Operand, Program, Value, View, convert, requantize, round_away
 from ..schema import ModelError
-from .node import Node
+from .node import Node, UnsupportedError
 from .pad import zero
 from .quantization import clamp, multiplier, output_codes, requantize_wide
 from .tensor import Tensor
@@ -137,6 +138,7 @@ class Linear:
         bias: Tensor | None,
         channel_axis: int,
         scales: Array | None = None,
+        rescales_in_float64: bool = False,
     ) -> None:
         """The output is already defined. `scales` stands in for the weights' own."""
         node.expect(x, *WEIGHT_TYPES)
@@ -148,7 +150,11 @@ class Linear:
             scales = (
                 np.ones(1, np.float32) if weights.dtype.kind == "f" else channel_scales(weights, channel_axis)
             )
-        self.scales = scales
+        self.scales, self.rescales_in_float64 = scales, rescales_in_float64
+        if self.is_hybrid and weights.zero_point:
+            raise UnsupportedError(
+                f"{weights} has a zero point, for a float input; quantize it symmetrically"
+            )
         self.accumulator = _accumulator(node, x, weights, bias)
         if bias is not None:
             channels = weights.shape[channel_axis]
@@ -170,21 +176,14 @@ class Linear:
         channels = out.shape[-split:]
         scales = self.scales.reshape(channels if self.scales.size > 1 else ())
         if self.is_hybrid:
-            return self.finish(program, hybrid_product(program, rows, weights, scales, axes), out, split)
-        if self.accumulator is np.float32:
-            return self.finish(program, program.contract(rows.codes, weights, axes, np.float32), out, split)
-        bias = None if self.bias is None else self.bias.view.reshape(*channels)
-        terms = accumulate(program, rows.codes, weights, axes, self.x.zero_point, bias, self.accumulator)
-        factor = multiplier(self.x.scale * scales.astype(np.float64) / self.output.scale)
-        codes = output_codes(self.output, self.activation)
-        rescale = requantize if self.accumulator is np.int32 else requantize_wide
-        program.map(
-            lambda sums, offset, mantissa, shift: rescale(sums + offset, mantissa, shift, *codes),
-            *terms,
-            *factor,
-            out=out,
-        )
-        return None
+            self.finish(program, hybrid_product(program, rows, weights, scales, axes), out, split)
+        elif self.accumulator is np.float32:
+            self.finish(program, program.contract(rows.codes, weights, axes, np.float32), out, split)
+        else:
+            bias = None if self.bias is None else self.bias.view.reshape(*channels)
+            terms = accumulate(program, rows.codes, weights, axes, self.x.zero_point, bias, self.accumulator)
+            formula, factor = self._requantization(scales)
+            program.map(formula, *terms, *factor, out=out)
 
     def finish(self, program: Program, sums: View, out: View, split: int = 1) -> None:
         """Add the bias to float sums, and apply the activation."""
@@ -194,6 +193,20 @@ class Linear:
         else:
             bias = self.bias.view.reshape(*out.shape[-split:])
             program.map(lambda total, offset: activate(total + offset), sums, bias, out=out)
+
+    def _requantization(self, scales: Array) -> tuple[Formula, Sequence[Array]]:
+        """The formula from `accumulate`'s two terms to output codes, and its further operands."""
+        ratio = self.x.scale * scales.astype(np.float64) / self.output.scale
+        zero_point, low, high = codes = output_codes(self.output, self.activation)
+
+        def in_float64(sums: Value, offset: Value, factor: Value) -> Value:
+            return np.clip(round_away((sums + offset).astype(np.float64) * factor) + zero_point, low, high)
+
+        def in_fixed_point(sums: Value, offset: Value, mantissa: Value, shift: Value) -> Value:
+            rescale = requantize if self.accumulator is np.int32 else requantize_wide
+            return rescale(sums + offset, mantissa, shift, *codes)
+
+        return (in_float64, [ratio]) if self.rescales_in_float64 else (in_fixed_point, multiplier(ratio))
 
 
 def _accumulator(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> DTypeLike:

@@ -17,10 +17,10 @@ def run_minirt(model, inputs, backend):
     return _run(minirt.Interpreter(model_content=_to_bytes(model), backend=backend), inputs)
 
 
-def run_litert(model, inputs):
-    """LiteRT's reference kernels."""
+def run_litert(model, inputs, resolver="BUILTIN_REF"):
+    """LiteRT, by default with its reference kernels."""
     litert = pytest.importorskip("ai_edge_litert.interpreter")
-    kernels = litert.OpResolverType.BUILTIN_REF
+    kernels = litert.OpResolverType[resolver]
     interpreter = litert.Interpreter(model_content=_to_bytes(model), experimental_op_resolver_type=kernels)
     return _run(interpreter, inputs)
 
