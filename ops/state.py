@@ -21,12 +21,12 @@ def own_state(node: Node, name: str, shape: Sequence[int], dtype: DTypeLike, ini
 def variable(node: Node, position: int, shape: Shape, *dtypes: DTypeLike) -> Tensor:
     """The input that holds a layer's state, seen with `shape`."""
     state = node.input(position)
+    node.require(state.spec.is_variable, f"{state} holds its state, so it must be a variable")
     node.expect(state, *dtypes)
     fits = 0 < state.size == math.prod(shape)
     node.require(fits, f"{state} has shape {list(state.shape)}, but the state needs {list(shape)}")
     view = state.view
-    if state.spec.is_variable and state.is_constant:  # a float16 model dequantizes its first state, once
+    if state.is_constant:  # a float16 model dequantizes its first state, once
         view = own_state(node, str(state), state.shape, state.dtype, view.array())
-    is_state = state.spec.is_variable and view.buffer.mutable
-    node.require(is_state, f"{state} holds its state, so it must be a variable, and no input or output")
+    view.buffer.mutable = True  # also if it is an input of the graph, or an operator's output
     return state.with_view(view.reshape(*shape))

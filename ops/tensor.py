@@ -54,7 +54,8 @@ class Tensor:
 
     def assign(self, program: Program, source: View) -> None:
         """Take the elements of `source`, in order: by sharing its storage if possible, else by a copy."""
-        if source.is_contiguous and source.dtype == self.dtype and not source.buffer.mutable:
+        is_state = source.buffer.mutable or self.spec.is_variable
+        if source.is_contiguous and source.dtype == self.dtype and not is_state:
             self.bound = source.reshape(*self.shape)
         else:
             program.copy(source, self.view.reshape(*source.shape))
