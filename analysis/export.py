@@ -65,7 +65,7 @@ def export_model(
     header_name: str = "model.h",
     backend: str = "auto",
 ) -> ExportedModel:
-    """Write a model's bytes as `NAME_data`. Inputs, or a fill, add `NAME_input_0`, `NAME_output_0` and so on."""
+    """A model's bytes as `NAME_data`. Inputs, or a fill, add `NAME_input_0`, `NAME_output_0` and so on."""
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise ValueError(f"'{name}' cannot start the name of a C array: use letters, digits and _")
     if not header_name.isprintable() or re.search(r'["\\]|\?\?', header_name):

@@ -114,8 +114,8 @@ class InputReader:
         if not may_be_codes and array.dtype == port.dtype and port.quantization:
             fitted = fitted.astype(float)
         is_codes = fitted.dtype == port.dtype or options.raw
-        meaning = "raw codes" if is_codes else "real values, quantized"
-        notes.append(f"{list(array.shape)} {meaning if port.quantization else 'values'}")
+        meaning = " taken as raw codes" if is_codes else " taken as real and quantized"
+        notes.append(f"values shaped {list(fitted.shape)}{meaning if port.quantization else ''}")
         return port.encode(fitted, notes, raw=options.raw)
 
     def _from_text(self, path: Path, notes: list[str]) -> np.ndarray:

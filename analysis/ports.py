@@ -8,11 +8,13 @@ from operator import mul
 
 import numpy as np
 
+from ..ops import Limits
+from ..ops.quantization import dequantize, quantize
 from ..schema import Model, ModelError, Tensor
 from ..schema.metadata import TensorMetadata, tensor_metadata
 
 Shape = tuple[int, ...]
-MAX_INPUT_BYTES = 2**31
+MAX_INPUT_BYTES = Limits().memory_bytes
 
 
 class OptionNeededError(ValueError):
@@ -37,7 +39,7 @@ class Port:
     def metadata(self) -> TensorMetadata:
         return tensor_metadata(self.model, self.subgraph, self.index)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         return self.tensor.dtype
 
@@ -45,11 +47,11 @@ class Port:
     def shape(self) -> Shape:
         return self.tensor.shape
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def open_shape(self) -> Shape:
         """The shape, with -1 where the model leaves a dimension open."""
         signature = self.tensor.shape_signature
@@ -73,7 +75,9 @@ class Port:
         """Give `data` this input's shape, by adding, merging or splitting axes. Open ones follow the data."""
         wanted = self.open_shape
         padded = (1,) * (len(wanted) - data.ndim) + data.shape
-        if len(padded) == len(wanted) and all(w in (-1, n) for w, n in zip(wanted, padded, strict=True)):
+        if padded == self.shape or (
+            len(padded) == len(wanted) and all(w in (-1, n) for w, n in zip(wanted, padded, strict=True))
+        ):
             return data.reshape(padded)
         fixed = math.prod(size for size in wanted if size != -1)
         if data.size == self.size:
@@ -112,25 +116,20 @@ class Port:
         scale, zero_point = self.quantization
         if np.isnan(values).any():
             raise ValueError(f"{self} is quantized, so it cannot hold NaN")
-        with np.errstate(over="ignore"):  # as QUANTIZE does: divide in float32, round ties away from zero
-            steps = (values.astype(np.float32) / scale).astype(np.float64)
-        codes = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
         limits = np.iinfo(self.dtype)
-        kept = np.clip(codes, limits.min, min(limits.max, 2**63 - 1024))  # the last double below 2**63
-        if clipped := np.count_nonzero(abs(codes - kept) > slack):
-            low, high = ((scale * (code - zero_point.astype(float))) for code in (limits.min, limits.max))
+        low, high = (scale * (code - zero_point.astype(float)) for code in (limits.min, limits.max))
+        margin = scale * (slack + 0.5)
+        if clipped := np.count_nonzero((values <= low - margin) | (values >= high + margin)):
             notes.append(
                 f"warning: {clipped} of {values.size} values were clipped to "
                 f"{low.min():.4g}..{high.max():.4g}, the range of input '{self.name}'"
             )
-        return np.asarray(kept, self.dtype)
+        with np.errstate(all="ignore"):
+            return np.asarray(quantize(values, scale, zero_point, self.dtype))
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The real values that this tensor's contents stand for."""
-        if not self.quantization:
-            return codes
-        scale, zero_point = self.quantization
-        return np.asarray(scale * (codes.astype(np.float64) - zero_point), np.float32)
+        return np.asarray(dequantize(codes, *self.quantization)) if self.quantization else codes
 
 
 def _boundaries(shape: Shape) -> set[int]:

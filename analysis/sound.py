@@ -133,7 +133,7 @@ def _sound_layout(port: Port) -> tuple[int, int, bool]:
 
 
 def _whole_windows(samples: np.ndarray, length: int, step: int, notes: list[str]) -> np.ndarray:
-    """Pad the sound with silence to the end of its last window, or drop that window if it is mostly silence."""
+    """Fill the sound's last window with silence, or drop that window if it would be mostly silence."""
     count = 1 + max(0, (len(samples) - length + min(step, length) // 2) // step)
     missing = length + (count - 1) * step - len(samples)
     notes.append(f"{count} window{'s' * (count > 1)} of {length} samples")

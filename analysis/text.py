@@ -107,7 +107,7 @@ def _is_one_decimal(row: Row) -> bool:
 
 
 def _drop_frame(header: list[Row], rows: list[Row], count: int, notes: list[str]) -> list[Row]:
-    """Leave out what a spreadsheet or pandas puts around the numbers: margins, and numbered rows or columns."""
+    """Leave out what spreadsheets and pandas put around numbers: margins, and numbered rows or columns."""
     names = [cell for cell in rows[0][1] if cell]
     if len(rows) > 1 and names == [str(column) for column in range(len(names))]:
         has_corner = not rows[0][1][0] and rows[1][1][0]

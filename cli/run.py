@@ -96,8 +96,9 @@ def _show(result: RunResult, ports: list[Port]) -> None:
         )
         if not output.top or not (output.top[0].label or result.windows > 1 or real.size > MOST_VALUES_SHOWN):
             is_tiny = real.dtype.kind == "f" and abs(real).max(initial=0) < 0.01
-            text = np.array2string(real, 100, 4, not is_tiny, ", ", threshold=MOST_VALUES_SHOWN)
-            click.echo(text)
+            shortened = {"threshold": MOST_VALUES_SHOWN, "edgeitems": 3 if real.squeeze().ndim < 3 else 2}
+            with np.printoptions(precision=4, suppress=not is_tiny, linewidth=100, **shortened):  # type: ignore[arg-type]
+                click.echo(np.array2string(real, separator=", "))
         if real.size > MOST_VALUES_SHOWN and real.dtype.kind in "iuf" and not output.top:
             with np.errstate(invalid="ignore"):
                 click.echo(f"min {real.min():.4g}, mean {real.mean(dtype=float):.4g}, max {real.max():.4g}")
@@ -118,7 +119,7 @@ def _file(suffix: str, outputs: list[Output], ports: list[Port]) -> bytes:
         if len(outputs) != 1:
             raise ValueError(f"an .npy holds one array, and the model has {len(outputs)} outputs: use .npz")
         return npy_bytes(outputs[0].values)
-    from ..analysis.images import png_bytes
+    from .output_images import png_bytes
 
     for output, port in zip(outputs, ports, strict=True):
         steps: list[str] = []
