@@ -37,7 +37,7 @@ def _remember(program: Program, state: View, newest: View) -> View:
 
 
 def _factor(x: Tensor, weights: Tensor, result: Tensor) -> Multiplier:
-    return multiplier(np.float32(x.scale) * np.float32(weights.scale) / np.float32(result.scale))
+    return multiplier(x.scale * weights.scale / result.scale)
 
 
 @register("SVDF", prepare_svdf, inputs=5, stateful=True)

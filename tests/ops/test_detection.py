@@ -64,8 +64,14 @@ def test_suppression(sigma, tied, backend):
     b, rng = Builder(), np.random.default_rng(1)
     boxes, scores = rng.random((60, 4), np.float32), rng.random(60, np.float32)
     name, extra = ("V4", []) if sigma is None else ("V5", [np.float32(sigma)])
-    limit = b.input([], np.int32)
-    operands = [b.input(boxes.shape), b.input(scores.shape), limit, np.float32(0.4), np.float32(0.2), *extra]
+    operands = [
+        b.input(boxes.shape),
+        b.input(scores.shape),
+        b.input([], np.int32),
+        np.float32(0.4),
+        np.float32(0.2),
+        *extra,
+    ]
     b.output(b.op(f"NON_MAX_SUPPRESSION_{name}", *operands))
     assert_matches(b, [boxes, scores.round(1) if tied else scores, np.array(45, np.int32)], backend)
 

@@ -43,7 +43,8 @@ class Layers(Builder):
 
     def gates(self, features, batch, extras, exponent=-11):
         """An LSTM's 17 weights and biases, its 2 states, and its 4 normalizations."""
-        width = 5 if "projection" in extras else CELLS
+        # LiteRT's integer peepholes cover only as many cells as there are outputs.
+        width = 5 if "projection" in extras and not (self.is_integer and "peephole" in extras) else CELLS
         small = np.int16 if self.is_integer else np.int8
 
         def each(make, count=4, wanted=True):
@@ -81,7 +82,7 @@ class Layers(Builder):
         assert_streams_match(self, data, backend, oracle)
 
 
-EXTRAS = [(), ("cifg", "peephole"), ("peephole", "projection", "norm"), ("cifg", "norm")]
+EXTRAS = [(), ("cifg", "peephole"), ("peephole", "projection", "norm"), ("cifg", "norm", "projection")]
 
 
 @pytest.mark.parametrize("extras", EXTRAS, ids="-".join)
@@ -129,11 +130,12 @@ def test_other_integer_lstms_are_literts(extras, backend):
 @pytest.mark.parametrize("auxiliary", ["none", "backward", "weighted"])
 @pytest.mark.parametrize("cell", ["LSTM", "RNN"])
 def test_bidirectional(cell, auxiliary, backend):
+    """Batch-major, LiteRT garbles an LSTM's merged output and ignores an RNN's backward input."""
     b, weighted = Layers("float"), auxiliary == "weighted"
     x = b.source(STEPS, STEPS, FEATURES)
     extra = None if auxiliary == "none" else b.source(STEPS, STEPS, FEATURES)
     if cell == "LSTM":
-        forward, backward = (b.gates(FEATURES, STEPS, extras) for extras in (["peephole"], ["projection"]))
+        forward, backward = (b.gates(FEATURES, STEPS, extras) for extras in (["peephole"], ["cifg"]))
         operands = [*forward[0], *backward[0], *forward[1], *backward[1]]
     else:
         operands = [*rnn_operands(b, STEPS), *rnn_operands(b, STEPS)]
@@ -141,7 +143,11 @@ def test_bidirectional(cell, auxiliary, backend):
         extra,
         *(b.weights(CELLS, FEATURES) if weighted else None for _ in range(8 if cell == "LSTM" else 2)),
     ]
-    options = {"merge_outputs": weighted, "time_major": extra is None, "fused_activation_function": "TANH"}
+    options = {
+        "merge_outputs": weighted,
+        "time_major": extra is not None,
+        "fused_activation_function": "TANH",
+    }
     b.output(b.op(f"BIDIRECTIONAL_SEQUENCE_{cell}", x, *operands, outputs=2 - weighted, **options))
     b.check(backend, litert)
 

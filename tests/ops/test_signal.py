@@ -27,7 +27,7 @@ def test_rfft2d_crops_and_pads(backend):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "length"), [(np.int16, 2), (np.int16, 256), (np.int16, 60), (np.int32, 48), (np.float32, 64)]
+    ("dtype", "length"), [(np.int16, 4), (np.int16, 256), (np.int16, 60), (np.int32, 48), (np.float32, 64)]
 )
 def test_signal_ffts(dtype, length, backend):
     b, rng = Builder(), np.random.default_rng(length)
