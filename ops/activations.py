@@ -100,7 +100,7 @@ def prepare_gelu(node: Node) -> Formula:
 
 def _scale_int16(x: Array, real: float) -> tuple[Array, int]:
     """Multiply by a factor's mantissa, cut to 16 bits; also gives the shift that is still to be made."""
-    mantissa, shift = map(int, multiplier(np.float32(real)))
+    mantissa, shift = map(int, multiplier(real))
     return (x * min((mantissa + (1 << 15)) >> 16, 32767) + (1 << 14)) >> 15, shift
 
 
@@ -113,7 +113,7 @@ def prepare_hard_swish(node: Node) -> Formula:
 
     def codes(steps: Array) -> Value:
         """x times a gate, in int16 throughout. Before it is halved, the gate runs from -1 to 1."""
-        fine, gate_factor = steps << 7, np.float32(x.scale / 128 / (3 / 32768))
+        fine, gate_factor = steps << 7, x.scale / 128 / (3 / 32768)
         value, value_shift = _scale_int16(fine, x.scale / 128 / output.scale)
         shift = int(multiplier(gate_factor).shift)
         gate, _ = _scale_int16(np.clip(fine << max(shift - 1, 0), -32768, 32767), gate_factor)

@@ -5,7 +5,7 @@ import numpy as np
 from ..backends import Formula, Program, View, requantize
 from .elementwise import NUMBERS, broadcast_shape, define_broadcast, elementwise, holds_codes
 from .node import Node
-from .quantization import centred, multiplier
+from .quantization import centred, dequantize, multiplier
 from .registry import register
 from .tensor import Tensor
 
@@ -32,6 +32,12 @@ def prepare_comparison(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *unordered, result=np.bool_)
     if not holds_codes(a):
         return compare
+    if (
+        a.dtype == np.int16 and not unordered
+    ):  # LiteRT orders the bare codes, which is right only at one scale
+        return lambda p, q: compare(
+            dequantize(p, a.scale, a.zero_point), dequantize(q, b.scale, b.zero_point)
+        )
     left, right = _in_256ths(a), _in_256ths(b)
     return lambda a, b: compare(left(a), right(b))
 

@@ -31,8 +31,10 @@ def _divide_codes(node: Node) -> Formula:
         exponent = fixed_point.top_bit(divisor)
         headroom = 31 - fixed_point.top_bit(np.where(dividend < 0, -2 * dividend - 1, 2 * dividend))
         quotient = fixed_point.multiply(dividend << headroom, fixed_point.reciprocal(divisor, exponent))
-        bits = np.clip(exponent + headroom - shift, 0, 62)
-        scaled = fixed_point.shift_right(fixed_point.multiply(quotient, mantissa), bits)
+        product, bits = fixed_point.multiply(quotient, mantissa), np.maximum(exponent + headroom - shift, 0)
+        # For quotients under half a step, both runtimes shift an int32 by 32 or more. This is what they get.
+        overshifted = (product >> (bits & 31)) + (product >= 0).astype(np.int64)
+        scaled = np.where(bits < 32, fixed_point.shift_right(product, bits & 31), overshifted)
         return np.clip(scaled + zero_point, low, high)
 
     return formula

@@ -96,9 +96,8 @@ def logistic(x: Value, integer_bits: int = 4, bits: int = 31) -> Value:
 
 def tanh(x: Value, integer_bits: int = 4, bits: int = 31) -> Value:
     """From Q4.27 to Q0.31. Read as Q5.26, the same bits are 2x."""
-    magnitude = _two_over_one_plus(exp_of_negative(-np.abs(x), integer_bits + 1, bits), bits) - 2 ** (
-        bits - 2
-    )
+    power = exp_of_negative(-np.abs(x), integer_bits + 1, bits)
+    magnitude = _two_over_one_plus(power, bits) - (1 << (bits - 2))
     return np.sign(x) * np.minimum(4 * magnitude, 2**bits - 1)
 
 

@@ -67,7 +67,7 @@ def prepare_abs(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
     if not holds_codes(x):
         return np.abs
-    factor, codes = multiplier(np.float32(x.scale / node.output.scale)), output_codes(node.output)
+    factor, codes = multiplier(x.scale / node.output.scale), output_codes(node.output)
     return lambda code: requantize(np.abs(centred(code, x.zero_point)), *factor, *codes)
 
 
@@ -115,8 +115,7 @@ def prepare_rsqrt(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
     if x.dtype in FLOATS:
         return lambda real: 1 / np.sqrt(real)
-    divisor = np.sqrt(np.float32(x.scale)) * np.float32(output.scale)
-    factor, codes = multiplier(2**-20 / np.float64(divisor)), output_codes(output)
+    factor, codes = multiplier(2**-20 / (x.scale**0.5 * output.scale)), output_codes(output)
     table = requantize(_inverse_roots(np.iinfo(x.dtype).max - x.zero_point + 1), *factor, *codes)
     table[0] = codes.high
     return lambda code: lookup(table, centred(code, x.zero_point))

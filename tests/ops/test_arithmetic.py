@@ -1,0 +1,87 @@
+"""Arithmetic on two tensors, divisions and powers included."""
+
+import numpy as np
+import pytest
+from codes import ORACLES, Codes
+
+from oracles import run_litert, run_micro
+from samples import Samples, assert_refused, iota, zeros
+
+BROADCASTS = [((2, 3, 17), (2, 3, 17)), ((2, 1, 5), (3, 1)), ((), (7,)), ((2, 1, 2, 1, 3), (2, 2, 3))]
+ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_plain_numbers(dtype, backend):
+    samples = Samples()
+
+    def operand(shape):
+        return samples.feed(samples.rng.uniform(1, 9, shape) * samples.rng.choice([-1, 1], shape), dtype)
+
+    for shapes, activation in zip(BROADCASTS, ACTIVATIONS, strict=True):
+        a, b = map(operand, shapes)
+        for operator in ("ADD", "SUB", "MUL", "DIV"):
+            samples.add(None, operator, a, b, activation=activation)
+        for operator in ("SQUARED_DIFFERENCE", "FLOOR_DIV", "FLOOR_MOD"):
+            samples.add(None, operator, a, b)
+    samples.add(None, "ADD_N", a, a, operand(a.shape))
+    for exponent in (0, 2, 3, samples.builder.abs(b)):
+        samples.add(None, "POW", a, exponent)
+    samples.check(backend, run_litert)
+
+
+@pytest.mark.parametrize("dtype", ORACLES)
+def test_codes(dtype, backend):
+    codes = Codes(dtype)
+    for shapes, activation in zip([((8, 99), (8, 99)), ((40, 1), (30,))] * 2, ACTIVATIONS, strict=True):
+        a, b = (codes.tensor(*shape) for shape in shapes)
+        for operator in ("ADD", "SUB", "MUL"):
+            codes.rescaled(operator, a, b, activation=activation)
+    if dtype != "uint8":
+        codes.rescaled("SQUARED_DIFFERENCE", a, b)
+    codes.check(backend, ORACLES[dtype])
+
+
+@pytest.mark.parametrize("dtype", ORACLES)
+def test_dividing_codes(dtype, backend):
+    codes = Codes(dtype)
+    divisors = codes.feed(codes.array((40, 1), dtype) | 1, quantization=(codes.quantization()[0], 0))
+    codes.rescaled("DIV", codes.tensor(200), divisors)
+    codes.check(backend, run_micro if dtype == "int8" else run_litert)
+
+
+def test_adding_many_int8_tensors(backend):
+    codes = Codes("int8")
+    codes.rescaled("ADD_N", *(codes.tensor(99, quantization=(0.02, 7)) for _ in range(3)))
+    codes.check(backend, run_micro)
+
+
+def test_the_ways_to_divide_integers(backend):
+    samples = Samples()
+    a, b = samples.feed([7, -7, 7, -7, -(2**31)], "int32"), samples.feed([2, 2, -2, -2, -1], "int32")
+    samples.add(np.int32([3, -3, -3, 3, -(2**31)]), "DIV", a, b)
+    samples.add(np.int32([3, -4, -4, 3, -(2**31)]), "FLOOR_DIV", a, b)
+    samples.add(np.int32([1, 1, -1, -1, 0]), "FLOOR_MOD", a, b)
+    samples.check(backend)
+
+
+def test_complex_and_empty_tensors(backend):
+    samples = Samples()
+    samples.add(np.complex64([-5 + 10j]), "MUL", np.complex64([1 + 2j]), np.complex64([3 + 4j]))
+    samples.add(zeros(0, 3), "ADD", zeros(0, 1), zeros(3))
+    samples.check(backend)
+
+
+@pytest.mark.parametrize(
+    ("message", "operator", "a", "b"),
+    [
+        ("division by zero", "DIV", iota(3), iota(3)),
+        ("division by zero", "FLOOR_DIV", iota(3), iota(3)),
+        ("division by zero", "FLOOR_MOD", iota(3), iota(3)),
+        ("negative exponent", "POW", iota(3), iota(3) - 1),
+        ("do not broadcast", "ADD", zeros(2, 3), zeros(2)),
+        ("must be float32", "MUL", zeros(3), iota(3)),
+    ],
+)
+def test_refusals(message, operator, a, b, backend):
+    assert_refused(message, backend, operator, a, b)
