@@ -34,8 +34,8 @@ def prepare_fully_connected(node: Node) -> Linear:
 def _rescales_in_float64(node: Node) -> bool:
     """LiteRT's reference kernel does, and it defines the combinations of types that TFLite Micro lacks."""
     x, weights = node.input(0), node.input(1)
-    if x.dtype.kind == "f" or node.options.weights_format != "DEFAULT":
-        return False
+    if x.dtype.kind == "f" or weights.dtype == np.int16 or node.options.weights_format != "DEFAULT":
+        return False  # these have kernels of their own
     micro_weights = ("INT8", "INT4") if x.dtype == np.int8 and weights.scales.size == 1 else ("INT8",)
     return x.dtype != node.output.dtype or weights.spec.type not in micro_weights
 

@@ -18,6 +18,7 @@ SCHEMES = {
     "uint8": Scheme(np.uint8, "UINT8", np.int32, False, run_litert),
     "int16": Scheme(np.int16, "INT8", np.int64, True, run_micro),
     "int16_bias32": Scheme(np.int16, "INT8", np.int32, True, run_micro),
+    "int16_weights": Scheme(np.int16, "INT16", np.int64, True, run_litert),
     "hybrid": Scheme(np.float32, "INT8", np.float32, True, run_litert),
     "hybrid_per_tensor": Scheme(np.float32, "INT8", np.float32, False, run_litert),
     "hybrid_int4": Scheme(np.float32, "INT4", np.float32, True, run_litert),
@@ -73,7 +74,7 @@ class Layers:
                 bias_quantization = (scales * x.quantization[0], 0)
                 bias /= bias_quantization[0]
         bias = bias.astype(scheme.bias)
-        if not constant and scheme.weights != "INT4":
+        if not constant and scheme.weights not in ("INT4", "INT16"):
             return self.feed(values, quantization), self.feed(bias, bias_quantization)
         return (
             self.builder.constant(values, scheme.weights, quantization=quantization),

@@ -26,7 +26,7 @@ def add_conv(layers, operator, groups=1, constant=True):
     layers.add(operator, x, *parameters, padding=padding, stride=stride, dilation=dilation, **options)
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", [scheme for scheme in SCHEMES if scheme != "int16_weights"])
 def test_conv_2d(scheme, backend, seed=0):
     layers = Layers(scheme, seed)
     add_conv(layers, "CONV_2D")

@@ -45,6 +45,12 @@ def test_a_hybrid_row_of_zeros_gives_the_bias(asymmetric, backend):
     assert_same(y, np.float32([[3], [7]]))
 
 
+def test_hybrid_weights_with_a_zero_point_are_refused():
+    b = Builder()
+    with pytest.raises(ModelError, match="quantize it symmetrically"):
+        b.fully_connected(b.input([1, 2]), b.constant(np.int8([[1, 2]]), quantization=(0.5, 3)))
+
+
 def test_float16_weights(backend):
     b = Builder()
     b.output(b.fully_connected(b.input([1, 2]), np.float16([[0.5, 2], [1, -1]]), None))
