@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..interpreter.planner import extent, loads, tight_plan
+from ..interpreter.planner import Block, extent, loads, tight_plan
 from ..schema import Model, dump
 from .c_arrays import ModelSource, model_bytes, open_model
 from .micro import check_micro
-from .micro.arena import Place, micro_arena, micro_offsets, schedule
+from .micro.arena import MicroArena, Place, micro_arena
 from .micro.check import operator_names
 from .micro.kernels import UNMODELLED
 from .nodes import nodes, value_shaped
@@ -59,26 +59,11 @@ class MemoryReport:
 def memory_report(source: ModelSource) -> MemoryReport:
     """The model's flash and RAM: our plan, its lower bound and peak, and what TFLite Micro will need."""
     model = open_model(source)
-    timetable, micro = schedule(model), micro_arena(model)
-    used = [
-        number for number, block in enumerate(timetable.blocks[: len(timetable.tensors)]) if block.last >= 0
-    ]
-    blocks = [timetable.blocks[number] for number in used]
-    load = loads(blocks) or {0: 0}
+    micro, dynamic = micro_arena(model), dynamic_tensors(model)
+    timetable = micro.timetable
+    tensors = _allocations(model, micro, dynamic)
+    load = loads(Block(each.bytes, each.first, each.last) for each in tensors) or {0: 0}
     step = max(load, key=load.__getitem__)
-
-    offsets, theirs = tight_plan(blocks), micro_offsets(model, timetable)
-    if load[step] <= extent(blocks, (theirs[number] for number in used)) < extent(blocks, offsets):
-        offsets = [theirs[number] for number in used]
-    dynamic = dynamic_tensors(model)
-    tensors = [
-        Allocation(
-            *place, tensor.name, tensor.shape, tensor.type, size, offset, first, last, place in dynamic
-        )
-        for number, (size, first, last), offset in zip(used, blocks, offsets, strict=True)
-        for place in [timetable.tensors[number]]
-        for tensor in [model.subgraphs[place.subgraph].tensors[place.position]]
-    ]
     names = [[node.name for node in nodes(model, graph)] for graph in model.subgraphs]
     steps = [f"{at.position} {names[at.subgraph][at.position]}" if at else "inputs" for at in timetable.steps]
     alive = sorted(
@@ -87,7 +72,7 @@ def memory_report(source: ModelSource) -> MemoryReport:
     subgraph, operator = timetable.steps[max(step, 0)] or (0, None)
     return MemoryReport(
         flash_bytes=len(file_bytes(source)),
-        arena_bytes=extent(blocks, offsets),
+        arena_bytes=max((each.offset + each.bytes for each in tensors), default=0),
         lower_bound_bytes=load[step],
         micro_head_bytes=micro.head,
         micro_tail_bytes=micro.tail,
@@ -98,6 +83,23 @@ def memory_report(source: ModelSource) -> MemoryReport:
         steps=steps,
         tensors=tensors,
     )
+
+
+def _allocations(model: Model, micro: MicroArena, dynamic: set[Place]) -> list[Allocation]:
+    """Our plan for the tensors in use. It is TFLite Micro's own in the rare case that that one is smaller."""
+    placed = zip(micro.timetable.tensors, micro.timetable.blocks, micro.offsets, strict=False)
+    used = {place: (block, offset) for place, block, offset in placed if block.last >= 0}
+    blocks, theirs = [block for block, _ in used.values()], [offset for _, offset in used.values()]
+    offsets = tight_plan(blocks)
+    if max(loads(blocks).values(), default=0) <= extent(blocks, theirs) < extent(blocks, offsets):
+        offsets = theirs
+    return [
+        Allocation(
+            *place, tensor.name, tensor.shape, tensor.type, size, offset, first, last, place in dynamic
+        )
+        for place, (size, first, last), offset in zip(used, blocks, offsets, strict=True)
+        for tensor in [model.subgraphs[place.subgraph].tensors[place.position]]
+    ]
 
 
 def dynamic_tensors(model: Model) -> set[Place]:

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ...interpreter.planner import Block, align, aligned, extent, plan, tight_plan
-from ...schema import PLAN_METADATA, Buffer, Metadata, Model, ModelError, called_subgraphs, stored_plan
+from ...schema import (
+    PLAN_METADATA,
+    Buffer,
+    Metadata,
+    Model,
+    ModelError,
+    Tensor,
+    called_subgraphs,
+    stored_plan,
+)
 from ..nodes import Node, byte_size, is_constant, nodes
 from .kernels import channels, persistent_bytes, scratch_buffers
 
@@ -15,7 +24,7 @@ MAX_DEPTH, MAX_STEPS = 100, 300_000
 
 # Sizes of TFLite Micro's own records on a 64-bit host. Those of a 32-bit target are smaller.
 TENSOR_BYTES, OPERATOR_BYTES = 24, 64
-_INTERPRETER_BYTES, _SUBGRAPH_BYTES, _FULL_TENSOR_BYTES, _RESOURCE_BYTES = 496, 24, 104, 48
+_INTERPRETER_BYTES, _SUBGRAPH_BYTES, _FULL_TENSOR_BYTES, _RESOURCE_BYTES = 496, 24, 72, 48
 
 
 class Place(NamedTuple):
@@ -41,6 +50,8 @@ class MicroArena(NamedTuple):
     head: int
     tail: int
     recommended: int
+    timetable: Schedule
+    offsets: list[int]  # where TFLite Micro puts each block
 
     @property
     def total(self) -> int:
@@ -49,17 +60,21 @@ class MicroArena(NamedTuple):
 
 def micro_arena(model: Model) -> MicroArena:
     """The arena that TFLite Micro needs for the model, obeying the plan stored in it, if any."""
-    timetable = schedule(model)
-    head = extent(timetable.blocks, micro_offsets(model, timetable))
+    timetable, stored = schedule(model), _stored_offsets(model)
+    fixed = {block: stored[place] for block, place in enumerate(timetable.tensors) if place in stored}
+    offsets = plan(timetable.blocks, fixed=fixed)
+    head = extent(timetable.blocks, offsets)
     every = [node for graph in model.subgraphs for node in nodes(model, graph)]
     tail = _tail_bytes(model, every) + 8 * len(timetable.scratch)
-    # While it starts, the head holds the planner's own lists, and the tensors of one operator unpacked.
+    # While it starts, the head holds the planner's own lists, or an operator's tensors, unpacked twice.
     tensors = sum(len(graph.tensors) for graph in model.subgraphs)
     planning = 32 * (tensors + len(timetable.scratch)) + 40 * len(timetable.blocks)
-    preparing = max(map(_unpacked_bytes, every), default=0)
+    operands = ([node.graph.tensors[index] for index in node.reads + node.writes] for node in every)
+    preparing = 2 * max((sum(map(_unpacked_bytes, each)) for each in operands), default=0)
     requests = 16 * (len(timetable.scratch) + 12)
     margin = 128 + tail // 100
-    return MicroArena(head, tail, align(max(head, requests + max(planning, preparing)) + tail + margin))
+    recommended = align(max(head, requests + max(planning, preparing)) + tail + margin)
+    return MicroArena(head, tail, recommended, timetable, offsets)
 
 
 def schedule(model: Model) -> Schedule:
@@ -108,13 +123,6 @@ def schedule(model: Model) -> Schedule:
     return Schedule(aligned(blocks), list(tensors), [place for place, _ in scratch], steps)
 
 
-def micro_offsets(model: Model, timetable: Schedule) -> list[int]:
-    """Where TFLite Micro puts each block."""
-    stored = _stored_offsets(model)
-    fixed = {block: stored[place] for block, place in enumerate(timetable.tensors) if place in stored}
-    return plan(timetable.blocks, fixed=fixed)
-
-
 def _stored_offsets(model: Model) -> dict[Place, int]:
     return {
         Place(subgraph, index): offset
@@ -146,7 +154,7 @@ def with_plan(model: Model) -> Model:
 
 def _tail_bytes(model: Model, every: list[Node]) -> int:
     main, stored = model.subgraphs[0], _stored_offsets(model)
-    total = _INTERPRETER_BYTES + _FULL_TENSOR_BYTES * (len(main.inputs) + len(main.outputs))
+    total = _INTERPRETER_BYTES + sum(_unpacked_bytes(main.tensors[i]) for i in main.inputs + main.outputs)
     total += sum(OPERATOR_BYTES + persistent_bytes(node) for node in every)
     variables: dict[str, int] = {}
     for number, graph in enumerate(model.subgraphs):
@@ -163,7 +171,5 @@ def _tail_bytes(model: Model, every: list[Node]) -> int:
     return total + sum(_RESOURCE_BYTES + size for size in variables.values())
 
 
-def _unpacked_bytes(node: Node) -> int:
-    # Kernels unpack some tensors twice, and nothing is given back until the operator is prepared.
-    tensors = [node.graph.tensors[index] for index in node.reads + node.writes]
-    return 2 * sum(_FULL_TENSOR_BYTES + 4 * channels(tensor) for tensor in tensors)
+def _unpacked_bytes(tensor: Tensor) -> int:
+    return _FULL_TENSOR_BYTES + (align(28 + 4 * channels(tensor), 8) if channels(tensor) else 0)

@@ -14,7 +14,7 @@ from ..work import multiply_accumulates
 from .stripes import Layer, Piece, Run, Step, as_layer, stripe_steps
 
 MAX_LAYERS, MAX_STRIPES = 40, 48
-EFFORT = 1_500_000  # steps looked at, after which the search settles for what it has
+EFFORT = 1_000_000  # steps looked at, after which the search settles for what it has
 MAX_FRONT = 12  # trade-offs of tail against work that are kept at each operator
 
 
@@ -109,6 +109,8 @@ class _Search:
         return None
 
     def _run(self, start: int, stop: int) -> Run | None:
+        if min(self.cuts[start + 1 : stop], default=math.inf) <= min(self.cuts[start], self.cuts[stop]):
+            return None  # two runs that meet at that narrow place hold no more, and repeat fewer rows
         layers: list[Layer] = list(filter(None, self.layers[start:stop]))
         made = [layer.node.writes[0] for layer in layers]
         whole = {index for layer in layers for index in layer.node.reads if index not in layer.sources}
