@@ -35,8 +35,17 @@ def test_agrees_with_litert(backend):
     samples.add(None, "ONE_HOT", np.int64([[0, 4], [5, 2]]), 5, 2.5, -1.0, axis=-1)
     samples.add(None, "MATRIX_SET_DIAG", iota(2, 5, 2), -iota(2, 2))
     samples.add(None, "DYNAMIC_UPDATE_SLICE", iota(3, 4, 5), -iota(3, 2, 2), np.int64([1, 1, 2]))
-    samples.add(zeros(2, 0), "FILL", np.int64([2, 0]), 1.0, dtype=np.float32)
     samples.check(backend, run_litert)
+
+
+def test_empty_results(backend):
+    samples = Samples()
+    samples.add(zeros(2, 0), "FILL", np.int64([2, 0]), 1.0, dtype=np.float32)
+    samples.add(np.int32([]), "RANGE", 2, 2, 1)
+    samples.add(zeros(2, 0), "ONE_HOT", np.int32([0, 1]), 0, 1.0, 0.0, axis=-1)
+    samples.add(zeros(0, 3), "DILATE", zeros(0, 2), [3, 2], 1.0)
+    samples.add(iota(2, 2), "DYNAMIC_UPDATE_SLICE", iota(2, 2), iota(0, 1), [5, 5])
+    samples.check(backend)
 
 
 @pytest.mark.parametrize(
