@@ -54,7 +54,7 @@ def top_k(k: int, rows: Array) -> tuple[Array, Array]:
     """Each row's k largest values and their places. Ties go to the earlier place, and NaN comes last."""
     keys = -rows if rows.dtype.kind == "f" else ~rows
     # Only the values that reach a row's k-th are sorted. Widened, since NumPy partitions bytes slowly.
-    wide = keys.astype(np.promote_types(keys.dtype, np.int32 if keys.dtype.kind == "i" else np.uint16))
+    wide = keys.astype(np.int32 if keys.itemsize < 4 and keys.dtype.kind != "f" else keys.dtype)
     wide.partition(k - 1)
     candidates = np.flatnonzero(~(keys > wide[:, k - 1, None]))
     owners = candidates // rows.shape[1]
