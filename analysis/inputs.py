@@ -11,9 +11,10 @@ import numpy as np
 
 from .arrays import read_npy, read_npz
 from .c_arrays import ModelSource, open_model
+from .number_files import read_numbers
 from .ports import Port, find_ports
 from .preparation import Preparation, split_name
-from .text import parse_literal, read_numbers
+from .text import parse_literal
 
 if TYPE_CHECKING:
     from .images import ImageReader
@@ -123,7 +124,10 @@ class InputReader:
         is_transposed = grid.shape[::-1] == tuple(size for size in self.port.shape if size != 1)
         if grid.size == self.port.size and not is_transposed and self.port.open_shape.count(-1) < 2:
             grid = grid.reshape(self.port.shape)  # text is often wrapped at a width that means nothing
-        return self.from_array(grid, notes, may_be_codes=False)
+        try:
+            return self.from_array(grid, notes, may_be_codes=False)
+        except ValueError as error:
+            raise ValueError("; ".join([f"{path}: {error}", *notes])) from None
 
     def _from_bytes(self, path: Path, notes: list[str]) -> np.ndarray:
         port, size = self.port, path.stat().st_size

@@ -36,7 +36,7 @@ class Runner:
 
     def reset(self) -> None:
         """Forget the state that earlier calls left."""
-        self.interpreter.reset_all_variables()
+        self.interpreter.reset_state()
 
 
 def compiling_pays(model: Model, runs: int) -> bool:

@@ -1,27 +1,22 @@
-"""What people type or save as text: literals, tables of numbers, and labels."""
+"""What people type or save as text: literals and labels."""
 
 import ast
 import csv
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
-_WHOLE = re.compile(r"[-+]?\d{1,18}")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NUMBERED_LABEL = re.compile(r"(\d{1,5})[\s:,]+(\S.*)")
-_PLAIN_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\ufeff": None})
-
-Row = tuple[int, list[str]]  # a line's number and its cells
+PLAIN_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\ufeff": None})
 
 
 def read_text(path: Path) -> str:
     """A text file, in any of the encodings that editors and spreadsheets save."""
     from charset_normalizer import from_bytes
 
-    best = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)  # it fits any bytes
     if best is None:
         raise ValueError(f"{path} is not text: save it as UTF-8")
     return str(best)
@@ -29,7 +24,7 @@ def read_text(path: Path) -> str:
 
 def parse_literal(text: str) -> np.ndarray:
     """An array written as JSON or Python writes it, or as NumPy prints it."""
-    source = re.sub(r"(?<=[\w.\])])\s+(?=[-+\w.\[(])", ",", text.translate(_PLAIN_SIGNS).strip())
+    source = re.sub(r"(?<=[\w.\])])\s+(?=[-+\w.\[(])", ",", text.translate(PLAIN_SIGNS).strip())
     source = re.sub(r"(?i)\b(true|false)\b", lambda word: word[0].title(), source)
     source = re.sub(r"(?i)[-+]?\b(nan|inf|infinity)\b", r"'\g<0>'", source)
     try:
@@ -49,95 +44,3 @@ def parse_labels(text: str) -> list[str]:
     if len(numbered) == len(matches) and 0 in numbered:
         return [numbered.get(index, "") for index in range(max(numbered) + 1)]
     return lines
-
-
-def read_numbers(path: Path, count: int, notes: list[str]) -> np.ndarray:
-    """The grid of numbers in a CSV, TSV or plain text file. `count` is how many are expected."""
-    text = re.sub(r"[\[\]{}]", " ", read_text(path).translate(_PLAIN_SIGNS))
-    lines = [(number, line.partition("#")[0]) for number, line in enumerate(text.splitlines(), 1)]
-    try:
-        delimiter, header, rows = _split([(number, line) for number, line in lines if line.strip(' \t,;"')])
-        rows = _drop_frame(header, rows, count, notes)
-        if delimiter == "," and len(rows) == count and all(map(_is_one_decimal, rows)):
-            delimiter, rows = ";", [(number, [",".join(cells)]) for number, cells in rows]
-        values = _convert(rows, delimiter, notes)
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from None
-    if len({len(cells) for _, cells in rows}) == 1:
-        return values.reshape(len(rows), -1)
-    if values.size != count:
-        raise ValueError(f"{path} has {values.size} values in rows of unequal length, and {count} are needed")
-    return values
-
-
-def _split(lines: list[tuple[int, str]]) -> tuple[str, list[Row], list[Row]]:
-    """The delimiter, the lines above the numbers, and the rest."""
-    numeric = [line for _, line in lines if not re.search(r"[^\W\d_eE]", line)] or [line for _, line in lines]
-    unquoted = re.sub(r'"[^"]*"', "", "\n".join(line.strip() for line in numeric))
-    delimiter = next((mark for mark in ";\t|" if mark in unquoted), ",")
-    if re.search(r"\d,\d+ +[-+]?\d+,\d", unquoted) and delimiter == ",":
-        delimiter = " "
-    rows = [(number, _cells(line, delimiter)) for number, line in lines]
-    start = next((at for at, (_, cells) in enumerate(rows) if not _is_heading(cells)), None)
-    if start is None:
-        raise ValueError("there are no numbers in it")
-    return delimiter, rows[:start], rows[start:]
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line.rstrip()], delimiter=delimiter, skipinitialspace=True))
-    if len(cells) == 1 and '"' not in line:
-        return line.split()
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return [cell.strip() for cell in cells]
-
-
-def _is_heading(cells: list[str]) -> bool:
-    """Whether a line is mostly words. A line of numbers with a typo in it is not."""
-    words = [
-        cell for cell in cells if cell and not re.match(r"[-+]?[.,]?\d", cell) and not _NUMBER.fullmatch(cell)
-    ]
-    return bool(words) and next(filter(None, cells)) == words[0] and 2 * len(words) >= sum(map(bool, cells))
-
-
-def _is_one_decimal(row: Row) -> bool:
-    """Whether a line reads as one number with a decimal comma, as in a column that Excel saves in Europe."""
-    return bool(re.fullmatch(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?", ",".join(row[1])))
-
-
-def _drop_frame(header: list[Row], rows: list[Row], count: int, notes: list[str]) -> list[Row]:
-    """Leave out what spreadsheets and pandas put around numbers: margins, and numbered rows or columns."""
-    names = [cell for cell in rows[0][1] if cell]
-    if len(rows) > 1 and names == [str(column) for column in range(len(names))]:
-        has_corner = not rows[0][1][0] and rows[1][1][0]
-        if has_corner or (len(names) > 1 and sum(len(cells) for _, cells in rows[1:]) == count):
-            header, rows = [*header, rows[0]], rows[1:]
-    if header:
-        notes.append(f"the numbers start on line {rows[0][0]}, below a header")
-    margin = min(next((at for at, cell in enumerate(cells) if cell), 0) for _, cells in rows)
-    heading = header[-1][1] if header else []
-    if len(heading) == len(rows[0][1]) > margin + 1 and not heading[margin]:
-        notes.append("the first column has no name, so it is skipped as an index")
-        margin += 1
-    return [(number, cells[margin:]) for number, cells in rows]
-
-
-def _convert(rows: list[Row], delimiter: str, notes: list[str]) -> np.ndarray:
-    def located() -> Iterator[tuple[int, str]]:
-        return ((number, cell) for number, cells in rows for cell in cells)
-
-    for number, cell in located():
-        if not _NUMBER.fullmatch(cell):
-            raise ValueError(
-                f"line {number} has {repr(cell[:40]) if cell else 'an empty cell'}, not a number"
-            )
-    cells = [cell for _, cell in located()]
-    if commas := [(number, cell) for number, cell in located() if "," in cell]:
-        may_be_grouped = delimiter != ";" and all(_GROUPED.fullmatch(cell) for _, cell in commas)
-        if may_be_grouped or any("." in cell for cell in cells):
-            number, cell = commas[0]
-            raise ValueError(f"line {number} has '{cell}', whose comma is ambiguous: write 1234 or 1.234")
-        notes.append("commas are read as decimal points")
-    dtype = np.int64 if all(map(_WHOLE.fullmatch, cells)) else np.float64
-    return np.array([cell.replace(",", ".") for cell in cells], dtype)
