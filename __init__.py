@@ -4,20 +4,45 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .interpreter import Interpreter
-    from .models import Builder, cut, drop_unused, expose
-    from .ops import Limits
+    from .interpreter import (
+        Delegate,
+        Interpreter,
+        InterpreterWithCustomOps,
+        OpResolverType,
+        SignatureRunner,
+        load_delegate,
+    )
+    from .models import Builder, cut, drop_unused, expose, with_batch_size
+    from .ops import Limits, custom_operator, register_operator
     from .schema import ModelError, load, save
 
 __version__ = "0.1.0"
-__all__ = ["Builder", "Interpreter", "Limits", "ModelError", "cut", "drop_unused", "expose", "load", "save"]
+__all__ = [
+    "Builder",
+    "Delegate",
+    "Interpreter",
+    "InterpreterWithCustomOps",
+    "Limits",
+    "ModelError",
+    "OpResolverType",
+    "SignatureRunner",
+    "custom_operator",
+    "cut",
+    "drop_unused",
+    "expose",
+    "load",
+    "load_delegate",
+    "register_operator",
+    "save",
+]
 
 # Imported on first use, so that a program pays only for what it calls.
 _HOMES = {
-    "Interpreter": "interpreter",
-    "Limits": "ops",
+    **dict.fromkeys(("Interpreter", "InterpreterWithCustomOps", "SignatureRunner"), "interpreter"),
+    **dict.fromkeys(("Delegate", "OpResolverType", "load_delegate"), "interpreter"),
+    **dict.fromkeys(("Limits", "custom_operator", "register_operator"), "ops"),
     **dict.fromkeys(("ModelError", "load", "save"), "schema"),
-    **dict.fromkeys(("Builder", "cut", "drop_unused", "expose"), "models"),
+    **dict.fromkeys(("Builder", "cut", "drop_unused", "expose", "with_batch_size"), "models"),
 }
 
 

@@ -1,6 +1,7 @@
 """Making models: the builder, edits of a graph, and a few examples."""
 
+from .batch import with_batch_size
 from .builder import Builder
 from .edit import cut, drop_unused, expose
 
-__all__ = ["Builder", "cut", "drop_unused", "expose"]
+__all__ = ["Builder", "cut", "drop_unused", "expose", "with_batch_size"]
