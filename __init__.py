@@ -34,6 +34,7 @@ __all__ = [
     "load_delegate",
     "register_operator",
     "save",
+    "with_batch_size",
 ]
 
 # Imported on first use, so that a program pays only for what it calls.

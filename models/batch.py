@@ -9,7 +9,7 @@ from .. import schema
 from ..backends import Shape
 from ..interpreter.session import Session
 from ..interpreter.shapes import infer_outputs
-from ..ops import Node, Tensor
+from ..ops import REGISTRY, Node, Site, Tensor
 from ..schema import Model, ModelError, Operator, Options
 from .edit import drop_unused, without_plan
 
@@ -51,7 +51,6 @@ class _Rebatcher:
         self.after: dict[int, Tensor] = {}
 
     def run(self) -> Model:
-        self.sessions[0].check_support()
         old_graph, new_graph = (session.graphs[0] for session in self.sessions)
         for index in self.graph.inputs:
             self.before[index] = old_graph.declared(index)
@@ -59,9 +58,11 @@ class _Rebatcher:
                 self._store(index, (self.new, *self.before[index].shape[1:]))
             self.after[index] = new_graph.declared(index)
         for position, operator in enumerate(self.graph.operators):
+            if (site := old_graph.sites[position]).name not in REGISTRY:
+                _refuse(site, "minirt lacks this operator")
             kernel, old = old_graph.node(position, self.before)
             if not infer_outputs(kernel, old):
-                self._refuse(old, "only a run can size its outputs")
+                _refuse(old.site, "only a run can size its outputs")
             batched = any(map(self._is_batched, operator.inputs))
             if batched:
                 self._adapt(operator, old)
@@ -69,7 +70,7 @@ class _Rebatcher:
             infer_outputs(kernel, new)
             for was, now in zip(old.outputs, new.outputs, strict=True):
                 if batched and not now.is_constant and now.size * self.old != was.size * self.new:
-                    self._refuse(old, f"{now} would not grow with the batch")
+                    _refuse(old.site, f"{now} would not grow with the batch")
                 self.before[was.index], self.after[now.index] = was, now
                 self._store(now.index, now.shape)
         return drop_unused(self.model)
@@ -83,7 +84,7 @@ class _Rebatcher:
         """Rewrite what the operator has stored of the old batch size."""
         name = old.site.name
         if schema.called_subgraphs(operator) or not operator.outputs:
-            self._refuse(old, "the batch would enter a subgraph or a resource variable")
+            _refuse(old.site, "the batch would enter a subgraph or a resource variable")
         if name in _BATCHED_STATE:
             for state in (tensor for tensor in old.operands if tensor and tensor.spec.is_variable):
                 self._store(state.index, self._scaled(state.shape, old))
@@ -95,9 +96,9 @@ class _Rebatcher:
             return  # it is computed from shapes, and so follows them
         if name == "RESHAPE":
             if not data.ndim or self.after[data.index].shape[1:] != data.shape[1:]:
-                self._refuse(old, f"the batch is not the first axis of {data}")
+                _refuse(old.site, f"the batch is not the first axis of {data}")
             if old.output.ndim == 1 and old.output.size != self.old:
-                self._refuse(old, "it would run the samples together")
+                _refuse(old.site, "it would run the samples together")
             sizes = self._scaled(old.output.shape, old)
             if operator.options:
                 operator.options = Options("ReshapeOptions", new_shape=sizes)
@@ -116,7 +117,7 @@ class _Rebatcher:
 
     def _scaled(self, shape: Shape, node: Node) -> Shape:
         if not shape or shape[0] % self.old:
-            self._refuse(node, f"the shape {list(shape)} does not start with the batch")
+            _refuse(node.site, f"the shape {list(shape)} does not start with the batch")
         return (shape[0] // self.old * self.new, *shape[1:])
 
     def _store(self, index: int, shape: Shape) -> None:
@@ -127,5 +128,6 @@ class _Rebatcher:
             -1 if old == -1 else new for old, new in zip(stored, shape, strict=False)
         )
 
-    def _refuse(self, node: Node, reason: str) -> NoReturn:
-        raise ModelError(f"{node.site}: cannot change the batch size, as {reason}; convert the model again")
+
+def _refuse(site: Site, reason: str) -> NoReturn:
+    raise ModelError(f"{site}: cannot change the batch size, as {reason}; convert the model again")
