@@ -24,9 +24,9 @@ class Program:
     A step's output may overlap an input only if both are the very same view of a map.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, origin: Hashable = None) -> None:
         self.steps: list[Step] = []
-        self.origin: Hashable = None
+        self.origin = origin
 
     def copy(self, source: Operand, out: View | None = None) -> View:
         """Copy with broadcasting, converting to the type of `out`."""
@@ -118,7 +118,7 @@ class Program:
     @contextmanager
     def when(self, flag: View) -> Iterator[None]:
         """Run the block's steps only if `flag`, a boolean with one element, is true."""
-        skip = Jump(inputs=(flag.reshape(),))
+        skip = Jump(inputs=(self._flag(flag),))
         self._add(skip)
         yield
         self._add(skip.target)
@@ -131,7 +131,7 @@ class Program:
         """
         top, end = Label(), Label()
         self._add(top)
-        yield lambda flag: self._add(Jump(inputs=(flag.reshape(),), target=end))
+        yield lambda flag: self._add(Jump(inputs=(self._flag(flag),), target=end))
         self._add(Jump(target=top))
         self._add(end)
 
@@ -156,6 +156,9 @@ class Program:
     def extend(self, other: Program) -> None:
         """Append the steps of another program, once."""
         self.steps += other.steps
+
+    def _flag(self, flag: View) -> View:
+        return (self.copy(flag) if flag.shifts else flag).reshape()
 
     def _add(self, step: Step) -> None:
         for view in step.outputs + step.inputs:

@@ -5,13 +5,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..backends import View
+from ..backends import Shape, View
 from ..ops import Context, Kernel, Node, Site, Tensor
 from ..ops.sparse import constant_values
 from ..schema import ModelError
 
 Tensors: TypeAlias = dict[int, Tensor]
 """The tensors that have been sized so far, by index."""
+
+Given: TypeAlias = Mapping[int, Shape | View]
+"""What a stage starts from, by index: a constant, or the shape of a tensor that it will be fed."""
 
 
 class Graph:
@@ -36,6 +39,12 @@ class Graph:
             self._stored[index] = self._load(index)
         return self._stored[index]
 
+    def unwritten(self, given: Given) -> Tensors:
+        return {
+            index: self.declared(index, item) if isinstance(item, View) else self._sized(index, item)
+            for index, item in given.items()
+        }
+
     def node(self, position: int, tensors: Tensors) -> tuple[Kernel, Node]:
         site, operator = self.sites[position], self.spec.operators[position]
         kernel = self.kernels[site.name]
@@ -49,26 +58,26 @@ class Graph:
             [self.declared(index) for index in operator.intermediates],
         )
 
-    def reset_variables(self) -> None:
-        for tensor in self._stored.values():
-            if tensor.spec.is_variable:
-                tensor.view.array()[...] = _initial_value(tensor)
+    def _sized(self, index: int, shape: Shape) -> Tensor:
+        tensor = self.declared(index)
+        tensor.shape = shape
+        self.context.limits.check_tensor(shape, tensor.dtype.itemsize, tensor)
+        if tensor.spec.is_variable:
+            key = "variable", self.index, index, shape
+            zero = tensor.zero_point if tensor.dtype == np.int8 else 0
+            tensor.bound = self.context.state(key, shape, tensor.dtype, zero, self.index)
+        return tensor
 
     def _load(self, index: int) -> Tensor:
         tensor = self.declared(index)
-        model, limits = self.context.model, self.context.limits
-        data = None if tensor.spec.is_variable else constant_values(model, tensor, limits)
-        if data is not None:
+        if tensor.spec.is_variable:
+            return self._sized(index, tensor.shape)
+        if (data := constant_values(self.context.model, tensor, self.context.limits)) is not None:
+            self.context.reserve(data.nbytes if tensor.spec.sparsity else 0, tensor)
             tensor.bound = View.of(data)
-        elif tensor.spec.is_variable:
-            limits.check_memory(tensor.size * tensor.dtype.itemsize, tensor)
-            tensor.bound = View.state(np.full(tensor.shape, _initial_value(tensor), tensor.dtype))
         elif not tensor.size:
+            self.context.limits.check_tensor(tensor.shape, tensor.dtype.itemsize, tensor)
             tensor.bound = View.of(np.empty(tensor.shape, tensor.dtype))
         else:
             raise ModelError(f"{tensor} is read, but it has no data and nothing writes it")
         return tensor
-
-
-def _initial_value(variable: Tensor) -> int:
-    return variable.zero_point if variable.dtype == np.int8 else 0

@@ -1,84 +1,228 @@
-"""`Interpreter`: LiteRT's Python API."""
+"""`Interpreter`: LiteRT's Python API, and a little more."""
 
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..backends import Array
-from ..ops import Limits
-from ..schema import Model, load, validate
-from .session import Session
-from .stage import Stage
+from ..ops import Kernel, Limits
+from ..schema import Model, TensorMap, load, validate
+from .compatibility import NO_DELEGATES, OpResolverType
+from .details import Details, operator_details
+from .runner import Runner, Timing
+from .session import Hook, Session, Settings
+from .signatures import SignatureRunner
 
 
 class Interpreter:
+    """Runs a .tflite model. The positional arguments are LiteRT's; its other experiments change nothing here.
+
+    `operators` add to the registry or replace its entries, for this interpreter alone.
+    `hook(site, inputs, outputs)` is called after each operator.
+    """
+
     def __init__(
         self,
         model_path: str | os.PathLike[str] | None = None,
         model_content: bytes | Model | None = None,
+        experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
+        experimental_op_resolver_type: object = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+        *,
         backend: str = "auto",
         limits: Limits | None = None,
+        operators: Iterable[Kernel] = (),
+        hook: Hook | None = None,
     ) -> None:
-        source = model_content if model_path is None else model_path
-        assert source is not None
-        self.model = source if isinstance(source, Model) else load(source)
-        validate(self.model)
-        self._session = Session(
-            self.model,
+        if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
+            raise ValueError(f"Unrecognized op resolver type: {experimental_op_resolver_type!r}")
+        if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
+            raise ValueError(f"num_threads should be an int >= 1, not {num_threads!r}")
+        if experimental_delegates:
+            raise ValueError(f"Cannot use a delegate: {NO_DELEGATES}")
+        settings = Settings(
             backend,
             num_threads or 1,
-            limits,
-            preserve_all_tensors=experimental_preserve_all_tensors,
+            limits or Limits(),
+            tuple(operators),
+            hook,
+            experimental_preserve_all_tensors,
         )
-        self._graph = self._session.graphs[0]
-        self._shapes = {index: self._graph.spec.tensors[index].shape for index in self._graph.spec.inputs}
-        self._first: Stage | None = None
-        self._last: Stage | None = None
+        self._open(Session(_load(model_path, model_content), settings))
 
     def allocate_tensors(self) -> None:
-        self._session.check_support()
-        self._first = self._last = self._session.enter(0, [self._shapes[i] for i in self._graph.spec.inputs])
+        """Size every tensor, plan the memory and compile. Does nothing if no input was resized."""
+        self._main.allocate()
 
-    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int]) -> None:
-        self._shapes[input_index] = tuple(map(int, tensor_size))
+    def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
+        """Give an input a new shape. With `strict`, only dimensions that the model leaves open may change."""
+        sizes = np.array(tensor_size, np.int64)
+        if sizes.ndim != 1:
+            raise ValueError(f"A shape is a list of sizes, not {tensor_size!r}")
+        self._main.resize(int(input_index), tuple(sizes.tolist()), strict)
 
-    def set_tensor(self, tensor_index: int, value: Array) -> None:
-        assert self._first
-        self._first.feed([tensor_index], [value])
+    # On a tiny model the next three methods are all the time there is, so each has its usual case inline.
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        """Copy a value of the right type and shape into an input or a variable."""
+        try:
+            array, dtype, shape = self._slots[tensor_index]
+            if value.dtype is dtype and value.shape == shape:
+                array[()] = value
+                return
+        except (KeyError, AttributeError):
+            pass
+        self._main.write(tensor_index, value)
 
     def invoke(self) -> None:
-        assert self._first
-        self._session.has_run = True
-        self._last = self._first.finish()
+        """Run the model. The inputs keep their values."""
+        try:
+            self._main.run()
+        except BaseException:
+            self._main.forget()
+            raise
 
-    def get_tensor(self, tensor_index: int) -> Array:
-        assert self._last and self._last.holds(tensor_index)
-        return self._last.tensors[tensor_index].view.array().copy()
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        """A copy of a tensor's value."""
+        if subgraph_index == 0 and tensor_index in self._readers:
+            return self._readers[tensor_index]()
+        return self._runner(subgraph_index).read(tensor_index)
 
-    def __call__(self, *inputs: Array) -> Any:
-        self._session.check_support()
-        outputs = self._session.call(0, inputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that gives a tensor's elements in place. Old arrays stay safe to touch, but go stale."""
+        return lambda: self._main.array(tensor_index).view()
 
-    def get_input_details(self) -> list[dict[str, Any]]:
-        return [self._details(index) for index in self._graph.spec.inputs]
+    def __call__(self, *inputs: Any) -> Any:
+        """Resize and allocate as needed, run, and give the output, or a tuple if there are several."""
+        main, outputs = self._main, self._outputs
+        if len(inputs) != len(self._inputs):
+            raise ValueError(f"The model takes {len(self._inputs)} inputs, but got {len(inputs)}")
+        main.call(self._inputs, inputs, True)
+        return main.read(outputs[0]) if len(outputs) == 1 else tuple(map(main.read, outputs))
 
-    def get_output_details(self) -> list[dict[str, Any]]:
-        return [self._details(index) for index in self._graph.spec.outputs]
+    def timings(self) -> list[Timing]:
+        """Invoke, and give the seconds spent in each step, with the operators that it works for."""
+        return self._main.timings()
 
-    def _details(self, index: int) -> dict[str, Any]:
-        tensor = (self._last and self._last.tensors.get(index)) or self._graph.declared(index)
+    def reset_all_variables(self) -> None:
+        """Reset the layers' state, such as an LSTM's. As in LiteRT, resource variables keep their values."""
+        self._session.reset_variables(range(self.num_subgraphs()))
+
+    def reset_state(self) -> None:
+        """Forget every earlier run: reset resource variables and tables too, and run CALL_ONCE again."""
+        for state in self._session.resources.values():
+            state.reset()
+
+    def get_input_details(self) -> list[Details]:
+        return [self._main.details(index) for index in self._inputs]
+
+    def get_output_details(self) -> list[Details]:
+        return [self._main.details(index) for index in self._outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        runner = self._runner(subgraph_index)
+        return [runner.details(index) for index in range(len(runner.graph.spec.tensors))]
+
+    def num_subgraphs(self) -> int:
+        return len(self.model.subgraphs)
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        """For each signature, the names of its inputs and outputs."""
+        signatures = self._get_full_signature_list().items()
+        return {key: {role: list(names) for role, names in roles.items()} for key, roles in signatures}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """A function that runs a signature. The key may be left out if there is only one."""
+        if signature_key is None:
+            keys = list(self._get_full_signature_list())
+            if len(keys) != 1:
+                raise ValueError(f"signature_key is None, but the model has {len(keys)} signatures: {keys}")
+            signature_key = keys[0]
+        return SignatureRunner(self, signature_key)
+
+    # Private in LiteRT too, but much used.
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        def by_name(entries: list[TensorMap]) -> dict[str, int]:
+            return dict(sorted((entry.name, entry.tensor_index) for entry in entries))
+
         return {
-            "name": tensor.spec.name,
-            "index": index,
-            "shape": np.array(self._shapes.get(index, tensor.shape), np.int32),
-            "shape_signature": np.array(tensor.spec.shape_signature or tensor.shape, np.int32),
-            "dtype": tensor.dtype.type,
-            "quantization": (tensor.scale, tensor.zero_point)
-            if tensor.is_quantized and tensor.scales.size == 1
-            else (0.0, 0),
+            signature.signature_key: {
+                "inputs": by_name(signature.inputs),
+                "outputs": by_name(signature.outputs),
+            }
+            for signature in self.model.signature_defs
         }
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        return self._runner(subgraph_index).details(tensor_index)
+
+    def _get_op_details(self, op_index: int) -> Details:
+        return operator_details(self.model, op_index)
+
+    def _get_ops_details(self) -> list[Details]:
+        return [self._get_op_details(position) for position in range(len(self._main.graph.sites))]
+
+    def _open(self, session: Session) -> None:
+        self.model, self._session = session.model, session
+        self._main = Runner(session, 0)
+        self._runners = {0: self._main}
+        self._slots, self._readers = self._main.slots, self._main.readers
+        self._inputs, self._outputs = self._main.graph.spec.inputs, self._main.graph.spec.outputs
+
+    def _runner(self, subgraph: int) -> Runner:
+        if subgraph not in self._runners:
+            if not 0 <= subgraph < self.num_subgraphs():
+                raise ValueError(
+                    f"subgraph_index {subgraph} is out of range: there are {self.num_subgraphs()}"
+                )
+            self._runners[subgraph] = Runner(self._session, subgraph)
+        return self._runners[subgraph]
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        session = self._session
+        runners = {subgraph: runner.save() for subgraph, runner in self._runners.items()}
+        return self.model, session.settings, copy.deepcopy(session.resources), runners
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        model, settings, resources, runners = state
+        self._open(Session(model, settings, resources))
+        for subgraph, saved in runners.items():
+            self._runner(subgraph).restore(*saved)
+
+    def __del__(self) -> None:
+        """Operators refer back to their session. Cutting those cycles frees the memory now."""
+        if hasattr(self, "_runners"):
+            for owner in (self._session, *self._runners.values()):
+                vars(owner).clear()
+
+
+class InterpreterWithCustomOps(Interpreter):
+    """LiteRT's way in for kernels in C, which minirt cannot load."""
+
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **keywords: Any) -> None:
+        if custom_op_registerers:
+            raise ValueError(
+                "minirt cannot load LiteRT's kernels; pass operators=[minirt.custom_operator(...)]"
+            )
+        super().__init__(**keywords)
+
+
+def _load(path: str | os.PathLike[str] | None, content: bytes | Model | None) -> Model:
+    if path and content:
+        raise ValueError("Can't both provide `model_path` and `model_content`")
+    if not (source := path or content):
+        raise ValueError("`model_path` or `model_content` must be specified")
+    model = source if isinstance(source, Model) else load(source)
+    validate(model)
+    return model

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..backends import OperatorError, Program, View
 from ..backends.numpy import Replay
-from ..ops import Kernel, Node, UnsupportedError
+from ..ops import Eager, Kernel, Node, UnsupportedError
 from ..schema import ModelError
 from .arena import place
 
@@ -18,16 +18,16 @@ def emit(kernel: Kernel, node: Node, program: Program) -> None:
 
     Raises Dynamic, with `program` untouched, if only a run can size the outputs.
     """
-    own = Program()
-    own.origin = node.site
+    own = Program(node.site)
+    folds = not kernel.stateful and all(tensor is None or tensor.is_constant for tensor in node.operands)
     try:
         with np.errstate(all="ignore"):
             kernel.check_counts(node)
-            kernel.eval(node, own, kernel.prepare(node))
-        if not kernel.stateful and all(tensor is None or tensor.is_constant for tensor in node.operands):
-            _fold(node, own)
-        else:
-            program.extend(own)
+            if folds:
+                _fold(kernel, node, own)
+            else:
+                kernel.eval(node, own, kernel.prepare(node))
+                program.extend(own)
     except OperatorError:
         raise
     except UnsupportedError as error:
@@ -39,8 +39,17 @@ def emit(kernel: Kernel, node: Node, program: Program) -> None:
             tensor.bound = View.of(np.empty(tensor.shape, tensor.dtype))
 
 
-def _fold(node: Node, program: Program) -> None:
+def _fold(kernel: Kernel, node: Node, program: Program) -> None:
+    try:
+        kernel.eval(node, program, kernel.prepare(node))
+    except Eager as eager:
+        arrays = eager.run(node.site, [tensor and tensor.view.array() for tensor in node.operands])
+        for position, array in enumerate(arrays):
+            output = node.define(np.shape(array), output=position)
+            program.copy(View.of(array, output.dtype), output.view)
     results = [tensor for tensor in node.outputs if not tensor.is_constant]
+    for tensor in results:
+        node.context.reserve(tensor.size * tensor.dtype.itemsize, tensor)
     if results:
         memory, _ = place(program.steps, [tensor.view.buffer for tensor in results], node.context.limits)
         Replay(program.steps, memory).run()

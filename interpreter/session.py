@@ -1,103 +1,149 @@
 """What all the subgraphs of one interpreter share: settings, state, and the stages prepared so far."""
 
 import importlib.util
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+import math
+from collections import ChainMap, Counter
+from collections.abc import Callable, Container, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ..backends import Array, OperatorError, Program, Shape
-from ..ops import REGISTRY, Kernel, Limits, Node, Tensor
-from ..schema import Model, plain
-from .graph import Graph
+from ..backends import Array, Program, Shape, View
+from ..ops import LOOP_TURNS, REGISTRY, Dynamic, Kernel, Limits, Site, State, Tensor
+from ..schema import Model
+from .cache import StageCache
+from .graph import Given, Graph, Tensors
 from .prepare import emit
-from .stage import Stage, unwritten
+from .stage import Stage
 
 BACKENDS = ("auto", "numpy", "native")
-EAGER_COMPILATIONS = 4  # of one stretch under backend="native"; shapes that keep changing must earn theirs
+EAGER_COMPILATIONS = 4  # of one stretch; shapes that keep changing must earn theirs
+MOST_INLINED = 20_000  # operators that inlining and unrolling may add; further calls are made from Python
+
+Hook: TypeAlias = Callable[[Site, list[Array | None], list[Array]], object]
 
 
-class StageCache:
-    """The stages used last, bounded in number and in memory."""
-
-    MOST_STAGES = 512
-    MOST_BYTES = 128 << 20
-
-    def __init__(self) -> None:
-        self._stages: OrderedDict[Hashable, tuple[Stage, int]] = OrderedDict()
-        self._nbytes = 0
-
-    def get(self, key: Hashable, build: Callable[[], Stage]) -> Stage:
-        if key in self._stages:
-            self._stages.move_to_end(key)
-            return self._stages[key][0]
-        stage = build()
-        while self._stages and (len(self._stages) >= self.MOST_STAGES or self._nbytes > self.MOST_BYTES):
-            self._nbytes -= self._stages.popitem(last=False)[1][1]
-        size = stage.nbytes - (stage.parent.nbytes if stage.parent else 0)
-        self._stages[key] = stage, size
-        self._nbytes += size
-        return stage
+class Settings(NamedTuple):
+    backend: str = "numpy"
+    threads: int = 1
+    limits: Limits = Limits()
+    operators: tuple[Kernel, ...] = ()
+    hook: Hook | None = None
+    preserve_all_tensors: bool = False
 
 
 class Session:
     """The `Context` of every operator."""
 
     def __init__(
-        self,
-        model: Model,
-        backend: str = "numpy",
-        threads: int = 1,
-        limits: Limits | None = None,
-        kernels: Mapping[str, Kernel] = REGISTRY,
-        preserve_all_tensors: bool = False,
+        self, model: Model, settings: Settings | None = None, resources: dict[Hashable, State] | None = None
     ) -> None:
+        self.model, self.settings, self.resources = model, settings or Settings(), resources or {}
+        backend, self.limits = self.settings.backend, self.settings.limits
         if backend not in BACKENDS:
             raise ValueError(f"backend is {backend!r}, but must be one of {', '.join(BACKENDS)}")
         self.can_compile = backend != "numpy" and importlib.util.find_spec("llvmlite") is not None
         if backend == "native" and not self.can_compile:
             raise ValueError("the native back end needs llvmlite: install it, or choose the numpy back end")
-        self.model, self.backend, self.threads, self.limits = model, backend, threads, limits or Limits()
-        self.kernels, self.preserve_all_tensors = kernels, preserve_all_tensors
-        self.resources: dict[Hashable, Any] = {}
-        self.graphs = [Graph(self, index, kernels) for index in range(len(model.subgraphs))]
-        self.stages = StageCache()
+        self.kernels = ChainMap({kernel.name: kernel for kernel in self.settings.operators}, REGISTRY)
+        self.graphs = [Graph(self, index, self.kernels) for index in range(len(model.subgraphs))]
+        self.operator_count = sum(len(graph.sites) for graph in self.graphs)
+        self.stages = StageCache(self.limits.memory_bytes)
         self.has_run = False
-        self._variants: Counter[tuple[int, int]] = Counter()
+        self.seconds: dict[Hashable, float] | None = None  # by step or site, while a run is being timed
+        self.taken = 0  # bytes held by the stages that are running or being prepared
+        self.state_bytes = sum(state.view.buffer.nbytes for state in self.resources.values())
+        self._repeats = -self.operator_count  # operators prepared in this invocation, beyond once each
+        self._variants: Counter[Hashable] = Counter()
+        self._compiled_steps = 0
 
-    def check_support(self) -> None:
-        missing = {site.name for graph in self.graphs for site in graph.sites} - self.kernels.keys()
-        if missing:
-            raise OperatorError(f"minirt lacks these operators: {plain(', '.join(sorted(missing)))}")
+    def begin(self) -> None:
+        """Start an allocation or an invocation, with its limits afresh."""
+        self.taken, self._repeats = 0, -self.operator_count
+        self.stages.invocation += 1
+        if turns := self.resources.get(LOOP_TURNS):
+            turns.reset()
 
-    def enter(self, subgraph: int, shapes: Sequence[Shape]) -> Stage:
-        """A subgraph's first stage, for inputs of these shapes."""
+    def enter(self, subgraph: int, given: Given, outermost: bool = False) -> Stage:
+        """A subgraph's first stage."""
         graph = self.graphs[subgraph]
-        return self.stages.get(
-            (subgraph, *shapes), lambda: Stage(self, graph, unwritten(graph, graph.spec.inputs, shapes))
-        )
+        key = subgraph, outermost, *given.items()
+        return self.stages.get(key, lambda: Stage(self, graph, graph.unwritten(given), outermost=outermost))
 
-    def compiles_at_once(self, graph: Graph, start: int) -> bool:
+    def compiles_at_once(self, stretch: Hashable, steps: int) -> bool:
         """Whether a new stage is compiled now, or only when it has kept recurring."""
-        self._variants[graph.index, start] += 1
-        early = self._variants[graph.index, start] <= EAGER_COMPILATIONS
-        return self.can_compile and early and (self.backend == "native" or not self.has_run)
+        self._variants[stretch] += 1
+        patient = self.settings.backend == "auto" and self.has_run
+        if self._variants[stretch] > (1 if patient else EAGER_COMPILATIONS):
+            return False
+        self._compiled_steps += steps
+        return self._compiled_steps <= self.limits.compiled_steps
 
-    def watch(self, node: Node, program: Program) -> None:
-        """Called after each operator's steps."""
+    def prepare(self, graph: Graph, position: int, tensors: Tensors, program: Program) -> None:
+        """Add one operator's steps to `program`, and its outputs to `tensors`."""
+        self._repeats += 1
+        if self._repeats > self.limits.repeated_operators + self.operator_count:
+            subject = f"{graph.sites[position]}: operators keep being prepared for new shapes"
+            raise self.limits.exceeded("repeated_operators", subject)
+        kernel, node = graph.node(position, tensors)
+        hook, before = self.settings.hook, Program(node.site)
+        # The operator may overwrite its state, and the hook is to see what went in.
+        views = [tensor.view for tensor in node.operands if tensor] if hook else []
+        views = [before.copy(view) if view.buffer.mutable else view for view in views]
+        program.extend(before)
+        emit(kernel, node, program)
+        tensors.update((tensor.index, tensor) for tensor in node.outputs)
+        if hook:
+
+            def watch(*arrays: Array) -> None:
+                self.show(node.site, node.spread(arrays[: len(views)]), arrays[len(views) :])
+
+            program.origin = node.site
+            program.host(watch, [*views, *(tensor.view for tensor in node.outputs)], [])
+
+    def show(self, site: Site, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> None:
+        """Give the hook copies, which it may keep."""
+        if hook := self.settings.hook:
+            hook(site, [x if x is None else x.copy() for x in inputs], [y.copy() for y in outputs])
+
+    def reserve(self, nbytes: int, subject: object) -> None:
+        self.limits.check_memory(self.taken + self.state_bytes + nbytes, f"with {subject}, the model")
+        self.taken += nbytes
+
+    def state(
+        self, key: Hashable, shape: Shape, dtype: DTypeLike, initial: Any = 0, owner: int | None = None
+    ) -> View:
+        if key not in self.resources:
+            nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+            self.limits.check_memory(self.taken + self.state_bytes + nbytes, "with its state, the model")
+            self.state_bytes += nbytes
+            self.resources[key] = State(View.state(np.full(shape, initial, dtype)), initial, owner)
+        return self.resources[key].view
+
+    def reset_variables(self, subgraphs: Container[int | None]) -> None:
+        for state in self.resources.values():
+            if state.owner in subgraphs:
+                state.reset()
 
     def trace(self, subgraph: int, inputs: Sequence[Tensor]) -> tuple[Program, list[Tensor]]:
         graph, program = self.graphs[subgraph], Program()
+        self._repeats += 1  # even an empty subgraph takes time
+        if self._repeats > min(MOST_INLINED, self.limits.repeated_operators // 2) + self.operator_count:
+            raise Dynamic
         tensors = {i: graph.declared(i, x.view) for i, x in zip(graph.spec.inputs, inputs, strict=True)}
         for position in range(len(graph.sites)):
-            kernel, node = graph.node(position, tensors)
-            emit(kernel, node, program)
-            tensors.update((tensor.index, tensor) for tensor in node.outputs)
-            self.watch(node, program)
+            self.prepare(graph, position, tensors, program)
         return program, [graph.tensor(index, tensors) for index in graph.spec.outputs]
 
-    def call(self, subgraph: int, inputs: Sequence[Array]) -> list[Array]:
-        stage = self.enter(subgraph, [np.shape(array) for array in inputs])
-        stage.feed(stage.graph.spec.inputs, inputs)
-        return [output.copy() for output in stage.finish().outputs()]
+    def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:
+        given = dict(zip(self.graphs[subgraph].spec.inputs, inputs, strict=True))
+        taken = self.taken
+        stage = self.enter(subgraph, {i: x if isinstance(x, View) else x.shape for i, x in given.items()})
+        for index, value in given.items():
+            if not isinstance(value, View):
+                stage.array(index)[...] = value
+        last = stage.finish()
+        self.taken = taken
+        outputs = [last.array(index) for index in stage.graph.spec.outputs]
+        return [output.copy() if output.flags.writeable else output for output in outputs]

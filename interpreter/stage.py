@@ -7,155 +7,190 @@ prepared when the sizes arrive, then remembered for when they recur.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..backends import Array, Executable, Memory, OperatorError, Program, Shape, Step, View
+from ..backends import Array, Buffer, Executable, Memory, Program, Step, View
 from ..backends.numpy import Replay
-from ..ops import Dynamic, Eager, NeedsValue
+from ..backends.numpy.operands import assign
+from ..ops import LOOP_TURNS, Dynamic, Eager, NeedsValue
 from . import arena
 from .graph import Graph, Tensors
-from .prepare import emit
 
 if TYPE_CHECKING:
     from .session import Session
 
 SECONDS_TO_COMPILE_A_STEP = 0.004
+STEPS_OF_OVERHEAD = 20  # what any compilation costs, however short
+BYTES_OF_A_STEP = 8 << 10  # its Python objects and its code, roughly
+BYTES_OF_A_LIBRARY = 1 << 20
 
 
 class Stage:
     def __init__(
-        self, session: Session, graph: Graph, tensors: Tensors, start: int = 0, parent: Stage | None = None
+        self,
+        session: Session,
+        graph: Graph,
+        tensors: Tensors,
+        start: int = 0,
+        parent: Stage | None = None,
+        outermost: bool = False,
     ) -> None:
         self.session, self.graph, self.tensors, self.parent = session, graph, tensors, parent
-        self.nbytes = 0
+        self.number: int = parent.number + 1 if parent else 0
         self.dynamic: Dynamic | None = None
-        self.program = Program()
-        self.given = {index: tensor.view for index, tensor in tensors.items()}
-        self.end = self._prepare(start)
-        if self.dynamic is None:
-            self._separate_outputs()
-        self.live = {i: tensor for i, tensor in tensors.items() if graph.last_reader.get(i, -1) >= self.end}
-        kept = tensors if session.preserve_all_tensors else self.live
-        views = [*self.given.values(), *(tensor.view for tensor in kept.values())]
-        self._kept = dict.fromkeys(view.buffer for view in views)
-        self._seconds_on_numpy = 0.0
+        self.last_used = 0
+        self._arrays: dict[int, Array] = {}
+        given, taken = list(tensors), session.taken
+        self._inputs: set[Buffer] = parent._inputs if parent else {x.view.buffer for x in tensors.values()}
+
+        program = Program()
+        self.end = self._prepare(start, program)
+        preserve = session.settings.preserve_all_tensors
+        self._separate(list(tensors) if preserve else graph.spec.outputs, program)
+        if outermost and (turns := session.resources.get(LOOP_TURNS)):
+            program, rest = Program(), program  # a static model's invocation is nothing but this program
+            program.fill(turns.view, 0)
+            program.extend(rest)
+        self.steps = program.steps
+
+        self.live = {i: x for i, x in tensors.items() if preserve or graph.last_reader.get(i, -1) >= self.end}
+        self._readable = {*given, *self.live}
+        self._kept = dict.fromkeys(tensors[index].view.buffer for index in [*given, *self.live])
+        self.nbytes = session.taken  # with the stages before it and around it
+        self.footprint = self.nbytes - taken + _bytes_to_bind(self.steps)  # what dropping it would free
+
         self.executable: Executable
-        self.run: Callable[[], None]
-        if session.compiles_at_once(graph, start):
-            self.compile()
+        self.may_compile = session.can_compile and 0 < len(self.steps) <= session.limits.compiled_steps
+        self._seconds_on_numpy = 0.0
+        cost = len(self.steps) + STEPS_OF_OVERHEAD
+        if self.may_compile and session.compiles_at_once((graph.index, start, self.number), cost):
+            self._compile()
         else:
-            self.executable = Replay(self.program.steps, self._place(self.program.steps))
-            self.run = self._run_until_hot if session.can_compile else self.executable.run
-
-    def compile(self) -> None:
-        from ..backends.native import Compiled
-
-        self.executable = Compiled(self.program.steps, self._kept, self._place, self.session.threads)
-        self.run = self.executable.run
+            self.executable = Replay(self.steps, self._place(self.steps))
 
     def holds(self, index: int) -> bool:
-        """Whether a tensor's memory is its own even after the stage has run."""
-        if index not in self.tensors:
-            return False
-        buffer = self.tensors[index].view.buffer
-        return buffer.constant or buffer in self._kept
+        """Whether a tensor keeps its value after the stage has run."""
+        return index in self._readable or (index in self.tensors and self.tensors[index].is_constant)
+
+    def array(self, index: int) -> Array:
+        """The elements of a tensor that it holds, in place; read-only if they are constant."""
+        if (array := self._arrays.get(index)) is None:
+            tensor = self.graph.tensor(index, self.tensors)
+            array = self._arrays[index] = tensor.view.array()
+            if tensor.is_constant:
+                array.flags.writeable = False
+        return array
 
     def finish(self) -> Stage:
         """Run this stage and those that follow it; gives the last."""
         stage = self
-        stage.run()
+        stage._run()
         while stage.dynamic is not None:
             stage = stage._successor()
-            stage.run()
+            stage._run()
         return stage
 
-    def outputs(self) -> list[Array]:
-        return [self.graph.tensor(index, self.tensors).view.array() for index in self.graph.spec.outputs]
-
-    def _prepare(self, start: int) -> int:
+    def _prepare(self, start: int, program: Program) -> int:
         for position in range(start, len(self.graph.sites)):
-            kernel, node = self.graph.node(position, self.tensors)
             try:
-                emit(kernel, node, self.program)
+                self.session.prepare(self.graph, position, self.tensors, program)
             except Dynamic as dynamic:
+                dynamic.__context__ = None
                 self.dynamic = dynamic.with_traceback(None)
                 return position
-            self.tensors.update((tensor.index, tensor) for tensor in node.outputs)
-            self.session.watch(node, self.program)
         return len(self.graph.sites)
 
-    def _separate_outputs(self) -> None:
-        """An output that is a view of an input would change when that input is next set."""
-        inputs = {view.buffer for view in self.given.values() if not view.is_constant}
-        for index in self.graph.spec.outputs:
-            tensor = self.graph.tensor(index, self.tensors)
-            if index in self.graph.writer and tensor.view.buffer in inputs:
-                self.program.origin = self.graph.writer[index]
-                self.tensors[index] = tensor.with_view(self.program.copy(tensor.view))
+    def _separate(self, results: Sequence[int], program: Program) -> None:
+        """Copy the results that are views of an input, which would change when that input is next set."""
+        for index in results:
+            tensor = self.tensors.get(index)
+            written = tensor and index in self.graph.writer and not tensor.is_constant
+            if tensor and written and tensor.view.buffer in self._inputs:
+                program.origin = self.graph.writer[index]
+                self.tensors[index] = tensor.with_view(program.copy(tensor.view))
 
     def _place(self, steps: Sequence[Step]) -> Memory:
-        taken = self.parent.nbytes if self.parent else 0
-        memory, size = arena.place(steps, self._kept, self.session.limits, taken)
-        self.nbytes = taken + size
+        session = self.session
+        memory, size = arena.place(steps, self._kept, session.limits, self.nbytes + session.state_bytes)
+        self.nbytes += size
+        self.footprint += size
         return memory
+
+    def _compile(self) -> None:
+        from ..backends.native import Compiled
+
+        self.may_compile = False
+        self.executable = Compiled(self.steps, self._kept, self._place, self.session.settings.threads)
+        self.footprint += BYTES_OF_A_LIBRARY
+
+    def _run(self) -> None:
+        if (seconds := self.session.seconds) is not None:
+            for step, spent in self.executable.timings():
+                seconds[step] = seconds.get(step, 0.0) + spent
+        elif self.may_compile:
+            self._run_until_hot()
+        else:
+            self.executable.run()
 
     def _run_until_hot(self) -> None:
         """Compile once NumPy has taken as long as compiling will: at worst, that doubles the time."""
         start = time.perf_counter()
         self.executable.run()
         self._seconds_on_numpy += time.perf_counter() - start
-        if self._seconds_on_numpy > SECONDS_TO_COMPILE_A_STEP * (len(self.program.steps) + 5):
-            self.compile()
+        if self._seconds_on_numpy > SECONDS_TO_COMPILE_A_STEP * (len(self.steps) + STEPS_OF_OVERHEAD):
+            self.may_compile = 2 * self.nbytes <= self.session.limits.memory_bytes  # it takes a new arena
+            if self.may_compile:
+                self._compile()
 
     def _successor(self) -> Stage:
-        graph, carried = self.graph, self.tensors if self.session.preserve_all_tensors else self.live
+        self.session.taken = self.nbytes
         if isinstance(self.dynamic, NeedsValue):
-            tensor = self.dynamic.tensor
-            value = tensor.view.array()
+            return self._with_value(self.dynamic.tensor.index)
+        assert isinstance(self.dynamic, Eager)
+        return self._after_eager(self.dynamic)
 
-            def with_value() -> Stage:
-                known = {tensor.index: tensor.with_view(View.of(value.copy()))}
-                return Stage(self.session, graph, carried | known, self.end, self)
+    def _with_value(self, index: int) -> Stage:
+        value = self.array(index)
 
-            contents = tuple(value.flat) if value.dtype.hasobject else value.tobytes()
-            return self.session.stages.get((self, contents), with_value)
+        def build() -> Stage:
+            known = {index: self.graph.declared(index, View.of(value.copy()))}
+            return Stage(self.session, self.graph, self.live | known, self.end, self)
 
-        results = self._run_eagerly()
-        indices = graph.spec.operators[self.end].outputs
-        shapes = tuple(np.shape(result) for result in results)
+        contents = tuple(value.flat) if value.dtype.hasobject else value.tobytes()
+        return self.session.stages.get((self, contents), build)
 
-        def with_shapes() -> Stage:
-            return Stage(self.session, graph, carried | unwritten(graph, indices, shapes), self.end + 1, self)
-
-        stage = self.session.stages.get((self, shapes), with_shapes)
-        stage.feed(indices, results)
+    def _after_eager(self, eager: Eager) -> Stage:
+        session, graph = self.session, self.graph
+        site, operator = graph.sites[self.end], graph.spec.operators[self.end]
+        inputs = [None if index < 0 else _read_only(self.array(index)) for index in operator.inputs]
+        seconds = session.seconds
+        start = time.perf_counter() - sum(seconds.values()) if seconds is not None else 0.0
+        results = eager.run(site, inputs)
+        if seconds is not None:  # without the steps of the subgraphs that it called
+            seconds[site] = seconds.get(site, 0.0) + time.perf_counter() - sum(seconds.values()) - start
+        shapes = {index: np.shape(result) for index, result in zip(operator.outputs, results, strict=True)}
+        stage = session.stages.get(
+            (self, *shapes.values()),
+            lambda: Stage(session, graph, self.live | graph.unwritten(shapes), self.end + 1, self),
+        )
+        outputs = [stage.array(index) for index in operator.outputs]
+        with np.errstate(all="ignore"):
+            for output, result in zip(outputs, results, strict=True):
+                assign(output, result)
+        session.show(site, inputs, outputs)
         return stage
 
-    def feed(self, indices: Sequence[int], arrays: Sequence[Array]) -> None:
-        for index, array in zip(indices, arrays, strict=True):
-            self.given[index].array()[...] = array
 
-    def _run_eagerly(self) -> Sequence[Array]:
-        assert isinstance(self.dynamic, Eager)
-        operands = self.graph.spec.operators[self.end].inputs
-        inputs = [None if i < 0 else self.graph.tensor(i, self.tensors).view.array() for i in operands]
-        try:
-            with np.errstate(all="ignore"):
-                return self.dynamic.function(*inputs)
-        except OperatorError:
-            raise
-        except ValueError as error:
-            raise OperatorError(f"{self.graph.sites[self.end]}: {error}") from error
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
-def unwritten(graph: Graph, indices: Sequence[int], shapes: Sequence[Shape]) -> Tensors:
-    """Tensors that a stage is fed with."""
-    tensors = {}
-    for index, shape in zip(indices, shapes, strict=True):
-        tensors[index] = tensor = graph.declared(index)
-        tensor.shape = tuple(shape)
-        graph.context.limits.check_memory(tensor.size * tensor.dtype.itemsize, tensor)
-    return tensors
+def _bytes_to_bind(steps: Sequence[Step]) -> int:
+    """An estimate of what a back end keeps for these steps, with its own copy of their constants."""
+    constants = {view.buffer for step in steps for view in step.inputs if view.buffer.constant}
+    return len(steps) * BYTES_OF_A_STEP + sum(buffer.nbytes for buffer in constants)

@@ -3,8 +3,9 @@
 import importlib
 import pkgutil
 
-from .limits import Limits
-from .node import Context, Dynamic, Eager, NeedsValue, Node, Site, UnsupportedError
+from .custom import custom_operator, register_operator
+from .limits import LOOP_TURNS, Limits
+from .node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
 from .registry import REGISTRY, Kernel, register
 from .tensor import Tensor
 
@@ -12,6 +13,8 @@ for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f".{_module.name}", __name__)
 
 __all__ = [
+    "LOOP_TURNS",
+    "MAX_RANK",
     "REGISTRY",
     "Context",
     "Dynamic",
@@ -21,7 +24,10 @@ __all__ = [
     "NeedsValue",
     "Node",
     "Site",
+    "State",
     "Tensor",
     "UnsupportedError",
+    "custom_operator",
     "register",
+    "register_operator",
 ]

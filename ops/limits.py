@@ -1,21 +1,36 @@
 """How much a model may ask for."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..schema import ModelError
+
+LOOP_TURNS = "loop turns"
+"""The key of the state that counts an invocation's loop iterations."""
 
 
 @dataclass(frozen=True)
 class Limits:
     """Pass another as `Interpreter(..., limits=Limits(...))`."""
 
-    memory_bytes: int = 2 << 30
-    loop_iterations: int = 1_000_000  # in one invocation
+    memory_bytes: int = 2 << 30  # of arenas, folded constants and state together
+    loop_iterations: int = 1_000_000  # in one invocation, over all loops
     call_depth: int = 64
+    repeated_operators: int = 100_000  # prepared again for further calls and shapes, in one invocation
+    compiled_steps: int = 30_000  # past it, NumPy runs the model
+
+    def exceeded(self, limit: str, subject: str) -> ModelError:
+        """The error for going past the limit of that name."""
+        return ModelError(
+            f"{subject}, over the limit of {getattr(self, limit):,};"
+            f" raise it with limits=minirt.Limits({limit}=...)"
+        )
 
     def check_memory(self, nbytes: int, subject: object) -> None:
         if nbytes > self.memory_bytes:
-            raise ModelError(
-                f"{subject} needs {nbytes:,} bytes, over the limit of {self.memory_bytes:,};"
-                " raise it with limits=minirt.Limits(memory_bytes=...)"
-            )
+            raise self.exceeded("memory_bytes", f"{subject} needs {nbytes:,} bytes")
+
+    def check_tensor(self, shape: Sequence[int], itemsize: int, subject: object) -> None:
+        # Empty axes count as 1, since NumPy refuses an empty array whose other axes overflow.
+        self.check_memory(math.prod([size or 1 for size in shape]) * itemsize, subject)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends import Array, Program
+from ..backends import Array, OperatorError, Program, Shape, View
 from ..schema import Model, ModelError, Options, plain, read_flexbuffer
 from .limits import Limits
 from .tensor import Tensor
@@ -40,6 +39,15 @@ class Eager(Dynamic):
 
     function: Callable[..., Sequence[Array]]
 
+    def run(self, site: Site, inputs: Sequence[Array | None]) -> Sequence[Array]:
+        try:
+            with np.errstate(all="ignore"):
+                return self.function(*inputs)
+        except OperatorError:
+            raise
+        except ValueError as error:
+            raise OperatorError(f"{site}: {error}") from error
+
 
 class Site(NamedTuple):
     """Where an operator stands in its model."""
@@ -53,19 +61,40 @@ class Site(NamedTuple):
         return f"{plain(self.name)} (operator {self.position}{where})"
 
 
+class State(NamedTuple):
+    """Memory that lives on between invocations."""
+
+    view: View
+    initial: Any
+    owner: int | None  # the subgraph whose variable it is; None for a resource, which they all share
+
+    def reset(self) -> None:
+        self.view.array()[...] = self.initial
+
+
 class Context(Protocol):
     """What the interpreter offers to operators that call subgraphs or keep state."""
 
     model: Model
     limits: Limits
-    resources: dict[Hashable, Any]  # lives as long as the interpreter
+    resources: dict[Hashable, State]
+
+    def state(
+        self, key: Hashable, shape: Shape, dtype: DTypeLike, initial: Any = 0, owner: int | None = None
+    ) -> View:
+        """The state of that key, made on first use. The interpreter resets it and pickles it."""
+        ...
+
+    def reserve(self, nbytes: int, subject: object) -> None:
+        """Count a constant that is about to be made against the memory limit."""
+        ...
 
     def trace(self, subgraph: int, inputs: Sequence[Tensor]) -> tuple[Program, list[Tensor]]:
         """Prepare a subgraph on these tensors, giving its steps and outputs; raises Dynamic if it is."""
         ...
 
-    def call(self, subgraph: int, inputs: Sequence[Array]) -> list[Array]:
-        """Run any subgraph now, and give copies of its outputs."""
+    def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:
+        """Run any subgraph now, and give outputs that later runs leave alone. A view passes a constant."""
         ...
 
 
@@ -102,6 +131,11 @@ class Node:
 
     def optional(self, position: int) -> Tensor | None:
         return self.operands[position] if position < len(self.operands) else None
+
+    def spread(self, present: Sequence[Array]) -> list[Array | None]:
+        """The arrays of the inputs that are present, with None put back for the others."""
+        arrays = iter(present)
+        return [None if tensor is None else next(arrays) for tensor in self.operands]
 
     def value(self, tensor: Tensor) -> Array:
         """An input's data, for Prepare. Asking for what only a run can tell makes the outputs dynamic."""
@@ -145,8 +179,6 @@ class Node:
             tensor.dtype = np.dtype(dtype)
         if min(sizes, default=0) < 0 or len(sizes) > MAX_RANK:
             raise ModelError(f"its output, {tensor}, would have the shape {list(sizes)}")
-        # Empty axes count as 1, since NumPy refuses an empty array whose other axes overflow.
-        nbytes = math.prod([size or 1 for size in sizes]) * tensor.dtype.itemsize
-        self.context.limits.check_memory(nbytes, tensor)
+        self.context.limits.check_tensor(sizes, tensor.dtype.itemsize, tensor)
         tensor.shape = sizes
         return tensor

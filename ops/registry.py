@@ -31,8 +31,9 @@ class Kernel:
 
     def read_options(self, stored: Options | None) -> Options:
         """The file's options if they are this operator's, else the defaults."""
-        table = self.options or "PadOptions"  # any table without fields
-        return stored if stored is not None and stored.table == table else Options(table)
+        if stored is not None and self.options in (None, stored.table):
+            return stored
+        return Options(self.options or "PadOptions")  # any table without fields
 
     def check_counts(self, node: Node) -> None:
         for role, found, count in (
@@ -51,6 +52,11 @@ REGISTRY: dict[str, Kernel] = {}
 _TABLES = {table.lower().removesuffix("options"): table for table in OPTIONS_TABLES}
 
 
+def options_table(name: str) -> str | None:
+    """The options table that is named like a builtin, if there is one."""
+    return _TABLES.get(name.replace("_", "").lower()) if name in BUILTIN_CODES else None
+
+
 def register(
     name: str,
     prepare: Callable[[Node], Plan],
@@ -62,7 +68,7 @@ def register(
     """Decorate an Eval to register it with its Prepare. `options` defaults to the table named like it."""
 
     def add(evaluate: Callable[[Node, Program, Plan], None]) -> Callable[[Node, Program, Plan], None]:
-        table = options or _TABLES.get(name.replace("_", "").lower())
+        table = options or options_table(name)
         REGISTRY[name] = Kernel(name, prepare, evaluate, inputs, outputs, table, stateful)
         return evaluate
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..backends import Shape, View
@@ -13,9 +12,7 @@ from .tensor import Tensor
 
 def own_state(node: Node, name: str, shape: Sequence[int], dtype: DTypeLike, initial: ArrayLike = 0) -> View:
     """Memory outside the model's tensors. It outlives a new Prepare, unless its shape changes."""
-    node.context.limits.check_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"its {name}")
-    key = (node.site, name, *shape)
-    return View.state(node.context.resources.setdefault(key, np.full(shape, initial, dtype)))
+    return node.context.state((node.site, name, *shape), tuple(shape), dtype, initial, node.site.subgraph)
 
 
 def variable(node: Node, position: int, shape: Shape, *dtypes: DTypeLike) -> Tensor:

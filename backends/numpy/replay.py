@@ -27,7 +27,7 @@ class Replay:
         self._steps = steps
         self._actions = [bind(step, memory) for step in steps]
         self._targets = [positions[step.target] if isinstance(step, Jump) else None for step in steps]
-        self.run: Callable[[], None] = partial(self._run, self._actions)
+        self.run: Callable[[], None] = partial(_run, self._actions, self._targets)
 
     def timings(self) -> list[tuple[Step, float]]:
         seconds = dict.fromkeys(self._steps, 0.0)
@@ -38,15 +38,16 @@ class Replay:
             seconds[step] += time.perf_counter() - start
             return result
 
-        self._run([partial(timed, *pair) for pair in zip(self._steps, self._actions, strict=True)])
+        _run([partial(timed, *pair) for pair in zip(self._steps, self._actions, strict=True)], self._targets)
         return list(seconds.items())
 
-    def _run(self, actions: Sequence[Action]) -> None:
-        position, targets = 0, self._targets
-        with np.errstate(all="ignore"):
-            while position < len(actions):
-                goes_on, target = actions[position](), targets[position]
-                position = position + 1 if target is None or goes_on else target
+
+def _run(actions: Sequence[Action], targets: Sequence[int | None]) -> None:
+    position = 0
+    with np.errstate(all="ignore"):
+        while position < len(actions):
+            goes_on, target = actions[position](), targets[position]
+            position = position + 1 if target is None or goes_on else target
 
 
 def bind(step: Step, memory: Memory) -> Action:

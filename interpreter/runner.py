@@ -1,0 +1,240 @@
+"""A subgraph that the user runs: its input shapes, its arrays, and what can be read from it just now."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends import Array, DType, OperatorError, Shape, Step
+from ..ops import MAX_RANK, Site
+from ..schema import ModelError
+from .details import Details, tensor_details
+from .session import Session
+from .stage import Stage
+from .support import allocate_checked
+from .values import as_input
+
+
+class Timing(NamedTuple):
+    """The time that a run spent in one step, and the operators that the step works for."""
+
+    sites: tuple[Site, ...]
+    seconds: float
+
+
+class Runner:
+    def __init__(self, session: Session, subgraph: int) -> None:
+        self.session, self.graph = session, session.graphs[subgraph]
+        self.shapes = {index: self.graph.spec.tensors[index].shape for index in self.graph.spec.inputs}
+        self.first: Stage | None = None  # once allocated
+        self.last: Stage | None = None  # after a run that succeeded
+        self._failed = self._checked = False
+        # A static model's whole call path: these three are bound once, and dropped when they go stale.
+        self.slots: dict[int, tuple[Array, DType, Shape]] = {}
+        self.readers: dict[int, Callable[[], Any]] = {}
+        self.run: Callable[[], None] = self._run_stages
+
+    def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
+        if not 0 <= index < len(self.graph.spec.tensors):
+            raise RuntimeError(f"Cannot resize tensor {index}: there are {len(self.graph.spec.tensors)}")
+        tensor = self.graph.declared(index)
+        if min(shape, default=0) < 0 or len(shape) > MAX_RANK:
+            raise RuntimeError(f"Cannot resize {tensor} to {list(shape)}")
+        allowed = tensor.spec.shape_signature or self._shape(index)
+        fits = len(shape) == len(allowed) and all(a in (-1, b) for a, b in zip(allowed, shape, strict=True))
+        if strict and not fits:
+            raise RuntimeError(
+                f"Cannot resize {tensor} to {list(shape)}: strict allows only {list(allowed)}"
+            )
+        if index in self.graph.writer or shape == self._shape(index):
+            return  # what an operator writes gets its shape from that operator
+        if index not in self.shapes and not tensor.spec.is_variable:
+            raise RuntimeError(f"Cannot resize {tensor}, which is a constant")
+        self.shapes[index], self.first = shape, None
+        self.slots.clear()
+        self.forget()
+        self.session.reset_variables([self.graph.index])
+
+    def allocate(self) -> None:
+        if self.first is not None:
+            return
+        self.session.begin()
+        try:
+            if self._checked:
+                stage = self.session.enter(self.graph.index, self.shapes, outermost=True)
+            else:
+                stage = allocate_checked(self.session, self.graph.index, self.shapes)
+        except OperatorError:
+            raise
+        except ModelError as error:
+            raise OperatorError(str(error)) from None
+        self.first, self._checked, self._failed = stage, True, False
+        self.readers.clear()
+        for index, shape in self.shapes.items():
+            array = stage.array(index)
+            if not array.dtype.hasobject:
+                self.slots[index] = array, array.dtype, shape
+            default = self.session.model.constant(self.graph.spec.tensors[index])
+            if (
+                default is not None
+                and default.shape == shape
+                and not self.graph.spec.tensors[index].is_variable
+            ):
+                array[...] = default
+
+    def write(self, index: int, value: Any) -> None:
+        tensor = self.graph.declared(self._check_index(index))
+        if index not in self.shapes and not tensor.spec.is_variable:
+            raise ValueError(f"Cannot set {tensor}: it is neither an input nor a variable")
+        array = as_input(value, tensor)
+        if array.shape != self._shape(index):
+            raise ValueError(
+                f"Cannot set tensor: Dimension mismatch. Got the shape {list(array.shape)}, but {tensor} has"
+                f" {list(self._shape(index))}; reshape the value, or call resize_tensor_input()"
+            )
+        if self.first is None:
+            raise ValueError(f"Cannot set tensor: {tensor} is unallocated; call allocate_tensors() first")
+        self.first.array(index)[...] = array
+
+    def call(self, indices: Sequence[int], values: Sequence[Any], convert: bool) -> None:
+        """Resize to the values, set them all, and run."""
+        slots, position = self.slots, 0
+        try:
+            for value in values:
+                array, dtype, shape = slots[indices[position]]
+                if value.dtype is not dtype or value.shape != shape:
+                    break
+                array[()] = value
+                position += 1
+        except (KeyError, AttributeError):
+            pass
+        if position < len(values) or not position:
+            self._fit(indices, values, convert)
+        try:
+            self.run()
+        except BaseException:
+            self.forget()
+            raise
+
+    def forget(self) -> None:
+        """Nothing that the last run left can be trusted any more."""
+        self.last, self._failed, self.run = None, True, self._run_stages
+        self.readers.clear()
+
+    def read(self, index: int) -> Any:
+        """A copy of a tensor; of a numeric one without axes, a NumPy scalar as in LiteRT."""
+        if (reader := self.readers.get(index)) is None:
+            array = self.array(index)
+            is_scalar = not array.ndim and not array.dtype.hasobject
+            reader = self.readers[index] = partial(array.__getitem__, ()) if is_scalar else array.copy
+        return reader()
+
+    def array(self, index: int) -> Array:
+        """A tensor's elements in place, if they are its true value."""
+        tensor = self.graph.declared(self._check_index(index))
+        is_computed = index in self.graph.writer
+        if not is_computed and index not in self.shapes and not tensor.spec.is_variable:
+            if (constant := self.session.model.constant(tensor.spec)) is not None:
+                return constant
+            if tensor.size:
+                raise ValueError(f"Tensor data is null: nothing writes {tensor}")
+        if self.first is None:
+            raise ValueError(f"Tensor data is null: call allocate_tensors() before reading {tensor}")
+        if not is_computed:
+            return self.first.array(index)
+        stage = next((stage for stage in self._stages() if stage.holds(index)), None)
+        if stage and (self.last or stage.tensors[index].is_constant):
+            return stage.array(index)
+        if stage and index in self.graph.spec.outputs and not self._failed:
+            stage.array(index)[...] = b"" if tensor.dtype.hasobject else 0  # LiteRT lets scripts look early
+            return stage.array(index)
+        if self.last is None:
+            raise ValueError(f"Tensor data is null: {tensor} has no value until invoke() succeeds")
+        raise ValueError(
+            f"Tensor data is null: the memory of {tensor} was reused;"
+            " to keep it, pass experimental_preserve_all_tensors=True"
+        )
+
+    def details(self, index: int) -> Details:
+        index = self._check_index(index)
+        return tensor_details(self.session.model, self.graph.spec, index, self._shape(index))
+
+    def timings(self) -> list[Timing]:
+        seconds: dict[Hashable, float] = {}
+        self.forget()
+        self.session.seconds = seconds
+        try:
+            self._run_stages()
+        finally:
+            self.session.seconds = None
+        timings = []
+        for part, spent in seconds.items():
+            origins = part.origins if isinstance(part, Step) else [part]
+            if sites := tuple(dict.fromkeys(site for site in origins if isinstance(site, Site))):
+                timings.append(Timing(sites, spent))
+        return timings
+
+    def save(self) -> tuple[dict[int, Shape], dict[int, Array] | None]:
+        """The shapes and, once allocated, the inputs: what `restore` takes."""
+        inputs = self.graph.spec.inputs
+        return dict(self.shapes), {
+            index: self.array(index).copy() for index in inputs
+        } if self.first else None
+
+    def restore(self, shapes: dict[int, Shape], inputs: dict[int, Array] | None) -> None:
+        self.shapes = shapes
+        if inputs is not None:
+            self.allocate()
+            for index, array in inputs.items():
+                self.array(index)[...] = array
+            self.forget()
+
+    def _fit(self, indices: Sequence[int], values: Sequence[Any], convert: bool) -> None:
+        pairs = zip(indices, values, strict=True)
+        arrays = {index: as_input(value, self.graph.declared(index), convert) for index, value in pairs}
+        for index, array in arrays.items():
+            if array.shape != self._shape(index):
+                self.resize(index, array.shape)
+        self.allocate()
+        for index, array in arrays.items():
+            self.write(index, array)
+
+    def _run_stages(self) -> None:
+        first = self.first
+        if first is None:
+            raise RuntimeError("Invoke called on a model that is not ready: call allocate_tensors() first")
+        self.session.begin()
+        self.session.has_run = True
+        try:
+            last = first.finish()
+        except OperatorError:
+            raise
+        except ModelError as error:
+            raise OperatorError(str(error)) from None
+        if last is not self.last:
+            self.last = last
+            self.readers.clear()
+        if last is first and not first.may_compile:
+            self.run = first.executable.run
+
+    def _stages(self) -> Iterator[Stage]:
+        stage = self.last or self.first
+        while stage is not None:
+            yield stage
+            stage = stage.parent
+
+    def _shape(self, index: int) -> Shape:
+        if index in self.shapes:
+            return self.shapes[index]
+        sized = (stage.tensors[index].shape for stage in self._stages() if index in stage.tensors)
+        return next(sized, self.graph.spec.tensors[index].shape)
+
+    def _check_index(self, index: int) -> int:
+        if not isinstance(index, int | np.integer):
+            raise TypeError(f"A tensor's index is an integer, not {type(index).__name__}")
+        if not 0 <= index < len(self.graph.spec.tensors):
+            raise ValueError(
+                f"Invalid tensor index {index}: there are {len(self.graph.spec.tensors)} tensors"
+            )
+        return int(index)

@@ -1,0 +1,40 @@
+"""Checking what a caller gives for a tensor."""
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array
+from ..ops import Tensor
+
+
+def as_input(value: Any, tensor: Tensor, convert: bool = False) -> Array:
+    """`value` as an array of the tensor's type.
+
+    With `convert`, a float tensor also takes any other numbers, and an integer one any integers that fit.
+    """
+    if tensor.dtype.hasobject:
+        return _as_strings(value, tensor)
+    array, dtype = np.asarray(value), tensor.dtype
+    if array.dtype == dtype:
+        return array
+    if convert and dtype.kind in "fc" and np.can_cast(array.dtype, dtype, "same_kind"):
+        return array.astype(dtype)
+    if convert and array.dtype.kind in "biu" and np.array_equal(converted := array.astype(dtype), array):
+        return converted
+    advice = f"convert it with .astype(np.{dtype})"
+    if tensor.is_quantized and array.dtype.kind == "f":
+        advice = "quantize it with the scale and zero point in its details"
+    elif convert and array.dtype.kind in "iu":
+        advice = "some of its values do not fit"
+    raise ValueError(
+        f"Cannot set tensor: got a value of type {array.dtype}, but {tensor} is {dtype}; {advice}"
+    )
+
+
+def _as_strings(value: Any, tensor: Tensor) -> Array:
+    array = np.array(value, object)
+    if not all(isinstance(item, str | bytes) for item in array.flat):
+        raise ValueError(f"Cannot set tensor: {tensor} takes str or bytes")
+    array.flat = np.array([x.encode() if isinstance(x, str) else bytes(x) for x in array.flat], object)
+    return array
