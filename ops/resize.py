@@ -105,10 +105,22 @@ def blend_and_round(low: Value, high: Value, weight: Value) -> Value:
     return (total + (total >> 8 * total.dtype.itemsize - 1) + (1 << 2 * BITS - 1)) >> 2 * BITS
 
 
-def blend_bytes(y: Value, x: Value, *corners: Value) -> Value:
-    """uint8 is blended in float32, where the order of these terms decides some roundings."""
+def blend_to_byte(low: Value, high: Value, weight: Value) -> Value:
+    return (blend_floats(low, high, weight) + 0.5).astype(np.int32)
+
+
+def blend_corners(y: Value, x: Value, *corners: Value) -> Value:
+    """Both passes at once, since for uint8 the order of these float32 terms decides some roundings."""
     a, b, c, d = (corner.astype(np.float32) for corner in corners)
-    return a * (1 - y) * (1 - x) + b * y * (1 - x) + c * (1 - y) * x + d * y * x + 0.5
+    return (a * (1 - y) * (1 - x) + b * y * (1 - x) + c * (1 - y) * x + d * y * x + 0.5).astype(np.int32)
+
+
+# By kind of type: how to find the taps, and the formulas of the two passes.
+BLENDS = {
+    "f": (float_taps, blend_floats, blend_floats),
+    "u": (float_taps, blend_floats, blend_to_byte),
+    "i": (integer_taps, blend_integers, blend_and_round),
+}
 
 
 def prepare_bilinear(node: Node) -> None:
@@ -122,22 +134,23 @@ def prepare_bilinear(node: Node) -> None:
 def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view
-    signed = image.dtype.kind == "i"
-    taps = {axis: (integer_taps if signed else float_taps)(node, axis) for axis in (HEIGHT, WIDTH)}
+    find_taps, begin, finish = BLENDS[image.dtype.kind]
+    taps = {axis: find_taps(node, axis) for axis in (HEIGHT, WIDTH)}
 
     def neighbours(source: View, axis: int) -> list[View]:
         return [pick(program, source, axis, pixels) for pixels in (taps[axis].low, taps[axis].high)]
 
-    if image.dtype == np.uint8:
+    # Weights in whole 128ths, as the usual factors give, leave float32 nothing to round in any order.
+    if image.dtype == np.uint8 and any((weight * 128 % 1).any() for *_, weight in taps.values()):
         sides = [program.copy(side) for side in neighbours(image, WIDTH)]
         across = program.copy(along(WIDTH, taps[WIDTH].weight), View.scratch(out.shape[WIDTH:], np.float32))
         corners = [corner for side in sides for corner in neighbours(side, HEIGHT)]
-        program.map(blend_bytes, along(HEIGHT, taps[HEIGHT].weight), across, *corners, out=out)
+        program.map(blend_corners, along(HEIGHT, taps[HEIGHT].weight), across, *corners, out=out)
         return
     first, last = (WIDTH, HEIGHT) if out.shape[HEIGHT] >= image.shape[HEIGHT] else (HEIGHT, WIDTH)
     weight = along(first, taps[first].weight)
-    half_done = program.map(blend_integers if signed else blend_floats, *neighbours(image, first), weight)
+    half_done = program.map(begin, *neighbours(image, first), weight)
     weight = along(last, taps[last].weight)
     if image.dtype == np.int16:  # 16 bits and two fractions outgrow int32
         weight = weight.astype(np.int64)
-    program.map(blend_and_round if signed else blend_floats, *neighbours(half_done, last), weight, out=out)
+    program.map(finish, *neighbours(half_done, last), weight, out=out)

@@ -6,7 +6,7 @@ from samples import Samples, assert_refused, iota, zeros
 
 MODES = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 # Growing by whole and odd factors, shrinking, doing both, and single pixels.
-SIZES = [((2, 3, 4, 3), [6, 12]), ((1, 5, 4, 21), [17, 9]), ((1, 9, 11, 1), [4, 5]), ((1, 8, 1, 2), [1, 7])]
+SIZES = [((2, 3, 4, 3), [6, 16]), ((1, 5, 4, 21), [17, 9]), ((1, 9, 11, 1), [4, 5]), ((1, 8, 1, 2), [1, 7])]
 
 
 @pytest.mark.parametrize("operator", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
