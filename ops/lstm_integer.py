@@ -14,7 +14,7 @@ from . import fixed_point
 from .linear import accumulate
 from .lstm_cell import Lstm
 from .node import Node, UnsupportedError
-from .quantization import Multiplier, multiplier, output_codes, requantize_wide
+from .quantization import multiplier, output_codes, requantize_wide
 from .recurrent import row_scales, stack
 from .sigmoid import logistic_int16, tanh_int16
 from .tensor import Tensor
@@ -66,11 +66,11 @@ class IntegerLstm(Lstm):
     def project(self, program: Program, inputs: Sequence[View]) -> View:
         bias = None if self.norms else stack(program, [bias.view for bias in self.biases])
         terms = self._product(program, self.x, self.weights[0], bias)(inputs[0])
-        return program.map(lambda *term: self._rescale(*term, INT16), *terms)
+        return program.map(lambda *term: self._rescale(INT16, *term), *terms)
 
     def recurrence(self, program: Program) -> Callable[[View], View]:
         def add(given: Value, *term: Value) -> Value:
-            return _saturate(given + self._rescale(*term, self.term_bounds))
+            return _saturate(given + self._rescale(self.term_bounds, *term))
 
         product = self._product(program, self.hidden, self.recurrent, None)
         return lambda given: program.map(add, given, *product(self.hidden.view))
@@ -78,7 +78,7 @@ class IntegerLstm(Lstm):
     def _product(
         self, program: Program, source: Tensor, weights: Sequence[Tensor], bias: View | None
     ) -> Callable[[View], tuple[View | Array, ...]]:
-        """A function from rows of `source` to the first four arguments of `_rescale`."""
+        """A function from rows of `source` to the last four arguments of `_rescale`."""
         matrix = stack(program, [tensor.view for tensor in weights])
         scales = zip(weights, self.gate_scales, strict=True)
         factors = [self.factor(source.scale, row_scales(tensor).array(), gate) for tensor, gate in scales]
@@ -89,7 +89,7 @@ class IntegerLstm(Lstm):
         )
 
     def _rescale(
-        self, sums: Value, offset: Value, mantissa: Value, shift: Value, bounds: tuple[int, int]
+        self, bounds: tuple[int, int], sums: Value, offset: Value, mantissa: Value, shift: Value
     ) -> Value:
         rescale = requantize if self.x.dtype == np.int8 else requantize_wide
         return rescale(sums + offset, mantissa, shift, 0, *bounds)
@@ -147,7 +147,7 @@ class IntegerLstm(Lstm):
         )
 
     def projector(self, program: Program) -> Callable[[View], View]:
-        weights, bias = self.projection, self.projection_bias and self.projection_bias.view
+        weights, bias = self.projection, self.projection_bias.view if self.projection_bias else None
         assert weights is not None
         factor = multiplier(self.factor(self.output_scale, weights.scale, self.hidden.scale))
         zero_point, low, high = output_codes(self.hidden)
@@ -187,7 +187,7 @@ class MicroLstm(IntegerLstm):
             multiplier(2.0**-30 / self.hidden.scale),
             self.hidden.zero_point,
         )
-        self.blend_factors: list[Multiplier] = [multiplier(2.0**-15), multiplier(2.0**-30 / self.cell.scale)]
+        self.blend_factors = [multiplier(2.0**-15), multiplier(2.0**-30 / self.cell.scale)]
 
     def factor(self, scale: float, other: Array | float, result: float) -> Array:
         return scale * np.asarray(other, np.float64) / result
