@@ -50,11 +50,11 @@ def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
         offset, codes = np.int64(x.zero_point * count).astype(np.int32), output_codes(output)
         sums = program.reduce(np.add, x.view, axes, np.int32)
         _finish(node, program, lambda total: requantize(total - offset, *factor, *codes), sums)
-    elif divisor == 1:
+    elif node.site.name == "SUM":
         output.assign(program, program.reduce(np.add, x.view, axes))
     elif x.dtype.kind == "f":
         sums = program.reduce(np.add, x.view, axes, np.promote_types(x.dtype, np.float32))
-        _finish(node, program, lambda total: total / divisor, sums)
+        _finish(node, program, lambda total: total / count, sums)
     else:
         sums = program.reduce(np.add, x.view, axes, np.int64)
         _finish(node, program, lambda total: divide_toward_zero(total, divisor), sums)
@@ -67,7 +67,10 @@ def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
         return
     if holds_codes(x):
         expect_quantization(node.output, x.scale, x.zero_point)
-    node.output.assign(program, program.reduce(fold, x.view, axes))
+    if not x.size and x.dtype.kind == "f" and fold is not np.multiply:  # TFLite starts from a finite extreme
+        program.fill(node.output.view, np.finfo(x.dtype).min if fold is np.maximum else np.finfo(x.dtype).max)
+    else:
+        node.output.assign(program, program.reduce(fold, x.view, axes))
 
 
 for _name in FOLDS:

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from codes import ORACLES, Codes
 
+from codes import ORACLES, Codes
 from oracles import run_litert, run_micro
 from samples import Samples, assert_refused, iota, zeros
 

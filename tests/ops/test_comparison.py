@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from codes import Codes
 
+from codes import Codes
 from minirt.ops.comparison import COMPARISONS
 from oracles import run_litert
 from samples import Samples, assert_refused, iota, zeros

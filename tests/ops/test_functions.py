@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from codes import Codes
 
 import minirt
+from codes import Codes
+from minirt.ops.functions import UNARY
 from oracles import run_litert, run_micro
 from samples import Samples
 
@@ -10,21 +11,7 @@ from samples import Samples
 def test_floats(backend):
     samples = Samples()
     x = samples.feed([*samples.array(50) * 4, -2.5, -0.5, 0, 0.5, 1.5], "float32")
-    for operator in [
-        "ABS",
-        "CEIL",
-        "COS",
-        "EXP",
-        "FLOOR",
-        "LOG",
-        "NEG",
-        "ROUND",
-        "RSQRT",
-        "SIGN",
-        "SIN",
-        "SQRT",
-        "SQUARE",
-    ]:
+    for operator in sorted({*UNARY, "ABS", "EXP", "LOG", "RSQRT", "SQRT"} - {"LOGICAL_NOT"}):
         samples.add(None, operator, x)
     samples.add(None, "ATAN2", x, samples.array(55))
     samples.check(backend, run_litert)

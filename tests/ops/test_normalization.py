@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from codes import ORACLES, Codes
 
+from codes import ORACLES, Codes
 from oracles import assert_same, run_litert, run_minirt
 from samples import Samples, assert_refused, zeros
 

@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-from codes import ORACLES, Codes
 
 import minirt
+from codes import ORACLES, Codes
 from minirt.ops.quantization import multiplier
 from oracles import run_litert, run_micro
 from samples import Samples, assert_refused, zeros

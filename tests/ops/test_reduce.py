@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from codes import ORACLES, Codes
 
+from codes import ORACLES, Codes
 from oracles import run_litert, run_micro
 from samples import Samples, assert_refused, zeros
 
@@ -45,8 +45,8 @@ def test_products_and_extremes_of_codes(dtype, backend):
 
 def test_empty_tensors_and_axes_given_at_run_time(backend):
     samples = Samples()
-    samples.add(zeros(2), "SUM", zeros(2, 0), [1])
-    samples.add(zeros(2) + 1, "REDUCE_PROD", zeros(2, 0), [1])
+    for operator in ("SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN"):
+        samples.add(None, operator, zeros(2, 0), [1])
     samples.add(zeros(0), "MEAN", zeros(2, 0), [0])
     samples.add(
         np.float32([3, 7]), "SUM", np.float32([[1, 2], [3, 4]]), samples.feed([1], "int32"), shape=(2,)

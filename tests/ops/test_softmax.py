@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from codes import ORACLES, Codes
 
 import minirt
+from codes import ORACLES, Codes
 from oracles import run_litert
 from samples import Samples, assert_refused, zeros
 
