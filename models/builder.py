@@ -126,7 +126,7 @@ class Builder:
         keywords = {key: _subgraph_indices(value) for key, value in keywords.items()}
         name = None if operator == "STABLEHLO_COMPOSITE" else keywords.pop("name", None)
         if options is None and kernel and kernel.options:
-            amounts = keywords.pop("padding") if np.ndim(keywords.get("padding")) == 2 else None
+            amounts = keywords.pop("padding") if np.ndim(keywords.get("padding", "")) == 2 else None
             options = defaults.make_options(kernel.options, keywords, inputs, outputs, dtype)
             if amounts is not None:
                 inputs[0], padding = pad_explicitly(self, operator, inputs, options, amounts)
@@ -188,10 +188,14 @@ class Builder:
     def _operands(self, name: str, operands: Sequence[Any]) -> list[Value | None]:
         data = defaults.data_positions(name, len(operands))
         like = next((operands[at] for at in data if isinstance(operands[at], Value)), None)
-        return [
+        inputs = [
             None if given is None else self._operand(given, like if at in data else None)
             for at, given in enumerate(operands)
         ]
+        if name == "CONV_2D" and len(inputs) == 2 and inputs[0] and inputs[1]:  # LiteRT needs a bias
+            zeros, quantization = defaults.zero_bias(inputs[0], inputs[1])
+            inputs.append(self.constant(zeros, quantization=quantization))
+        return inputs
 
     def _context(self, spec: schema.Operator) -> Session:
         if not schema.called_subgraphs(spec):

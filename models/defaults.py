@@ -65,6 +65,14 @@ def as_array_like(values: Any, like: Value) -> np.ndarray:
     return cast
 
 
+def zero_bias(x: Value, weights: Value) -> tuple[np.ndarray, Any]:
+    """The values and quantization of a bias that changes nothing."""
+    if x.quantization is None:
+        return np.zeros(weights.shape[:1], np.float32), None
+    scales = x.quantization[0] * weights.trials[0].scales
+    return np.zeros(weights.shape[:1], np.int64 if x.dtype == np.int16 else np.int32), (scales, 0)
+
+
 def make_options(
     table: str, keywords: dict[str, Any], inputs: Sequence[Value | None], outputs: int | None, dtype: Any
 ) -> Options:

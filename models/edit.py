@@ -80,8 +80,8 @@ def drop_unused(model: Model) -> Model:
     graphs = [_renumbered(*pair) for pair in zip(model.subgraphs, numberings, strict=True)]
     if any(len(new.tensors) < len(old.tensors) for new, old in zip(graphs, model.subgraphs, strict=True)):
         model = without_plan(model)
-    holders = [*(tensor for graph in graphs for tensor in graph.tensors), *model.metadata]
-    buffers = _numbering([0, *(holder.buffer for holder in holders), *model.metadata_buffer])
+    constants = [tensor.buffer for graph in graphs for tensor in graph.tensors]
+    buffers = _numbering([0, *constants, *(entry.buffer for entry in model.metadata), *model.metadata_buffer])
     codes = _numbering(operator.opcode_index for graph in graphs for operator in graph.operators)
     for graph in graphs:
         graph.tensors = [replace(tensor, buffer=buffers[tensor.buffer]) for tensor in graph.tensors]

@@ -77,4 +77,5 @@ def make_quantization(given: Any) -> schema.Quantization | None:
     if given is None or isinstance(given, schema.Quantization):
         return given
     scales, zero_points = (np.ravel(part) for part in np.broadcast_arrays(*given[:2]))
-    return schema.Quantization(scales.astype(np.float32), zero_points.astype(np.int64), *map(int, given[2:]))
+    axis = int(given[2]) if len(given) > 2 else 0
+    return schema.Quantization(scales.astype(np.float32), zero_points.astype(np.int64), axis)

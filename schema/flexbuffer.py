@@ -32,7 +32,7 @@ def read_flexbuffer(data: bytes) -> dict[str, Any]:
             raise ValueError
         if item.IsMap:
             keys = [read(key, depth + 1) for key in _items(item.AsMap.Keys)]
-            values = _items(flexbuffers.Vector(item.AsMap._buf, item.AsMap.ByteWidth))
+            values = _items(item.AsMap)
             value: Any = dict(zip(keys, (read(child, depth + 1) for child in values), strict=True))
         elif item.IsVector or item.IsTypedVector:
             vector = item.AsVector if item.IsVector else item.AsTypedVector

@@ -44,7 +44,7 @@ def read_model(data: bytes) -> Model:
     model.buffers = model.buffers or [Buffer()]
     zip_start = data.find(b"PK\x03\x04", reader.end)
     model.appendix = data[zip_start:] if zip_start >= 0 else b""
-    model.unread = tuple(sorted(reader.unread))
+    model.unread = reader.unread
     return model
 
 
@@ -56,7 +56,7 @@ class _Reader:
         self.end = 0  # of the last table or vector; an appended zip lies beyond it
         self.tables_left = MAX_TABLES
         self.bytes_left = MAX_UNFOLDING * len(data) + 2**16
-        self.unread: set[str] = set()
+        self.unread: dict[str, str] = {}
         self.views: dict[tuple[int, int], memoryview] = {}
         self.layouts: dict[tuple[str, int], list[tuple[str, int, Read]]] = {}
 
@@ -122,7 +122,7 @@ class _Reader:
             elif offset:
                 layout.append((field.name, offset, _reader(field.kind)))
         if offsets:
-            self.unread.add(f"field {min(offsets)} of {name}, which is not in the schema that minirt knows")
+            self.unread[name] = f"field {min(offsets)} of {name}, from a schema newer than minirt's"
         return layout
 
     def tables(self, name: str, at: int) -> list[Any]:
@@ -152,7 +152,7 @@ class _Reader:
         try:
             return raw.decode()
         except UnicodeDecodeError:
-            self.unread.add("a name that is not UTF-8")
+            self.unread["string"] = "a name that is not UTF-8"
             return raw.decode(errors="backslashreplace")
 
     def view(self, at: int) -> memoryview:

@@ -141,9 +141,6 @@ class Buffer:
     offset: Annotated[int, At(1, "ulong")] = 0
     size: Annotated[int, At(2, "ulong")] = 0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Buffer, (bytes(self.data),)  # a view cannot be pickled
-
 
 @dataclass(eq=False)
 class Metadata:
@@ -187,7 +184,7 @@ class Model:
     metadata: Annotated[list[Metadata], At(6, "[Metadata]")] = field(default_factory=list)
     signature_defs: Annotated[list[SignatureDef], At(7, "[SignatureDef]")] = field(default_factory=list)
     appendix: bytes = b""  # what follows the flatbuffer: a zip of associated files, such as labels
-    unread: tuple[str, ...] = ()  # what the file had and this object lacks, so that saving can refuse
+    unread: dict[str, str] = field(default_factory=dict)  # what the file had and this object lacks, by kind
 
     def operator_name(self, operator: Operator) -> str:
         """A builtin's name, like "CONV_2D", or a custom operator's own."""
@@ -208,6 +205,12 @@ class Model:
         """The metadata of that name, if there is any."""
         found = (bytes(self.buffers[entry.buffer].data) for entry in self.metadata if entry.name == name)
         return next(found, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Views cannot be pickled or copied, so each becomes bytes, once however many buffers share it."""
+        views = {id(buffer.data): buffer.data for buffer in self.buffers}
+        copies = {key: bytes(view) for key, view in views.items()}
+        return vars(self) | {"buffers": [Buffer(copies[id(buffer.data)]) for buffer in self.buffers]}
 
     def __repr__(self) -> str:
         operators = sum(len(subgraph.operators) for subgraph in self.subgraphs)

@@ -1,10 +1,11 @@
 """Contradictions that can be found without knowing what any operator computes."""
 
 import graphlib
+import math
 
 import numpy as np
 
-from .enums import ENUMS, PACKED_BITS
+from .enums import BUILTIN_CODES, ENUMS, PACKED_BITS
 from .errors import ModelError, plain
 from .fields import OPTIONS_TABLES
 from .indices import check_indices
@@ -17,7 +18,7 @@ def validate(model: Model) -> None:
     """Raise a `ModelError` if the model contradicts itself. Each operator's own rules are left to Prepare."""
     check_indices(model)
     calls: dict[int, set[int]] = {}
-    checked_strings: set[tuple[int, tuple[int, ...]]] = set()
+    checked_strings: set[tuple[int, int]] = set()
     for number, subgraph in enumerate(model.subgraphs):
         where = f" of subgraph {number}" if number else ""
         for index, tensor in enumerate(subgraph.tensors):
@@ -36,7 +37,7 @@ def validate(model: Model) -> None:
 
 def called_subgraphs(operator: Operator) -> list[int]:
     """The subgraphs that an operator's options name."""
-    called = []
+    called: list[int] = []
     for name, value in operator.options.fields.items() if operator.options else ():
         if "subgraph" in name or name == "called_computations":
             called += value if isinstance(value, tuple) else [value]
@@ -47,7 +48,7 @@ def _describe(subgraph: SubGraph, index: int) -> str:
     return f"tensor {index} '{plain(subgraph.tensors[index].name)}'"
 
 
-def _check_tensor(model: Model, tensor: Tensor, checked_strings: set[tuple[int, tuple[int, ...]]]) -> None:
+def _check_tensor(model: Model, tensor: Tensor, checked_strings: set[tuple[int, int]]) -> None:
     if tensor.type not in ENUMS["TensorType"]:
         raise ModelError(f"has the unknown type {tensor.type}")
     if tensor.external_buffer:
@@ -58,8 +59,8 @@ def _check_tensor(model: Model, tensor: Tensor, checked_strings: set[tuple[int, 
     if len(data) and not tensor.sparsity:
         if not tensor.dtype.hasobject:
             check_size(len(data), tensor.type, tensor.shape)
-        elif (id(data), tensor.shape) not in checked_strings:
-            checked_strings.add((id(data), tensor.shape))
+        elif (key := (id(data), math.prod(tensor.shape))) not in checked_strings:
+            checked_strings.add(key)
             decode_values(data, tensor.type, tensor.shape)
     for dimension in tensor.sparsity.dim_metadata if tensor.sparsity else ():
         vectors = filter(None, (dimension.array_segments, dimension.array_indices))
@@ -119,8 +120,12 @@ def _check_operators(model: Model, subgraph: SubGraph, where: str) -> None:
 
 def _check_options(model: Model, operator: Operator, owner: str) -> None:
     options = operator.options
-    if options is None or options.table not in OPTIONS_TABLES:
+    if options is None or model.operator_name(operator) not in BUILTIN_CODES:
         return  # an operator from a newer schema is refused with all else that is unsupported
+    if options.table not in OPTIONS_TABLES:
+        raise ModelError(f"{owner} has the unknown kind of options {options.table}")
+    if options.table in model.unread:  # ignoring an option might change the answer
+        raise ModelError(f"{owner} may depend on {model.unread[options.table]}")
     for field in OPTIONS_TABLES[options.table].values():
         names = ENUMS.get(field.kind.strip("[]"))
         value = getattr(options, field.name)

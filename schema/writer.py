@@ -26,7 +26,7 @@ def write_model(model: Model) -> bytes:
     if any(tensor.external_buffer for subgraph in model.subgraphs for tensor in subgraph.tensors):
         raise ModelError("cannot save this model: its weights are in external buffers, in other files")
     if model.unread:
-        raise ModelError(f"cannot save this model without losing {'; '.join(model.unread)}")
+        raise ModelError(f"cannot save this model without losing {'; '.join(model.unread.values())}")
     size = sum({id(buffer.data): len(buffer.data) for buffer in model.buffers}.values())
     codes = [
         replace(code, deprecated_builtin_code=min(BUILTIN_CODES.get(code.builtin_code, 127), 127))

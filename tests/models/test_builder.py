@@ -23,6 +23,16 @@ def test_other_runtimes_run_a_network_written_with_defaults(rng, backend, oracle
     assert_matches(b, [random_array(rng, x.shape, "f")], backend, oracle)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int16])
+def test_litert_runs_a_convolution_whose_bias_is_left_out(dtype):
+    b = Builder()
+    is_float = dtype == np.float32
+    x = b.input((1, 1, 1, 1), dtype, quantization=None if is_float else (1, 0))
+    weights = b.constant([[[[2]]], [[[3]]]], dtype if is_float else np.int8, quantization=x.quantization)
+    b.output(b.conv_2d(x, weights))
+    assert run_litert(b, [np.full(x.shape, 5, dtype)])[0].ravel().tolist() == [10, 15]
+
+
 def test_types_and_quantization_follow_the_data():
     b = Builder()
     x = b.input((2, 3), np.int8, quantization=(0.5, -3))

@@ -66,12 +66,19 @@ def test_contradictory_tensors(model, field, value, message):
         ("outputs", (1,), "'w', which is a constant"),
         ("outputs", (0,), "'x', which is an input"),
         ("options", schema.Options("AddOptions", fused_activation_function="UNKNOWN_9"), "UNKNOWN_9"),
+        ("options", schema.Options("UNKNOWN_250"), "unknown kind of options"),
         ("options", schema.Options("WhileOptions", body_subgraph_index=1), "calls subgraph 1"),
     ],
 )
 def test_contradictory_operators(model, field, value, message):
     setattr(model.subgraphs[0].operators[2], field, value)
     with pytest.raises(ModelError, match=f"operator 2 .*{message}"):
+        schema.validate(model)
+
+
+def test_an_option_from_a_newer_schema(model):
+    model.unread["AddOptions"] = "field 2 of AddOptions"
+    with pytest.raises(ModelError, match=r"operator 0 .* field 2 of AddOptions"):
         schema.validate(model)
 
 
