@@ -67,7 +67,10 @@ class _Rebatcher:
             if batched:
                 self._adapt(operator, old)
             kernel, new = new_graph.node(position, self.after)
-            infer_outputs(kernel, new)
+            try:
+                infer_outputs(kernel, new)
+            except ModelError as error:
+                _refuse(new.site, str(error).removeprefix(f"{new.site}: "))
             for was, now in zip(old.outputs, new.outputs, strict=True):
                 if batched and not now.is_constant and now.size * self.old != was.size * self.new:
                     _refuse(old.site, f"{now} would not grow with the batch")

@@ -121,6 +121,7 @@ def test_batch_size_rewrites_constants_and_state():
     ("mix", "message"),
     [
         (lambda b, x: b.sum(x, [0]), "would not grow with the batch"),
+        (lambda b, x: b.unpack(x), "cannot change the batch size, as axis 0"),
         (lambda b, x: b.reshape(x, [4]), "run the samples together"),
         (lambda b, x: b.reshape(b.transpose(x, [1, 0]), [1, 4]), "not the first axis"),
     ],
