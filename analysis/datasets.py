@@ -1,7 +1,7 @@
 """Labelled samples, streamed in batches from a folder of class folders or from an .npz."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     """Samples with their classes, as the data set names them."""
 
     samples: list[str] | np.ndarray  # paths, or rows of an array
-    classes: list[str] | list[int]
+    classes: Sequence[str | int]
     start: int  # the position of the first sample
 
 

@@ -77,7 +77,12 @@ def command(
 
 def _record(output: Output) -> dict[str, object]:
     values = output.values
-    record = {"name": output.name, "dtype": _type(values), "shape": values.shape, "values": values}
+    record: dict[str, object] = {
+        "name": output.name,
+        "dtype": _type(values),
+        "shape": values.shape,
+        "values": values,
+    }
     return record if output.top is None else record | {"top": output.top}
 
 

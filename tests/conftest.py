@@ -35,3 +35,8 @@ def backend(request):
     if request.param == "native":
         pytest.importorskip("llvmlite")
     return request.param
+
+
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

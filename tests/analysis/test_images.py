@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from minirt.analysis import Preparation, prepare_inputs
+from minirt.analysis.image_files import ImageDecoder
+from workbench import describe, echo
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
+PHOTO = Image.fromarray(PIXELS)
+
+
+def tensor(model, image=PHOTO, name="picture.png", save=None, **options):
+    image.save(name, **save or {})
+    return prepare_inputs(model, [name], Preparation(**options)).runs[0][0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ([1, 6, 8, 3], PIXELS[None]),
+        ([-1, -1, -1, 3], PIXELS[None]),
+        ([1, 3, 6, 8], PIXELS.transpose(2, 0, 1)[None]),
+        ([1, 6, 8], np.array(PHOTO.convert("L"))[None]),
+        ([1, 1, 6, 8], np.array(PHOTO.convert("L"))[None, None]),
+        ([6, 8, 4], np.array(PHOTO.convert("RGBA"))),
+        ([5, 9, 3], np.array(PHOTO.resize((9, 5), Image.Resampling.BILINEAR))),
+        ([1, 25], np.array(PHOTO.convert("L").resize((5, 5), Image.Resampling.BILINEAR)).reshape(1, 25)),
+    ],
+)
+def test_pictures_are_fitted_to_the_layout(shape, expected):
+    np.testing.assert_array_equal(tensor(echo(shape, np.uint8)), expected, strict=True)
+
+
+def test_the_range_comes_from_options_then_metadata_then_the_codes():
+    described = describe(echo([6, 8, 3]), [10, 20, 30], [2])
+    np.testing.assert_allclose(tensor(described, pixel_range=(-1, 1)), PIXELS / 127.5 - 1, atol=1e-6)
+    np.testing.assert_allclose(tensor(described, mean=(5,), std=(4,)), (PIXELS - 5.0) / 4)
+    np.testing.assert_allclose(tensor(described), (PIXELS - [10, 20, 30]) / 2)
+    int8 = echo([6, 8, 3], np.int8, (2.0, 0))
+    np.testing.assert_array_equal(tensor(int8), PIXELS.astype(int) - 128)
+    np.testing.assert_array_equal(tensor(int8, raw=True), PIXELS.view(np.int8))
+    np.testing.assert_array_equal(tensor(int8, pixel_range=(0, 255)), np.minimum((PIXELS + 1.0) // 2, 127))
+    with pytest.raises(ValueError, match="--range"):
+        tensor(echo([6, 8, 3]))
+
+
+def test_an_array_of_pixels_takes_the_range_too():
+    pixels = PIXELS.transpose(2, 0, 1)
+    prepared = prepare_inputs(echo([3, 6, 8]), [pixels], Preparation(mean=(1, 2, 3), std=(2,)))
+    np.testing.assert_array_equal(prepared.runs[0][0], (pixels - np.array([1, 2, 3])[:, None, None]) / 2)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "CMYK"])
+def test_every_mode(mode):
+    image = PHOTO.convert(mode)
+    np.testing.assert_array_equal(tensor(echo([6, 8, 3], np.uint8), image, "a.tiff"), image.convert("RGB"))
+
+
+def test_sixteen_bits_keep_their_precision():
+    deep = np.linspace(0, 65535, 48).astype(np.uint16).reshape(6, 8)
+    values = tensor(echo([6, 8, 3]), Image.fromarray(deep), pixel_range=(0, 1))
+    np.testing.assert_allclose(values, np.dstack([deep / 65535] * 3), atol=1e-6)
+
+
+def test_transparency_shows_white():
+    assert tensor(echo([6, 8, 3], np.uint8), Image.new("RGBA", (8, 6))).min() == 255
+
+
+def test_exif_orientation_is_obeyed():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    upright = tensor(echo([8, 6, 3], np.uint8), save={"exif": exif})
+    np.testing.assert_array_equal(upright, np.rot90(PIXELS, -1))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "ppm", "gif"])
+def test_files_that_share_a_header_decode_as_pillow_does(suffix):
+    decoder, rng, name = ImageDecoder(), np.random.default_rng(1), f"picture.{suffix}"
+    for shape in [(9, 7, 3)] * 3 + [(9, 7)] * 3 + [(7, 9)] * 2:
+        Image.fromarray(rng.integers(0, 256, shape, np.uint8)).save(name)
+        with Image.open(name) as expected:
+            np.testing.assert_array_equal(decoder.open(name), expected)
+    Path(name).write_bytes(Path(name).read_bytes()[:-40])
+    with pytest.raises((ValueError, OSError)):
+        decoder.open(name).load()

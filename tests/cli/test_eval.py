@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from workbench import command, command_json, echo, refusal, saved
+
+
+@pytest.fixture
+def line(in_scratch_folder):
+    np.savez("data.npz", x=np.eye(2)[[0, 0, 1, 0]], y=["$a_$", "$a_$", "[red]", "[red]"])
+    return "eval", saved(echo([1, 2])), "data.npz"
+
+
+def test_the_report_and_its_picture(line):
+    pytest.importorskip("matplotlib")
+    printed = command(*line, "--plot", "confusion.png").stdout
+    assert "Accuracy 75.00% (3 of 4)" in printed
+    assert "[red]" in printed
+    with Image.open("confusion.png") as picture:
+        assert picture.width > 500
+
+
+def test_processes_give_the_same_result(line):
+    assert command_json(*line, "--jobs", 2) == command_json(*line)
+    assert command_json(*line)["confusion"] == [[2, 0], [1, 1]]
+
+
+@pytest.mark.parametrize(("least", "code"), [("0.75", 0), ("75%", 0), ("0.76", 1), ("76", 2), ("nan", 2)])
+def test_the_least_accuracy_decides_the_exit_code(line, least, code):
+    assert command(*line, "--min-accuracy", least).exit_code == code
+
+
+def test_a_model_that_is_no_classifier_is_refused(line):
+    assert "needs a classifier" in refusal("eval", saved(echo([2, 2])), "data.npz")

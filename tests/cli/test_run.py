@@ -1,0 +1,129 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import minirt
+from workbench import EXAMPLES, command, command_json, describe, echo, refusal, saved
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
+
+def test_json_holds_only_the_raw_outputs(backend):
+    printed = command_json(
+        "run", EXAMPLES / "runtime_pad.bin", "paddings=[[0,0],[1,0]]", "[[1,2],[3,4]]", "--backend", backend
+    )
+    values = [[0, 1, 2], [0, 3, 4]]
+    assert printed == {"outputs": [{"name": "y", "dtype": "float32", "shape": [2, 3], "values": values}]}
+
+
+def test_json_is_strict():
+    (output,) = command_json("run", saved(echo([3, 1])), "-inf,nan,1")["outputs"]
+    assert output["values"] == [["-Infinity"], ["NaN"], [1]]
+
+
+def test_codes_are_shown_as_real_values():
+    model = saved(echo([1], np.int8, (1 / 256, -128)))
+    assert "0.9414" in command("run", model, "113", "--raw").stdout
+    assert command_json("run", model, "-113", "--raw")["outputs"][0]["values"] == [-113]
+
+
+def test_notes_go_to_stderr():
+    model = saved(echo([1], np.int8, (1 / 255, -128)))
+    assert "clipped" in command("run", model, "2.0").stderr
+    assert "random values (seed 12345)" in command("run", model).stderr
+
+
+def test_the_example_classifier_reads_its_digit():
+    (output,) = command_json("run", EXAMPLES / "digits_int8.bin", EXAMPLES / "digit.npy")["outputs"]
+    assert [len(output["top"]), output["top"][0]["index"]] == [5, 7]
+
+
+@pytest.mark.parametrize(
+    "text", ["ant\r\nbée\r\ncat\r\n\r\n", "0 ant\n2 cat\n1 bée", "background\nant\nbée\ncat"]
+)
+def test_labels_come_from_a_file_or_else_the_model(text):
+    Path("labels.txt").write_bytes(text.encode("utf-8-sig"))
+    run = ("run", saved(describe(echo([1, 3]), labels=list("abc"))), "1,3,2", "--top", 1)
+    assert command_json(*run)["outputs"][0]["top"] == [{"index": 1, "label": "b", "score": 3}]
+    assert command_json(*run, "--labels", "labels.txt")["outputs"][0]["top"][0]["label"] == "bée"
+    assert "labels" in refusal("run", saved(echo([1, 9])), "--labels", "labels.txt")
+
+
+def test_names_stay_plain_text():
+    model = saved(describe(echo([1, 2], name="\x1b]0;x\a"), labels=["[red]a", "\x1b[2Jb"]))
+    printed = command("run", model).stdout
+    assert all(name in printed for name in (r"\x1b]0;x\x07", "[red]a", r"\x1b[2Jb"))
+
+
+def test_a_signature_picks_its_subgraph():
+    b = minirt.Builder()
+    for key, graph, factor in (("double", b, 2.0), ("triple", b.subgraph(), 3.0)):
+        graph.output(graph.mul(graph.input([1], name="x"), factor), name=key)
+        graph.signature(key)
+    run = ("run", saved(b.build()), "x=5")
+    assert command_json(*run)["outputs"][0]["values"] == [10]
+    assert command_json(*run, "--signature", "triple")["outputs"][0]["values"] == [15]
+    assert "['double', 'triple']" in refusal(*run, "--signature", "halve")
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 6, 3), (1, 3, 5, 6)])
+def test_outputs_are_saved(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
+    Image.fromarray(pixels).save("in.png")
+    for name in ("out.png", "out.npy", "out.npz"):
+        assert (
+            command("run", saved(echo(shape, name="file")), "in.png", "--range", "-1:1", "-o", name).exit_code
+            == 0
+        )
+    np.testing.assert_array_equal(Image.open("out.png"), pixels)
+    with np.load("out.npz") as archive:
+        np.testing.assert_array_equal(archive["file"], np.load("out.npy"))
+        assert archive["file"].shape == shape
+
+
+def test_an_input_is_never_overwritten():
+    np.save("x.npy", [1, 2])
+    Path("link.npy").hardlink_to("x.npy")
+    assert "is an input" in refusal("run", saved(echo([2])), "x=x.npy", "-o", "link.npy")
+    assert np.load("x.npy").dtype.kind == "i"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.tflite", "does not exist"),
+        ("junk.npz", "not a TFLite model"),
+        ("model.tflite junk.npz", "cannot read junk.npz"),
+        ("model.tflite junk.wav", "cannot read junk.wav"),
+        ("model.tflite junk.jpg --raw", "not a picture"),
+        ("model.tflite --fill some", "--fill takes"),
+        ("model.tflite --range 1", "--range takes"),
+        ("model.tflite --jsno", "--json"),
+        ("model.tflite -o out.txt", "-o writes"),
+        ("model.tflite -o out.png", "shaped like a picture"),
+        ("model.tflite -o nowhere/out.npy", "no folder"),
+    ],
+)
+def test_mistakes_get_a_message_and_exit_code_2(arguments, message):
+    saved(echo([16]))
+    for name in ("junk.npz", "junk.wav", "junk.jpg"):
+        Path(name).write_text("junk")
+    assert message in refusal("run", *arguments.split())
+
+
+def test_a_short_run_imports_nothing_heavy():
+    line = [sys.executable, "-X", "importtime", "-m", "minirt", "run", EXAMPLES / "digits_int8.bin"]
+    imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
+    assert "numpy" in imported
+    assert not {"llvmlite", "rich", "PIL", "soundfile", "matplotlib"} & set(imported)
+
+
+def test_a_closed_pipe_is_quiet():
+    line = [sys.executable, "-m", "minirt", "run", saved(echo([99999, 1])), "--fill", "1", "--json"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        process.stdout.close()
+        assert len(process.stderr.readlines()) == 1  # the note on the fill
