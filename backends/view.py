@@ -20,6 +20,7 @@ Memory: TypeAlias = "Mapping[Buffer, Array]"
 Move: TypeAlias = tuple[int, int]
 """What one step along a new axis does: (old axis, steps along it)."""
 STAY: Move = (0, 0)
+ALIGNMENT = 64  # a cache line, and the widest vector
 
 
 @dataclass(eq=False, slots=True)
@@ -240,3 +241,10 @@ def coalesce(views: Sequence[View], barrier: int = 0) -> tuple[list[View], int]:
         shape.append(size)
         moves.append((axis, 1))
     return [view.remap(shape, moves) for view in views], sum(axis < barrier for axis, _ in moves)
+
+
+def aligned_bytes(count: int) -> Array:
+    """Zeroed bytes that start on a cache line."""
+    raw = np.zeros(count + ALIGNMENT, np.uint8)
+    start = -raw.__array_interface__["data"][0] % ALIGNMENT
+    return raw[start : start + count]

@@ -1,7 +1,9 @@
-"""The native back end: it fuses a program's steps and compiles them to machine code."""
+"""The native back end. A program's steps pass through these files in turn:
 
-from ..numpy import Replay
+lowering (with tracer, recipes and contraction) -> fusion -> kernel (with schedule) -> loops (with
+arithmetic and vectors) -> machine -> compiled, which links the calls for the dispatcher.
+"""
 
+from .compiled import Compiled
 
-def Compiled(steps, kept, place, threads):
-    return Replay(steps, place(steps))
+__all__ = ["Compiled"]

@@ -1,0 +1,153 @@
+"""Lowering a contraction: the fastest arithmetic that is exact for it, and operands in the form it needs.
+
+Converting an operand is an ordinary map, which fusion then moves into whatever wrote that operand.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..bounds import largest_sum, value_range
+from ..program import Program
+from ..steps import Contract, Step
+from ..view import STAY, Buffer, DType, View, coalesce
+from .nest import Nest, spread
+from .target import Level
+from .tracer import Trace, Tracer, traceable
+
+LANE_BYTES = 4  # a dot instruction reads its operands in groups of this size
+CACHED_WEIGHTS = 1 << 14  # more than this, each used once or twice, wait for memory: keep them narrow
+
+
+class Contractions:
+    def __init__(self, level: Level) -> None:
+        self._level = level
+        self._converted: dict[Buffer, dict[tuple[DType, DType, int], Buffer]] = {}
+        self._weights: dict[tuple[View, DType, int], View] = {}
+        self._program = Program()
+
+    def forget(self, written: Iterable[View] | None = None) -> None:
+        """Conversions are shared until their source changes."""
+        if written is None:
+            self._converted.clear()
+        for view in written or ():
+            self._converted.pop(view.buffer, None)
+
+    def lower(self, step: Contract) -> list[Step]:
+        self._program = Program()
+        self._program.origin = step.origins[0]
+        (out,), (a, b) = step.outputs, step.inputs
+        if a.is_constant and not b.is_constant:
+            a, b = b, a
+        (a, b, out), kept = coalesce([a, b, spread(out, a.shape)], out.ndim)
+        if traceable(out.dtype).kind == "f":
+            total = self._plain(a, b, kept, out.dtype, out.dtype)
+        else:
+            total = self._integer(a, b, kept, largest_sum(step), out.dtype)
+        if total.dtype.kind == "f" and out.dtype.kind != "f":  # a whole number, known to be in range
+            total = total.apply("cast", dtype=np.int32 if total.dtype == np.float32 else np.int64)
+        total.trace.store(total, out.remap(total.trace.shape, _stay_after(kept, len(total.trace.shape))))
+        return [*self._program.steps, Nest.of(total.trace.instructions, kept, step.origins)]
+
+    def _integer(self, a: View, b: View, kept: int, bound: int, dtype: DType) -> Tracer:
+        level, (low, high) = self._level, value_range(b)
+        fits_int32 = bound < 2**31 or dtype.itemsize <= 4  # then any overflow is the answer's own
+        shorts = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
+        byte_weights = b.is_constant and not b.shifts and -128 <= low <= high < 128
+        if shorts and a.ndim > kept and a.strides[-1] == a.dtype.itemsize:
+            if level.quad_dot and a.dtype.itemsize == 1 and byte_weights:
+                return self._dot(a, b, kept, np.dtype(level.quad_type), np.dtype(np.int8))
+            if level.pair_dot and ((b.is_constant and not b.shifts) or a.shape[-1] % 2 == 0):
+                weights = b.compact().size
+                narrow = byte_weights and weights > CACHED_WEIGHTS and b.size <= 2 * weights
+                return self._dot(a, b, kept, np.dtype(np.int16), np.dtype(np.int8 if narrow else np.int16))
+        if shorts and level.architecture == "aarch64":  # which multiplies, widens and adds in one
+            return self._plain(a, b, kept, np.int16, np.int32)
+        exact = np.float32 if bound <= 2**24 else np.int32 if fits_int32 else np.float64
+        return self._plain(a, b, kept, *[np.int64 if bound > 2**53 and not fits_int32 else exact] * 2)
+
+    def _plain(self, a: View, b: View, kept: int, operands: DTypeLike, sums: DTypeLike) -> Tracer:
+        trace, dtype = Trace(a.shape), np.dtype(operands)
+        if (
+            a.size > a.compact().size or a.size * a.dtype.itemsize > a.buffer.nbytes
+        ):  # reread, so convert once
+            a = self._convert(a, dtype)
+        left, right = trace.load(a), trace.load(self._arrange(b, a, kept, dtype))
+        return left.astype(sums).apply("fold", right, detail="fma")
+
+    def _dot(self, a: View, b: View, kept: int, a_type: DType, b_type: DType) -> Tracer:
+        """Take the innermost axis in groups that fill a lane, with zero weights to round it up."""
+        group = LANE_BYTES // a_type.itemsize
+        bias = int(np.iinfo(a_type).min - np.iinfo(a.dtype).min) if a_type.itemsize == 1 else 0
+        trace = Trace((*a.shape[:-1], -(-a.shape[-1] // group)))
+
+        def lanes(view: View) -> Tracer:
+            moves = [*((axis, 1) for axis in range(view.ndim - 1)), (view.ndim - 1, group)]
+            return trace.load(view.remap(trace.shape, moves).bitcast(f"i{group * view.dtype.itemsize}"))
+
+        left = lanes(self._convert(a, a_type, bias, slack=a.shape[-1] % group > 0))
+        if b.is_constant and not b.shifts:
+            right = lanes(self._constant(b, b_type, -b.shape[-1] % group))
+        else:
+            pairs = self._arrange(b.reshape(*trace.shape, group), a, kept, b_type, inner=1)
+            right = trace.load(pairs[..., 0].bitcast(np.int32))
+        total = trace.emit("fold", np.int32, left, right, detail="quad_dot" if group == 4 else "pair_dot")
+        if not bias:
+            return total
+        weights = b.remap(b.compact().shape[:kept] + b.shape[kept:], [(axis, 1) for axis in range(b.ndim)])
+        sums = weights.array().sum(tuple(range(kept, b.ndim)), np.int32, keepdims=True)
+        unbiased: Tracer = total - sums * np.int32(bias)
+        return unbiased
+
+    def _convert(self, a: View, dtype: DType, bias: int = 0, slack: bool = False) -> View:
+        """`a + bias` as `dtype`, in a buffer that can be read a little past its end if `slack` is asked."""
+        if a.dtype == dtype and not slack:
+            return a
+        formula = (lambda x: x.astype(np.int16) + bias) if bias else None
+        count, distinct = a.buffer.nbytes // a.dtype.itemsize, a.compact()
+        if a.shifts or count > 2 * distinct.size:  # a small part of its buffer
+            flat = View.scratch([distinct.size + LANE_BYTES], dtype)[: distinct.size]
+            return self._program.map(formula, distinct, out=flat.reshape(*distinct.shape)).broadcast_to(
+                a.shape
+            )
+        known, key = self._converted.setdefault(a.buffer, {}), (a.dtype, dtype, bias)
+        if key not in known:
+            whole = View(a.buffer, a.dtype, (count,), (a.dtype.itemsize,))
+            known[key] = self._program.map(
+                formula, whole, out=View.scratch([count + LANE_BYTES], dtype)[:count]
+            ).buffer
+        offset, *strides = (place // a.dtype.itemsize * dtype.itemsize for place in (a.offset, *a.strides))
+        return View(known[key], dtype, a.shape, tuple(strides), offset)
+
+    def _constant(self, b: View, dtype: DType, padding: int = 0) -> View:
+        """Constant weights as `dtype`, with zeros after each innermost run."""
+        if (b, dtype, padding) not in self._weights:
+            values = b.compact().array()
+            converted = np.zeros((*values.shape[:-1], b.shape[-1] + padding), dtype)
+            converted[..., : b.shape[-1]] = values
+            self._weights[b, dtype, padding] = View.of(converted).broadcast_to(
+                (*b.shape[:-1], converted.shape[-1])
+            )
+        return self._weights[b, dtype, padding]
+
+    def _arrange(self, b: View, a: View, kept: int, dtype: DType, inner: int = 0) -> View:
+        """`b` as `dtype`. Run-time weights that are used often are copied with their columns adjacent."""
+        if b.is_constant and not b.shifts:
+            return b if b.dtype == dtype or not b.ndim else self._constant(b, dtype)
+        distinct = b.compact()
+        order = list(range(b.ndim))
+        columns = [axis for axis in range(kept) if b.varies(axis) and not a.varies(axis)]
+        if columns and math.prod(b.shape) >= 8 * distinct.size:
+            order.insert(b.ndim - 1 - inner, order.pop(columns[-1]))
+        elif not inner:
+            return b
+        moved = distinct.transpose(*order)
+        if b.dtype != dtype or not moved.is_contiguous:
+            moved = self._program.copy(moved, View.scratch(moved.shape, dtype))
+        return moved.transpose(*map(order.index, range(b.ndim))).broadcast_to(b.shape)
+
+
+def _stay_after(kept: int, ndim: int) -> list[tuple[int, int]]:
+    return [(axis, 1) if axis < kept else STAY for axis in range(ndim)]

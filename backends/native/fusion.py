@@ -1,0 +1,247 @@
+"""Fusion: merging nests, so that values pass in registers and not through memory."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..steps import Check, Jump, Label, Step
+from ..view import STAY, Buffer, Move, View
+from .nest import Code, Nest
+
+MOST_INSTRUCTIONS = 160
+MOST_REPEATED = 8  # instructions of a map that is copied into each of several writers
+
+
+def fuse(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
+    """`kept` buffers, and those with storage, are read afterwards; all others may vanish."""
+    writes = Counter(view.buffer for step in steps for view in step.outputs)
+    block, merged = _Block(writes), []
+    for step in steps:
+        if not (isinstance(step, Nest) and block.absorb(step)):
+            block.append(step)
+        if isinstance(step, Check | Jump | Label):
+            merged += block.steps
+            block = _Block(writes)
+    return _inline_sources(_drop_unread(merged + block.steps, kept), kept)
+
+
+class _Embedding(NamedTuple):
+    """How one view's axes walk through another that contains it."""
+
+    shape: list[int]  # the inner view's axes, split where they run on from one outer axis to the next
+    splits: list[Move]  # those in terms of the inner view
+    moves: list[Move]  # and in terms of the outer one
+    origin: list[int]
+
+
+def _embed(inner: View, outer: View) -> _Embedding | None:
+    if inner.shifts or outer.shifts or inner.dtype != outer.dtype:
+        return None
+    axes = sorted(range(outer.ndim), key=lambda axis: -outer.strides[axis])
+    reach = 0
+    for axis in reversed(axes):  # the outer view must visit no element twice
+        if outer.strides[axis] <= reach:
+            return None
+        reach += outer.strides[axis] * (outer.shape[axis] - 1)
+    found, rest = _Embedding([], [], [], [0] * outer.ndim), inner.offset - outer.offset
+    for axis in axes:
+        found.origin[axis], rest = divmod(rest, outer.strides[axis])
+    low, high = found.origin.copy(), found.origin.copy()
+    for old in reversed(range(inner.ndim)):
+        size, stride, taken = inner.shape[old], inner.strides[old], 1
+        while size > 1:
+            part, move = size, STAY
+            if stride:
+                axis = next((axis for axis in axes if outer.strides[axis] <= abs(stride)), -1)
+                if axis < 0 or stride % outer.strides[axis]:
+                    return None
+                step = stride // outer.strides[axis]
+                part, move = min(size, -(-outer.shape[axis] // abs(step))), (axis, step)
+                if part < 2 or size % part:
+                    return None
+                (high if step > 0 else low)[axis] += (part - 1) * step
+            for entries, entry in zip(found[:3], (part, (old, taken), move), strict=True):
+                entries.insert(0, entry)
+            size, stride, taken = size // part, stride * part, taken * part
+    inside = min(low, default=0) >= 0 and all(at < size for at, size in zip(high, outer.shape, strict=True))
+    return found if inside and not rest else None
+
+
+def _align(host: Nest, inner: View, guest: Nest, outer: View) -> tuple[Nest, Nest] | None:
+    """Both nests over the host's loops, such that the guest's `outer` view becomes the host's `inner`."""
+    found = _embed(inner, outer)
+    if found is None:
+        return None
+    kept = sum(axis < host.kept for axis, _ in found.splits)
+    if tuple(found.shape) != host.shape:
+        host = host.remap(found.shape, found.splits, (), kept)
+    return host, guest.remap(found.shape, found.moves, found.origin, kept)
+
+
+def _stored(nest: Nest) -> dict[View, int]:
+    return {i.detail: i.args[0] for i in nest.code if i.op == "store"}
+
+
+def _reads(step: Step) -> list[View]:
+    return [part for view in step.inputs for part in view.parts()] + [
+        part for view in step.outputs for shift in view.shifts for part in shift.indices.parts()
+    ]
+
+
+def _overlap(one: View, other: View) -> bool:
+    if one.buffer is not other.buffer:
+        return False
+    (low, high), (start, end) = one.extent(), other.extent()
+    if high <= start or end <= low or one.shifts or other.shifts:
+        return low < end and start < high
+    anchor = np.zeros(1, np.uint8)
+
+    def addresses(view: View) -> np.ndarray:  # never read
+        first = np.lib.stride_tricks.as_strided(anchor, (2,), (view.offset,))[1:]
+        return np.lib.stride_tricks.as_strided(first, (*view.shape, view.dtype.itemsize), (*view.strides, 1))
+
+    return bool(np.may_share_memory(addresses(one), addresses(other), max_work=64))  # type: ignore[call-arg]
+
+
+def _origins(*nests: Nest) -> tuple[object, ...]:
+    return tuple(dict.fromkeys(origin for nest in nests for origin in nest.origins))
+
+
+class _Block:
+    """Steps that run straight through, into which each new map is merged if it can be."""
+
+    def __init__(self, writes: Counter[Buffer]) -> None:
+        self.steps: list[Step] = []
+        self._writes = writes
+        self._writers: dict[Buffer, list[int]] = defaultdict(list)
+        self._users: dict[Buffer, list[int]] = defaultdict(list)
+        self._seen: Counter[Buffer] = Counter()
+
+    def append(self, step: Step) -> None:
+        self.steps.append(step.coalesced() if isinstance(step, Nest) else step)
+        self._record(step, [len(self.steps) - 1])
+
+    def absorb(self, guest: Nest) -> bool:
+        """Move a map into the nests that write the last of its inputs."""
+        sources = [view for view in guest.inputs if self._writers.get(view.buffer)]
+        if guest.fold or not sources:
+            return False
+        latest = max(sources, key=lambda view: max(self._writers[view.buffer]))
+        position = guest.inputs.index(latest)
+        guest = guest.coalesced()
+        outer, hosts = guest.inputs[position], sorted(set(self._writers[latest.buffer]))
+        if len(hosts) > 1 and (
+            len(guest.code) > MOST_REPEATED or self._seen[outer.buffer] < self._writes[outer.buffer]
+        ):
+            return False
+        pieces = [(at, v) for at in hosts for v in self.steps[at].outputs if v.buffer is outer.buffer]
+        if sum(view.compact().size for _, view in pieces) != outer.size or len(pieces) > len(hosts):
+            return False
+        if len(hosts) > 1 and outer.buffer.mutable:  # the pieces may not be all there is
+            return False
+        merged = [self._merge(at, inner, guest, outer) for at, inner in pieces]
+        if None in merged:
+            return False
+        for at, nest in zip(hosts, merged, strict=True):
+            assert nest
+            self.steps[at] = nest
+        self._record(guest, hosts)
+        return True
+
+    def _merge(self, at: int, inner: View, guest: Nest, outer: View) -> Nest | None:
+        host = self.steps[at]
+        if not isinstance(host, Nest) or len(host.code) + len(guest.code) > MOST_INSTRUCTIONS:
+            return None
+        if (aligned := _align(host, inner, guest, outer)) is None:
+            return None
+        host, moved = aligned
+        stored = _stored(host)
+        # The guest now runs earlier: what it passes must not write its inputs, nor touch its outputs.
+        for view in _reads(moved):
+            passed = [later for later in self._writers.get(view.buffer, ()) if later >= at]
+            forwarded = view in stored and view in moved.inputs
+            for later in passed:
+                written = host.outputs if later == at else self.steps[later].outputs
+                if any(
+                    _overlap(view, other)
+                    for other in written
+                    if not (forwarded and later == at and other == view)
+                ):
+                    return None
+        for view in moved.outputs:
+            passed = [later for later in self._users.get(view.buffer, ()) if later >= at]
+            if any(_overlap(view, other) for later in passed for other in self.steps[later].views()):
+                return None
+        code = Code(host.code)
+        code.extend(moved.code, stored)
+        return Nest.of(code.instructions, host.kept, _origins(host, guest))
+
+    def _record(self, step: Step, positions: list[int]) -> None:
+        for view in step.outputs:
+            self._writers[view.buffer] += positions
+            self._seen[view.buffer] += 1
+        for view in step.views():
+            if not view.buffer.constant:
+                self._users[view.buffer] += positions
+
+
+def _drop_unread(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
+    readers = Counter(view.buffer for step in steps for view in _reads(step))
+
+    def wanted(view: View) -> bool:
+        return readers[view.buffer] > 0 or view.buffer in kept or view.buffer.storage is not None
+
+    live: list[Step] = []
+    for step in reversed(steps):
+        pruned = step.storing(wanted) if isinstance(step, Nest) else step
+        if pruned is not step:
+            readers.subtract(view.buffer for view in _reads(step))
+            readers.update(view.buffer for view in (_reads(pruned) if pruned else ()))
+        if pruned:
+            live.append(pruned)
+    return live[::-1]
+
+
+def _inline_sources(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
+    """Compute a map inside the one map or reduction that reads it, if that reads no element twice."""
+    uses = Counter(view.buffer for step in steps for view in step.views())
+    result: dict[int, Step] = {}
+    written: dict[Buffer, int] = {}
+    for position, step in enumerate(steps):
+        if isinstance(step, Jump | Label):
+            written.clear()
+        for view in step.inputs:
+            buffer = view.buffer
+            private = uses[buffer] == 2 and buffer not in kept and buffer.storage is None
+            if private and buffer in written and isinstance(step, Nest):
+                source, at = result[written[buffer]], written[buffer]
+                fresh = all(written.get(read.buffer, -1) < at for read in _reads(source))
+                if fresh and (inlined := _inline(source, step, buffer)):
+                    step = inlined
+                    del result[at]
+        result[position] = step
+        written.update((view.buffer, position) for view in step.outputs)
+    return list(result.values())
+
+
+def _inline(source: Step, reader: Nest, buffer: Buffer) -> Nest | None:
+    if not isinstance(source, Nest) or source.fold or len(source.outputs) > 1:
+        return None
+    if len(source.code) + len(reader.code) > MOST_INSTRUCTIONS or (reader.fold and len(reader.fold.args) > 1):
+        return None
+    if {view.buffer for view in _reads(source)} & {view.buffer for view in reader.outputs}:
+        return None
+    source, inner = source.coalesced(), next(view for view in reader.inputs if view.buffer is buffer)
+    if inner.size > math.prod(source.shape) or not (
+        aligned := _align(reader, inner, source, source.outputs[0])
+    ):
+        return None
+    reader, moved = aligned
+    code = Code()
+    *body, store = moved.code
+    value = code.extend(body, {})[store.args[0]]
+    code.extend(reader.code, {next(view for view in reader.inputs if view.buffer is buffer): value})
+    return Nest.of(code.instructions, reader.kept, _origins(source, reader))

@@ -1,0 +1,67 @@
+"""From primitive steps to nests. What cannot be traced stays as it is, and runs on NumPy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..steps import Contract, Jump, Label, Map, Reduce, Step
+from ..view import View
+from . import recipes  # noqa: F401 - teaches the tracers
+from .contraction import Contractions
+from .nest import Nest, spread
+from .target import Level
+from .tracer import Trace, UntraceableError
+
+BOOLEAN_FOLDS = {"logical_and": "minimum", "logical_or": "maximum", "multiply": "minimum", "add": "maximum"}
+
+
+def lower(steps: Sequence[Step], level: Level) -> list[Step]:
+    contractions, lowered = Contractions(level), []
+    for step in steps:
+        parts: list[Step] = [step]
+        try:
+            if isinstance(step, Contract):
+                parts = contractions.lower(step)
+            with np.errstate(all="ignore"):
+                parts = [nest for part in parts for nest in _lower_simple(part)]
+        except UntraceableError:
+            parts = [step]
+            contractions.forget()
+        lowered += parts
+        contractions.forget(None if isinstance(step, Label | Jump) else step.outputs)
+    return lowered
+
+
+def _lower_simple(step: Step) -> list[Step]:
+    if isinstance(step, Reduce):
+        return [_lower_reduce(step)]
+    if not isinstance(step, Map):
+        return [step]
+    (out,) = step.outputs
+    if out.size == 1 or out not in step.inputs:
+        return [_lower_map(step, out)]
+    result = View.scratch(out.shape, out.dtype)  # a nest may not write what it reads
+    return [_lower_map(step, result), _lower_map(Map(inputs=(result,), origins=step.origins), out)]
+
+
+def _lower_map(step: Map, out: View) -> Nest:
+    inputs = step.inputs
+    if step.formula is None and inputs[0].dtype == out.dtype and out.dtype in (np.float16, np.complex64):
+        out, inputs = out.bitcast(f"u{out.dtype.itemsize}"), (inputs[0].bitcast(f"u{out.dtype.itemsize}"),)
+    trace = Trace(out.shape)
+    if step.formula is None:
+        trace.store(trace.load(inputs[0]), out)
+    else:  # constants go in as arrays, so that NumPy works out whatever depends on them alone
+        operands = [x.compact().array() if x.is_constant and not x.shifts else trace.load(x) for x in inputs]
+        trace.store(step.formula(*operands), out)
+    return Nest.of(trace.instructions, out.ndim, step.origins)
+
+
+def _lower_reduce(step: Reduce) -> Nest:
+    (out,), (source,) = step.outputs, step.inputs
+    trace, how = Trace(source.shape), step.ufunc.__name__
+    term = trace.load(source).astype(out.dtype)
+    if out.dtype == np.bool_:  # accumulators are bytes, since a boolean vector has no place in memory
+        term, how = term.astype(np.uint8), BOOLEAN_FOLDS.get(how, how)
+    trace.store(term.apply("fold", detail=how), spread(out, source.shape))
+    return Nest.of(trace.instructions, out.ndim, step.origins)

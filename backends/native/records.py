@@ -1,0 +1,32 @@
+"""Records: the linked list of kernel calls that the dispatcher walks.
+
+Addresses and sizes live here and not in machine code, which can therefore be shared and cached.
+"""
+
+from enum import IntEnum
+
+
+class Field(IntEnum):
+    """The 64-bit words of a record. One with neither kernel nor flag is a return to Python."""
+
+    KERNEL = 0
+    NEXT = 1
+    CYCLES = 2  # counted against the time until the next return to Python
+    BEGIN = 3  # the turns of the kernel's shared loop
+    END = 4
+    LAST_START = 5
+    CHUNKS = 6  # into how many pieces threads cut those turns, or 0
+    FLAG = 7  # the address of a boolean
+    OTHERWISE = 8  # the next record if it is false
+    POINTERS = 9
+
+
+class Crew(IntEnum):
+    """The words through which threads share a record. The first two have a cache line to themselves."""
+
+    TICKET = 0  # the record's place (32 bits), and its unclaimed chunks' front and back (16 bits each)
+    DONE = 8
+    ACTIVE = 16
+    RECORDS = 17  # the address that places count from
+    YIELD = 18  # the system's function for giving way to other threads
+    SIZE = 24

@@ -1,0 +1,87 @@
+"""What the generator needs to know about a CPU."""
+
+import functools
+import os
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Level(NamedTuple):
+    """An instruction set. A dot instruction adds a 32-bit lane's two or four products to its accumulator."""
+
+    name: str
+    architecture: str
+    needs: str  # LLVM's names of the CPU features
+    vector_bytes: int
+    registers: int
+    pair_dot: str = ""  # int16 x int16
+    quad_dot: str = ""  # bytes x int8
+    quad_type: str = ""  # of those bytes
+
+
+_AVX2 = "avx avx2 fma bmi bmi2"
+_AVX512 = f"{_AVX2} avx512f avx512bw avx512dq avx512vl"
+
+LEVELS = (  # best first
+    Level(
+        "avx512vnni", "x86_64", f"{_AVX512} avx512vnni", 64, 32,
+        "llvm.x86.avx512.vpdpwssd.512", "llvm.x86.avx512.vpdpbusd.512", "uint8",
+    ),
+    Level("avx512", "x86_64", _AVX512, 64, 32, "llvm.x86.avx512.pmaddw.d.512"),
+    Level(
+        "avxvnni", "x86_64", f"{_AVX2} avxvnni", 32, 16,
+        "llvm.x86.avx512.vpdpwssd.256", "llvm.x86.avx512.vpdpbusd.256", "uint8",
+    ),
+    Level("avx2", "x86_64", _AVX2, 32, 16, "llvm.x86.avx2.pmadd.wd"),
+    Level("sse4", "x86_64", "sse4.1", 16, 16, "llvm.x86.sse2.pmadd.wd"),
+    Level("neondot", "aarch64", "neon dotprod", 16, 32, "", "llvm.aarch64.neon.sdot.v4i32.v16i8", "int8"),
+    Level("neon", "aarch64", "neon", 16, 32),
+    Level("generic", "", "", 16, 16),
+)  # fmt: skip
+
+
+class Target(NamedTuple):
+    level: Level
+    triple: str
+    cpu: str  # whose timings LLVM schedules for; "" for no particular one
+    features: str
+
+
+def portable_target(level: Level, triple: str) -> Target:
+    """For any CPU that has the instruction set."""
+    return Target(level, triple, "", ",".join(f"+{feature}" for feature in level.needs.split()))
+
+
+@functools.cache
+def _host_features() -> dict[str, bool]:
+    try:
+        return dict(llvm.get_host_cpu_features())
+    except RuntimeError:  # LLVM cannot ask on every system
+        return {}
+
+
+@functools.cache
+def host_levels() -> list[Level]:
+    """The instruction sets that this machine runs, best first."""
+    architecture = llvm.get_process_triple().split("-")[0].replace("arm64", "aarch64")
+    features = {name for name, present in _host_features().items() if present} | {"neon"}  # in all 64-bit Arm
+    return [
+        level
+        for level in LEVELS
+        if level.architecture in (architecture, "") and features.issuperset(level.needs.split())
+    ]
+
+
+def host_target() -> Target:
+    """The best instruction set of this machine, no better than the environment's MINIRT_ISA."""
+    names = [level.name for level in LEVELS]
+    cap = os.environ.get("MINIRT_ISA") or names[0]
+    if cap not in names:
+        raise ValueError(f"MINIRT_ISA is {cap!r}, but must be one of {', '.join(names)}")
+    level = next(level for level in host_levels() if level.name in names[names.index(cap) :])
+    if level != host_levels()[0] or not _host_features():
+        return portable_target(level, llvm.get_process_triple())
+    # A virtual machine may lack what its CPU's name implies, so absent features are listed too.
+    features = ",".join("-+"[present] + name for name, present in sorted(_host_features().items()))
+    return Target(level, llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
