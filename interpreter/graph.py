@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..backends import Shape, View
-from ..ops import Context, Kernel, Node, Site, Tensor
+from ..ops import Context, Kernel, Node, Site, Tensor, UnsupportedError
 from ..ops.sparse import constant_values
 from ..schema import ModelError
 
@@ -47,7 +47,8 @@ class Graph:
 
     def node(self, position: int, tensors: Tensors) -> tuple[Kernel, Node]:
         site, operator = self.sites[position], self.spec.operators[position]
-        kernel = self.kernels[site.name]
+        if (kernel := self.kernels.get(site.name)) is None:
+            raise UnsupportedError(f"{site} is an operator that minirt lacks")
         return kernel, Node(
             site,
             [None if index < 0 else self.tensor(index, tensors) for index in operator.inputs],

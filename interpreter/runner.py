@@ -44,9 +44,7 @@ class Runner:
         allowed = tensor.spec.shape_signature or self._shape(index)
         fits = len(shape) == len(allowed) and all(a in (-1, b) for a, b in zip(allowed, shape, strict=True))
         if strict and not fits:
-            raise RuntimeError(
-                f"Cannot resize {tensor} to {list(shape)}: strict allows only {list(allowed)}"
-            )
+            raise RuntimeError(f"Cannot resize {tensor} to {list(shape)}: strict allows only {list(allowed)}")
         if index in self.graph.writer or shape == self._shape(index):
             return  # what an operator writes gets its shape from that operator
         if index not in self.shapes and not tensor.spec.is_variable:

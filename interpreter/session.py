@@ -3,7 +3,7 @@
 import importlib.util
 import math
 from collections import ChainMap, Counter
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -80,7 +80,9 @@ class Session:
         self._compiled_steps += steps
         return self._compiled_steps <= self.limits.compiled_steps
 
-    def prepare(self, graph: Graph, position: int, tensors: Tensors, program: Program) -> None:
+    def prepare(
+        self, graph: Graph, position: int, tensors: Tensors, program: Program, stand_in: Kernel | None = None
+    ) -> None:
         """Add one operator's steps to `program`, and its outputs to `tensors`."""
         self._repeats += 1
         if self._repeats > self.limits.repeated_operators + self.operator_count:
@@ -92,7 +94,7 @@ class Session:
         views = [tensor.view for tensor in node.operands if tensor] if hook else []
         views = [before.copy(view) if view.buffer.mutable else view for view in views]
         program.extend(before)
-        emit(kernel, node, program)
+        emit(stand_in or kernel, node, program)
         tensors.update((tensor.index, tensor) for tensor in node.outputs)
         if hook:
 
@@ -126,14 +128,18 @@ class Session:
             if state.owner in subgraphs:
                 state.reset()
 
-    def trace(self, subgraph: int, inputs: Sequence[Tensor]) -> tuple[Program, list[Tensor]]:
+    def trace(
+        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Kernel] | None = None
+    ) -> tuple[Program, list[Tensor]]:
         graph, program = self.graphs[subgraph], Program()
         self._repeats += 1  # even an empty subgraph takes time
         if self._repeats > min(MOST_INLINED, self.limits.repeated_operators // 2) + self.operator_count:
             raise Dynamic
         tensors = {i: graph.declared(i, x.view) for i, x in zip(graph.spec.inputs, inputs, strict=True)}
+        if stand_ins is None or self.settings.hook or self.settings.operators:
+            stand_ins = {}
         for position in range(len(graph.sites)):
-            self.prepare(graph, position, tensors, program)
+            self.prepare(graph, position, tensors, program, stand_ins.get(position))
         return program, [graph.tensor(index, tensors) for index in graph.spec.outputs]
 
     def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:

@@ -15,6 +15,7 @@ from .limits import LOOP_TURNS
 from .node import Dynamic, Eager, Node
 from .registry import register
 from .tensor import Tensor
+from .tensor_list import list_writes
 
 ANY = (0, None)
 
@@ -115,7 +116,8 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
         for tensor, fixed in zip(node.inputs, invariant, strict=True)
     ]
     test, flag = _trace_condition(node, condition, carried)
-    turn, results = node.context.trace(body, carried)
+    stand_ins = list_writes(node.context.model, node.context.model.subgraphs[body])
+    turn, results = node.context.trace(body, carried, stand_ins)
     _expect_same_shapes(carried, results)
     moves = [(new.view, old.view) for new, old in zip(results, carried, strict=True) if new.view != old.view]
     overwritten = {target.buffer for _, target in moves}

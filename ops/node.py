@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,9 @@ from ..backends import Array, OperatorError, Program, Shape, View
 from ..schema import Model, ModelError, Options, plain, read_flexbuffer
 from .limits import Limits
 from .tensor import Tensor
+
+if TYPE_CHECKING:
+    from .registry import Kernel
 
 INDEX_TYPES = (np.int32, np.int64)
 MAX_RANK = 16
@@ -89,8 +92,13 @@ class Context(Protocol):
         """Count a constant that is about to be made against the memory limit."""
         ...
 
-    def trace(self, subgraph: int, inputs: Sequence[Tensor]) -> tuple[Program, list[Tensor]]:
-        """Prepare a subgraph on these tensors, giving its steps and outputs; raises Dynamic if it is."""
+    def trace(
+        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Kernel] | None = None
+    ) -> tuple[Program, list[Tensor]]:
+        """Prepare a subgraph on these tensors, giving its steps and outputs; raises Dynamic if it is.
+
+        `stand_ins` may replace the kernels at some positions, unless the user could tell.
+        """
         ...
 
     def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:
