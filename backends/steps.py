@@ -83,7 +83,8 @@ Place: TypeAlias = Callable[[Sequence[Step]], Memory]
 class Executable(Protocol):
     """A program that is bound to its memory."""
 
-    run: Callable[[], None]
+    @property
+    def run(self) -> Callable[[], None]: ...
 
     def timings(self) -> list[tuple[Step, float]]:
         """Run once, and give the seconds spent in each step."""

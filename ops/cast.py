@@ -27,6 +27,9 @@ def prepare_cast(node: Node) -> None:
 def eval_cast(node: Node, program: Program, _: None) -> None:
     """Codes count as plain integers. Floats saturate, and NaN becomes the largest integer, as in LiteRT."""
     x, output = node.input(0).view, node.output
+    if (x.dtype, node.input(0).spec.type) == (output.dtype, output.spec.type):
+        output.assign(program, x)
+        return
     if node.input(0).spec.type == "BFLOAT16":
         x = program.map(lambda bits: bits.astype(np.uint32) << 16, x.bitcast(np.uint16)).bitcast(np.float32)
     if x.dtype in COMPLEX and output.dtype not in COMPLEX:

@@ -49,7 +49,11 @@ class Compiled:
         self._crew = aligned_bytes(8 * Crew.SIZE).view(np.uint64)
         self._crew[Crew.RECORDS], self._crew[Crew.YIELD] = self._base, yield_address()
         self._crew_address = self._crew.ctypes.data
-        self.run: Callable[[], None] = self._run_alone if self._threads == 1 else self._run_together
+
+    @property
+    def run(self) -> Callable[[], None]:
+        """Not stored: that would be a reference cycle, and keep the arena until the next collection."""
+        return self._run_alone if self._threads == 1 else self._run_together
 
     def timings(self) -> list[tuple[Step, float]]:
         seconds: dict[Step, float] = dict.fromkeys(self._steps.values(), 0.0)
