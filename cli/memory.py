@@ -133,7 +133,7 @@ def _draw_tensors(axes: "Axes", report: MemoryReport, unit: int) -> None:
         colors.append(ORANGE if left < report.peak.step < right else BLUE)
         label = f"#{tensor.index}"
         if size > 2 * line:
-            label += "\ndynamic" if tensor.dynamic else f"\n{size:.5g}"
+            label += "\ndynamic" if tensor.dynamic else f"\n{round(size, 1):g}"
         # A box too thin for its label wears it on top, over the operator that writes it.
         x, y = ((left + right) / 2, low + size / 2) if size > line else (tensor.first, low + size + line / 2)
         if rank < MAX_LABELS:

@@ -14,7 +14,7 @@ from ..work import multiply_accumulates
 from .stripes import Layer, Piece, Run, Step, as_layer, stripe_steps
 
 MAX_LAYERS, MAX_STRIPES = 40, 48
-EFFORT = 1_000_000  # steps looked at, after which the search settles for what it has
+EFFORT = 600_000  # steps looked at, after which the search settles for what it has
 MAX_FRONT = 12  # trade-offs of tail against work that are kept at each operator
 
 
