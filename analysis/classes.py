@@ -10,9 +10,10 @@ from .text import parse_labels, read_text
 Labels = str | Path | Sequence[str] | None  # a file, the names themselves, or None for the model's own
 
 
-def is_vector(shape: Shape) -> bool:
-    """Whether all of a tensor's values lie along its last axis."""
-    return bool(shape) and shape[-1] > 0 and set(shape[:-1]) <= {1}
+def holds_scores(port: Port, shape: Shape) -> bool:
+    """Whether an output of this shape is one vector, of real values and not of indices."""
+    is_real = port.dtype.kind == "f" or port.quantization is not None or port.dtype.name in ("int8", "uint8")
+    return is_real and bool(shape) and shape[-1] > 0 and set(shape[:-1]) <= {1}
 
 
 def read_labels(labels: Labels) -> list[str] | None:

@@ -2,23 +2,23 @@
 
 import os
 import re
-import threading
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..schema import Model
 from .c_arrays import ModelSource, open_model
-from .classes import Labels, is_vector, labels_for, read_labels
-from .datasets import BATCH_SIZE, Batch, open_dataset
-from .inputs import InputReader
-from .ports import OptionNeededError, Port, find_ports
+from .classes import Labels, holds_scores, labels_for, read_labels
+from .datasets import BATCH_SIZE, open_dataset
+from .ports import Port, find_ports
 from .preparation import Preparation
-from .runner import Runner
+from .scoring import Job, Tally, Unreadable, score_batches
+
+SAMPLES_WORTH_A_PROCESS = 2000
+MOST_DEFAULT_JOBS = 8
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,6 @@ class ClassResult:
     recall: float | None
     precision: float | None
     f1: float
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """A sample that was left out."""
-
-    sample: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -67,12 +59,13 @@ def evaluate_model(
     backend: str = "auto",
     threads: int = 1,
     executor: Executor | None = None,
-    in_flight: int = 32,
+    jobs: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Evaluation:
     """Score a classifier on a folder of class folders, or on an .npz, resetting its state for each sample.
 
-    An executor gets batches of samples, at most `in_flight` at a time. Its workers must see the folder.
+    `jobs` is how many new processes share the work, or how many of the executor's workers to keep busy, which
+    must see the folder. By default that is none, or 16. With -1, a large set gets a process for each core.
     """
     model, preparation = open_model(model), preparation or Preparation()
     dataset = open_dataset(Path(data))
@@ -83,11 +76,15 @@ def evaluate_model(
     if given is not None and names is None:
         raise ValueError(f"there are {len(given)} labels, and the model has {count} classes")
     indices = _class_indices(dataset.classes, names, count, notes)
-    job = _Job(model, preparation, backend, threads, dataset.count, position, indices, min(top, count))
+    job = Job(model, preparation, backend, threads, dataset.count, position, indices, min(top, count))
 
-    total = _Tally()
+    total = Tally()
     batches = dataset.batches(min(BATCH_SIZE, dataset.count // 16 + 1))
-    for tally in _spread(job, batches, executor, in_flight) if executor else map(_Scorer(job).score, batches):
+    if jobs < 0:
+        jobs = min(
+            (os.cpu_count() or 1) // threads, dataset.count // SAMPLES_WORTH_A_PROCESS, MOST_DEFAULT_JOBS
+        )
+    for tally in score_batches(job, batches, executor, jobs or (16 if executor else 1)):
         total.add(tally)
         if progress:
             progress(total.pairs.total() + len(total.unreadable), dataset.count)
@@ -100,18 +97,8 @@ def evaluate_model(
 
 def _score_output(model: Model, preparation: Preparation) -> tuple[int, Port]:
     inputs, outputs = find_ports(model, preparation.signature)
-    vectors = [(position, port) for position, port in enumerate(outputs) if is_vector(port.shape)]
-    if len(vectors) > 1:
-        vectors = [
-            (position, port) for position, port in vectors if port.dtype.kind == "f" or port.quantization
-        ]
-    if (
-        len(inputs) != 1
-        or len(vectors) != 1
-        or not (
-            vectors[0][1].dtype.kind == "f" or vectors[0][1].dtype.itemsize == 1 or vectors[0][1].quantization
-        )
-    ):
+    vectors = [(position, port) for position, port in enumerate(outputs) if holds_scores(port, port.shape)]
+    if len(inputs) != 1 or len(vectors) != 1:
         raise ValueError(
             "eval needs a classifier, with one input and one vector of scores; this model has "
             f"{len(inputs)} inputs, and outputs shaped {[list(port.shape) for port in outputs]}"
@@ -145,121 +132,7 @@ def _class_indices(
     return {name: index for index, name in enumerate(classes)}
 
 
-@dataclass(frozen=True)
-class _Job:
-    """All that a worker needs."""
-
-    model: Model
-    preparation: Preparation
-    backend: str
-    threads: int
-    samples: int
-    output: int
-    indices: dict[str | int, int]
-    top: int
-    token: bytes = field(default_factory=lambda: os.urandom(16))
-
-
-@dataclass
-class _Tally:
-    """Counts, which take the same memory however many samples they cover."""
-
-    pairs: Counter[tuple[int, int]] = field(default_factory=Counter)  # of true and predicted classes
-    in_top: int = 0
-    clipped: int = 0
-    unreadable: list[Unreadable] = field(default_factory=list)
-    example: str = ""  # how one sample was prepared
-
-    def add(self, other: "_Tally") -> None:
-        self.pairs += other.pairs
-        self.in_top += other.in_top
-        self.clipped += other.clipped
-        self.unreadable += other.unreadable
-        self.example = self.example or other.example
-
-
-class _Scorer:
-    """One worker's interpreter."""
-
-    def __init__(self, job: _Job) -> None:
-        self.job = job
-        self.runner = Runner(job.model, job.preparation.signature, job.backend, job.threads, job.samples)
-        self.reader = InputReader(self.runner.inputs[0], job.preparation, job.backend)
-
-    def score(self, batch: Batch) -> _Tally:
-        tally, truths, windows = _Tally(), [], []
-        for position, (sample, name) in enumerate(
-            zip(batch.samples, batch.classes, strict=True), batch.start
-        ):
-            steps: list[str] = []
-            try:
-                tensors = (
-                    self.reader.read_file(sample, steps)
-                    if isinstance(sample, str)
-                    else self.reader.read(sample, steps)
-                )
-            except OptionNeededError:
-                raise
-            except (ValueError, OSError) as error:
-                tally.unreadable.append(
-                    Unreadable(sample if isinstance(sample, str) else f"#{position}", str(error))
-                )
-                continue
-            tally.clipped += steps[-1].startswith("warning")
-            tally.example = tally.example or ", ".join(
-                step for step in steps if not step.startswith("warning")
-            )
-            self.runner.reset()
-            windows.append([self.runner([tensor])[self.job.output] for tensor in tensors])
-            truths.append(self.job.indices[name])
-        if truths:
-            order = np.argsort(-self._scores(windows), axis=1, kind="stable")[:, : self.job.top]
-            tally.pairs.update(zip(truths, order[:, 0].tolist(), strict=True))
-            tally.in_top = int((order == np.array(truths)[:, None]).sum())
-        return tally
-
-    def _scores(self, windows: list[list[np.ndarray]]) -> np.ndarray:
-        """Each sample's mean scores. A lone score is the probability of class 1."""
-        port = self.runner.outputs[self.job.output]
-        rows = [row for sample in windows for row in sample]
-        if any(row.size != port.size for row in rows):
-            raise ValueError("a sample gave several vectors of scores: each must hold one input, not a batch")
-        counts = np.array([len(sample) for sample in windows])
-        real = port.decode(np.array(rows)).reshape(len(rows), -1).astype(float)
-        scores: np.ndarray = np.add.reduceat(real, counts.cumsum() - counts) / counts[:, None]
-        if port.size > 1:
-            return scores
-        if ((scores < 0) | (scores > 1)).any():
-            raise ValueError(f"output '{port.name}' is one score, but not a probability between 0 and 1")
-        return np.hstack([1 - scores, scores])
-
-
-_worker = threading.local()
-
-
-def _score_in_worker(job: _Job, batch: Batch) -> _Tally:
-    if getattr(_worker, "token", None) != job.token:
-        _worker.scorer, _worker.token = _Scorer(job), job.token
-    tally: _Tally = _worker.scorer.score(batch)
-    return tally
-
-
-def _spread(job: _Job, batches: Iterator[Batch], executor: Executor, in_flight: int) -> Iterator[_Tally]:
-    """Like `executor.map`, which would take in every batch at once."""
-    pending: deque[Future[_Tally]] = deque()
-    try:
-        for batch in batches:
-            pending.append(executor.submit(_score_in_worker, job, batch))
-            if len(pending) >= in_flight:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
-
-
-def _summarize(total: _Tally, labels: dict[int, str], top: int, notes: list[str]) -> Evaluation:
+def _summarize(total: Tally, labels: dict[int, str], top: int, notes: list[str]) -> Evaluation:
     present = sorted({index for pair in total.pairs for index in pair})
     confusion = np.zeros((len(present), len(present)), int)
     for pair, count in total.pairs.items():

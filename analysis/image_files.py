@@ -13,8 +13,7 @@ class _Recipe(NamedTuple):
     """How Pillow decodes the files that start with this header."""
 
     header: bytes
-    mode: str
-    size: tuple[int, int]
+    canvas: Image.Image  # of their mode and size
     codec: str
     offset: int
     arguments: Any
@@ -37,11 +36,12 @@ class ImageDecoder:
         self.recipe: _Recipe | None = None
 
     def open(self, path: str) -> Image.Image:
+        """The picture in a file, valid until the next call."""
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path would add a tenth to the time)
             data = file.read()
         if (recipe := self.recipe) and recipe.fits(data):
-            _, mode, size, codec, offset, arguments = recipe
-            return Image.frombytes(mode, size, data[offset:], codec, arguments)
+            recipe.canvas.frombytes(data[recipe.offset :], recipe.codec, recipe.arguments)
+            return recipe.canvas
         stream = io.BytesIO(data)
         try:
             image = Image.open(stream)
@@ -63,4 +63,4 @@ def _find_recipe(image: ImageFile.ImageFile, data: bytes, header_size: int) -> _
     if is_special or codec not in ("zip", "jpeg", "raw") or ExifTags.Base.Orientation in image.getexif():
         return None
     header = data[: offset - 8 if codec == "zip" else max(offset, header_size)]
-    return _Recipe(header, image.mode, image.size, codec, offset, arguments)
+    return _Recipe(header, Image.new(image.mode, image.size), codec, offset, arguments)

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,20 +74,21 @@ class ImageReader:
         with decoding(path):
             image, mode = self.decoder.open(path), _MODES[channels]
             size = (image.width if width < 0 else width, image.height if height < 0 else height)
-            notes.append(f"{image.width}x{image.height} {image.mode} picture as {size[0]}x{size[1]} {mode}")
+            notes += _describe(image.size, image.mode, size, mode), self.explanation
             if image.mode != mode or "transparency" in image.info:
                 image = _convert(image, mode, notes)
             if image.size != size:
                 image = image.resize(size, Image.Resampling.BILINEAR)
-        pixels = np.frombuffer(image.tobytes(), np.float32 if image.mode == "F" else np.uint8)
-        pixels = pixels.reshape(size[1], size[0], -1)
-        if image.mode == "F":  # deep grey, so the colours are alike and there is no transparency
-            pixels = np.dstack([pixels] * min(channels, 3) + [np.full_like(pixels, 255)] * (channels == 4))
-        notes.append(self.explanation)
+        if image.mode == mode:
+            pixels = np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
+        else:  # deep grey, so the colours are alike and there is no transparency
+            pixels = np.dstack([image] * min(channels, 3) + [np.full(size[::-1], 255)] * (channels == 4))
         values = self._encode(pixels, notes)
-        return self.port.fit(
-            values.transpose(2, 0, 1) if axes == "CHW" else values[..., 0] if axes == "HW" else values
-        )
+        if axes == "CHW":
+            values = values.transpose(2, 0, 1)
+        if min(height, width) > 0 and values.size == self.port.size:
+            return values.reshape(self.port.shape)
+        return self.port.fit(values[..., 0] if axes == "HW" else values)
 
     def from_pixels(self, pixels: np.ndarray, notes: list[str]) -> np.ndarray:
         """Pixels of 0..255, already in the input's shape, as its tensor."""
@@ -105,6 +107,11 @@ class ImageReader:
             values = np.rint(values)
         # White commonly lands one code past the end, as 1.0 does at scale 1/128: no cause for alarm.
         return self.port.encode(values, notes, raw=self.is_codes, slack=1)
+
+
+@lru_cache(maxsize=1)
+def _describe(size: Shape, mode: str, new_size: Shape, new_mode: str) -> str:
+    return f"{size[0]}x{size[1]} {mode} picture as {new_size[0]}x{new_size[1]} {new_mode}"
 
 
 def _pixel_scaling(port: Port, preparation: Preparation) -> tuple[np.ndarray, np.ndarray, bool, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .c_arrays import ModelSource, open_model
-from .classes import Labels, is_vector, labels_for, read_labels
+from .classes import Labels, holds_scores, labels_for, read_labels
 from .inputs import Sources, prepare_inputs
 from .ports import Port, Shape
 from .preparation import Preparation
@@ -77,8 +77,7 @@ def run_model(
 
 def _is_score_vector(port: Port, shape: Shape, all_shapes: list[Shape]) -> bool:
     counts_boxes = (*shape, 4) in all_shapes  # a detector's vectors have an entry for each box, not class
-    is_real = port.dtype.kind == "f" or port.quantization is not None or port.dtype in (np.int8, np.uint8)
-    return is_real and is_vector(shape) and shape[-1] > 1 and not counts_boxes
+    return holds_scores(port, shape) and shape[-1] > 1 and not counts_boxes
 
 
 def _rank(port: Port, real: np.ndarray, names: list[str] | None, top: int, notes: list[str]) -> list[Score]:

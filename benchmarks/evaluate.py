@@ -62,11 +62,11 @@ def main():
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--side", type=int, help="of the pictures; the model's own by default")
     parser.add_argument("--format", default="png")
-    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--jobs", help="for minirt; its own choice by default")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_pictures(Path(folder), options.model, options.count, options.side, options.format)
-        ours = ["-m", "minirt", "eval", options.model, folder, "--jobs", options.jobs]
+        ours = ["-m", "minirt", "eval", options.model, folder, *["--jobs", options.jobs] * bool(options.jobs)]
         theirs = ["-c", LITERT, options.model, folder]
         best = np.min([[measure(ours), measure(theirs)] for _ in range(3)], axis=0)
     for name, (wall, cpu, memory) in zip(("minirt", "LiteRT"), best, strict=True):

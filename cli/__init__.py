@@ -1,7 +1,9 @@
 """The `minirt` command. Each subcommand is the `command` of the module that bears its name."""
 
+import gc
 import os
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +26,17 @@ class CheckFailed(click.ClickException):
     exit_code = 1
 
 
+@cache
+def _load(name: str) -> Any:
+    """Import a command. Modules live to the end, and looking for garbage in them takes a seventh of a run."""
+    gc.disable()
+    try:
+        return import_module(f".{name}", __name__).command
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class Commands(click.Group):
     """Imports only the command that runs, and turns its errors into a line and an exit code."""
 
@@ -31,7 +44,7 @@ class Commands(click.Group):
         return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f".{cmd_name}", __name__).command if cmd_name in COMMANDS else None
+        return _load(cmd_name) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,8 +1,5 @@
 """`minirt eval`."""
 
-import signal
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import click
@@ -29,7 +26,7 @@ MOST_CLASSES_SHOWN = 20
 )
 @click.option("--min-accuracy", type=options.Share(), help="Exit with 1 below this, such as 0.9 or 90%.")
 @click.option(
-    "-j", "--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Processes to use."
+    "-j", "--jobs", type=click.IntRange(min=1), help="Processes to use. [default: the cores, for a large set]"
 )
 @options.plot_option
 @options.backend_option
@@ -42,7 +39,7 @@ def command(
     labels: Path | None,
     top: int,
     min_accuracy: float | None,
-    jobs: int,
+    jobs: int | None,
     plot: Path | None,
     backend: str,
     threads: int,
@@ -60,7 +57,7 @@ def command(
     """
     if plot:
         check_output(plot)
-    with _processes(jobs) as executor, progress("Evaluating") as report:
+    with progress("Evaluating") as report:
         result = evaluate_model(
             model_path,
             data,
@@ -69,8 +66,7 @@ def command(
             top=top,
             backend=backend,
             threads=threads,
-            executor=executor,
-            in_flight=2 * jobs,
+            jobs=jobs or -1,
             progress=report,
         )
     note(*result.notes, *(f"unreadable: {entry.sample}: {entry.reason}" for entry in result.unreadable))
@@ -82,15 +78,6 @@ def command(
         _draw(result, plot)
     if min_accuracy is not None and result.accuracy < min_accuracy:
         raise CheckFailed(f"the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
-
-
-def _processes(jobs: int) -> AbstractContextManager[Executor | None]:
-    if jobs == 1:
-        return nullcontext()
-    from concurrent.futures import ProcessPoolExecutor
-
-    # Ctrl-C reaches the workers too; only this process should answer it.
-    return ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
 
 
 def _percent(share: float | None) -> str:

@@ -1,6 +1,7 @@
 """`minirt run`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -77,7 +78,7 @@ def command(
 
 def _record(output: Output) -> dict[str, object]:
     values = output.values
-    record: dict[str, object] = {
+    record: dict[str, Any] = {
         "name": output.name,
         "dtype": _type(values),
         "shape": values.shape,

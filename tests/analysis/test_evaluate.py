@@ -128,9 +128,9 @@ def test_an_executor_is_never_given_more_than_is_allowed():
         ahead.append(len(submitted) - len(ahead))
 
     with Counting(2) as executor:
-        result = evaluate_model(echo([1, 4]), "data.npz", executor=executor, in_flight=3, progress=report)
+        result = evaluate_model(echo([1, 4]), "data.npz", executor=executor, jobs=2, progress=report)
     assert result == evaluate_model(echo([1, 4]), "data.npz")
-    assert max(ahead) == 3
+    assert max(ahead) == 4
 
 
 def test_a_dask_cluster_gives_the_same_result():

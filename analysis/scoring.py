@@ -1,0 +1,156 @@
+"""Running a classifier on batches of labelled samples, here or on workers."""
+
+import os
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..schema import Model
+from .datasets import Batch
+from .inputs import InputReader
+from .ports import OptionNeededError
+from .preparation import Preparation
+from .runner import Runner
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A sample that was left out."""
+
+    sample: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs."""
+
+    model: Model
+    preparation: Preparation
+    backend: str
+    threads: int
+    samples: int
+    output: int
+    indices: dict[str | int, int]
+    top: int
+    token: bytes = field(default_factory=lambda: os.urandom(16))
+
+
+@dataclass
+class Tally:
+    """Counts, which take the same memory however many samples they cover."""
+
+    pairs: Counter[tuple[int, int]] = field(default_factory=Counter)  # of true and predicted classes
+    in_top: int = 0
+    clipped: int = 0
+    unreadable: list[Unreadable] = field(default_factory=list)
+    example: str = ""  # how one sample was prepared
+
+    def add(self, other: "Tally") -> None:
+        self.pairs += other.pairs
+        self.in_top += other.in_top
+        self.clipped += other.clipped
+        self.unreadable += other.unreadable
+        self.example = self.example or other.example
+
+
+class _Scorer:
+    """One worker's interpreter."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.runner = Runner(job.model, job.preparation.signature, job.backend, job.threads, job.samples)
+        self.reader = InputReader(self.runner.inputs[0], job.preparation, job.backend)
+
+    def score(self, batch: Batch) -> Tally:
+        tally, truths, windows = Tally(), [], []
+        read: Any = self.reader.read_file if isinstance(batch.samples, list) else self.reader.read
+        for position, (sample, name) in enumerate(
+            zip(batch.samples, batch.classes, strict=True), batch.start
+        ):
+            steps: list[str] = []
+            try:
+                tensors = read(sample, steps)
+            except OptionNeededError:
+                raise
+            except (ValueError, OSError) as error:
+                tally.unreadable.append(
+                    Unreadable(sample if isinstance(sample, str) else f"#{position}", str(error))
+                )
+                continue
+            tally.clipped += steps[-1].startswith("warning")
+            tally.example = tally.example or ", ".join(
+                step for step in steps if not step.startswith("warning")
+            )
+            self.runner.reset()
+            windows.append([self.runner([tensor])[self.job.output] for tensor in tensors])
+            truths.append(self.job.indices[name])
+        if truths:
+            order = np.argsort(-self._scores(windows), axis=1, kind="stable")[:, : self.job.top]
+            tally.pairs.update(zip(truths, order[:, 0].tolist(), strict=True))
+            tally.in_top = int((order == np.array(truths)[:, None]).sum())
+        return tally
+
+    def _scores(self, windows: list[list[np.ndarray]]) -> np.ndarray:
+        """Each sample's mean scores. A lone score is the probability of class 1."""
+        port = self.runner.outputs[self.job.output]
+        rows = [row for sample in windows for row in sample]
+        if any(row.size != port.size for row in rows):
+            raise ValueError("a sample gave several vectors of scores: each must hold one input, not a batch")
+        counts = np.array([len(sample) for sample in windows])
+        real = port.decode(np.array(rows)).reshape(len(rows), -1).astype(float)
+        scores: np.ndarray = np.add.reduceat(real, counts.cumsum() - counts) / counts[:, None]
+        if port.size > 1:
+            return scores
+        if ((scores < 0) | (scores > 1)).any():
+            raise ValueError(f"output '{port.name}' is one score, but not a probability between 0 and 1")
+        return np.hstack([1 - scores, scores])
+
+
+_worker = threading.local()
+
+
+def _score_in_worker(job: Job, batch: Batch) -> Tally:
+    if getattr(_worker, "token", None) != job.token:
+        _worker.scorer, _worker.token = _Scorer(job), job.token
+    tally: Tally = _worker.scorer.score(batch)
+    return tally
+
+
+def _spread(job: Job, batches: Iterator[Batch], executor: Executor, in_flight: int) -> Iterator[Tally]:
+    """Like `executor.map`, which would take in every batch at once."""
+    pending: deque[Future[Tally]] = deque()
+    try:
+        for batch in batches:
+            pending.append(executor.submit(_score_in_worker, job, batch))
+            if len(pending) >= in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def score_batches(
+    job: Job, batches: Iterator[Batch], executor: Executor | None, jobs: int
+) -> Iterator[Tally]:
+    """Each batch's tally, from the executor's `jobs` workers, or from as many new processes, or from here."""
+    if executor:
+        yield from _spread(job, batches, executor, 2 * jobs)
+    elif jobs == 1:
+        yield from map(_Scorer(job).score, batches)
+    else:
+        from concurrent.futures import ProcessPoolExecutor
+
+        # Ctrl-C reaches the workers too; only this process should answer it.
+        with ProcessPoolExecutor(
+            jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        ) as pool:
+            yield from _spread(job, batches, pool, 2 * jobs)
