@@ -84,7 +84,7 @@ class Arithmetic:
         a, b = (builder.bitcast(x, vector_type(I16, count)) for x in (a, b))
         if self.level.quad_dot:  # such CPUs accumulate pairs too
             return builder.intrinsic(name, sums.type, sums, a, b)
-        return builder.add(sums, builder.intrinsic(name, sums.type, a, b))
+        return self._fenced(builder.add(sums, builder.intrinsic(name, sums.type, a, b)))
 
     def quad_dot(self, sums: Vector, a: Vector, b: Vector) -> Vector:
         a, b = (self.builder.bitcast(x, vector_type(BYTE, 4 * sums.type.count)) for x in (a, b))
@@ -94,6 +94,11 @@ class Arithmetic:
         if index.type.element != I32:
             index = self.builder.zext(index, vector_type(I32, index.type.count))
         return self.builder.gather(table, index, stored_type(dtype), stored_type(dtype))
+
+    def _fenced(self, sums: Vector) -> Vector:
+        """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
+        floats = self.builder.bitcast(sums, vector_type(ir.FloatType(), sums.type.count))
+        return self.builder.bitcast(self.builder.intrinsic("llvm.arithmetic.fence.{}", floats.type, floats), sums.type)
 
     def _float_extreme(self, beats: str, x: Vector, y: Vector) -> Vector:
         """A NaN on either side wins, as in NumPy. Against a constant number, that is one instruction."""

@@ -13,16 +13,16 @@ SPINS = 2000  # of a waiting thread, before it lets others have its core
 
 
 def emit_dispatcher(module: Any) -> None:
-    """`run(record, crew)` gives the record at which Python must go on, or 0; `assist(crew)` is a worker."""
+    """`run` gives the record at which Python must go on, or 0; `assist(crew)` is a worker."""
     claim = _emit_claim(module)
-    _emit_run(module, claim)
+    _emit_entry(module, _emit_walk(module, claim))
     builder, (crew,) = _function(module, "assist", ir.VoidType(), POINTER)
 
     def busy() -> Vector:
         builder.call(claim, [crew, integer(0)])
         return builder.icmp_signed("!=", _read(builder, crew, Crew.ACTIVE), integer(0))
 
-    _spin(builder, crew, busy)
+    _spin(builder, busy)
     builder.ret_void()
 
 
@@ -43,7 +43,7 @@ def _word(builder: Builder, crew: Vector, word: int) -> Vector:
     return builder.inttoptr(builder.ptrtoint(builder.at(crew, 8 * word), I64), I64.as_pointer())
 
 
-def _spin(builder: Builder, crew: Vector, busy: Any) -> None:
+def _spin(builder: Builder, busy: Any) -> None:
     before, (top, wait, after) = builder.block, [builder.append_basic_block() for _ in range(3)]
     builder.branch(top)
     builder.position_at_end(top)
@@ -52,7 +52,7 @@ def _spin(builder: Builder, crew: Vector, busy: Any) -> None:
     builder.position_at_end(wait)
     following = builder.urem(builder.add(spins, integer(1)), integer(SPINS))
     with builder.if_then(builder.icmp_signed("==", following, integer(0))):
-        _call(builder, builder.word(crew, Crew.YIELD), ir.FunctionType(I32, []))
+        builder.intrinsic("minirt_yield", I32)
     spins.add_incoming(integer(0), before)
     spins.add_incoming(following, builder.block)
     builder.branch(top)
@@ -94,8 +94,18 @@ def _emit_claim(module: Any) -> Any:
     return builder.function
 
 
-def _emit_run(module: Any, claim: Any) -> None:
-    builder, (start, crew) = _function(module, "run", POINTER, POINTER, POINTER)
+def _emit_entry(module: Any, walk: Any) -> None:
+    """A Python built-in function, which is called in a tenth of the time that ctypes takes."""
+    builder, numbers = _function(module, "run", POINTER, POINTER, POINTER)
+    crew, record = (builder.intrinsic("minirt_PyLong_AsVoidPtr", POINTER, number) for number in numbers)
+    state = builder.intrinsic("minirt_PyEval_SaveThread", POINTER)
+    following = builder.call(walk, [record, crew])
+    builder.intrinsic("minirt_PyEval_RestoreThread", ir.VoidType(), state)
+    builder.ret(builder.intrinsic("minirt_PyLong_FromVoidPtr", POINTER, following))
+
+
+def _emit_walk(module: Any, claim: Any) -> Any:
+    builder, (start, crew) = _function(module, "walk", POINTER, POINTER, POINTER)
     entry = builder.block
     top, look, kernel, other, branch, advance, leave = [builder.append_basic_block() for _ in range(7)]
     builder.branch(top)
@@ -128,7 +138,7 @@ def _emit_run(module: Any, claim: Any) -> None:
             ticket = builder.or_(builder.shl(place, integer(32)), chunks)
             builder.store_atomic(ticket, _word(builder, crew, Crew.TICKET), "release", 8)
             builder.call(claim, [crew, integer(1)])
-            _spin(builder, crew, lambda: builder.icmp_signed("!=", _read(builder, crew, Crew.DONE), chunks))
+            _spin(builder, lambda: builder.icmp_signed("!=", _read(builder, crew, Crew.DONE), chunks))
     called = builder.block
     builder.branch(advance)
 
@@ -155,3 +165,4 @@ def _emit_run(module: Any, claim: Any) -> None:
 
     builder.position_at_end(leave)
     builder.ret(record)
+    return builder.function

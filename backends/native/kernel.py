@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ..steps import Step
 from ..view import Array, Buffer, Shape, View, aligned_bytes, dense
 from .access import Access, starts
 from .nest import MEMORY_OPS, Instruction, Nest
@@ -25,7 +27,8 @@ class Kernel(NamedTuple):
     shared: int  # the axis whose loop runs over a range that the caller gives; -1 if there is none
 
 
-class Call(NamedTuple):
+@dataclass(eq=False, kw_only=True, slots=True)
+class Call(Step):
     """A kernel with its arguments."""
 
     kernel: Kernel
@@ -78,7 +81,7 @@ class Kernels:
         last_start = nest.shape[shared] - plan.tile[shared] if shared >= 0 else 0
         cycles = (math.prod(nest.shape) + math.prod(nest.shape[: nest.kept]) * len(code)) / 16
         kernel = Kernel(tuple(code), shape, nest.kept, plan, shared)
-        return Call(kernel, pointers, turns.get(shared, 1), last_start, cycles)
+        return Call(origins=nest.origins, kernel=kernel, pointers=pointers, turns=turns.get(shared, 1), last_start=last_start, cycles=cycles)
 
 
 def _weights_position(nest: Nest) -> int | None:

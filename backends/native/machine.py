@@ -30,19 +30,11 @@ class Library:
         return address
 
 
-def load_kernels(target: Target, kernels: Sequence[Kernel]) -> tuple[Library, list[int]]:
-    library = Library(target, kernels, functools.partial(emit_kernels, target, kernels))
-    return library, [library.address(f"kernel{number}") for number in range(len(kernels))]
-
-
-@functools.cache
-def load_dispatcher(target: Target) -> Library:
-    def emit(module: Any) -> None:
-        from .dispatcher import emit_dispatcher
-
-        emit_dispatcher(module)
-
-    return Library(target, "dispatcher", emit)
+def load_kernels(target: Target, kernels: Sequence[Kernel]) -> tuple[Library, dict[Kernel, int]]:
+    """The code of each distinct kernel, and its address."""
+    distinct = list(dict.fromkeys(kernels))
+    library = Library(target, distinct, functools.partial(emit_kernels, target, distinct))
+    return library, {kernel: library.address(f"kernel{number}") for number, kernel in enumerate(distinct)}
 
 
 def emit_kernels(target: Target, kernels: Sequence[Kernel], module: Any) -> None:

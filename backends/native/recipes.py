@@ -176,7 +176,7 @@ def _split_exponential(x: Tracer) -> tuple[Value, Value]:
     shifted = x.apply("fma", 1 / math.log(2), magic)
     n = shifted - magic
     rest = n.apply("fma", -LN2_LOW, n.apply("fma", -LN2_HIGH, x))
-    series = _polynomial(rest, [1 / math.factorial(k) for k in range(7, 1, -1)])
+    series = _polynomial(rest, [1 / math.factorial(k) for k in range(6, 1, -1)])
     return shifted.view(np.int32) - np.float32(magic).view(np.int32), series.apply("fma", rest * rest, rest)
 
 
@@ -186,9 +186,10 @@ def _power_of_two(n: Value) -> Value:
 
 @recipe
 def exp(x: Value) -> Value:
-    n, p = _split_exponential(np.clip(x, -104, 89))
-    half = _power_of_two(n >> 1)  # in two factors, which reach the subnormals and infinity
-    return p.apply("fma", half, half) * _power_of_two(n - (n >> 1))
+    """Results below 2**-125 become 0, since subnormal numbers would slow all that follows."""
+    n, p = _split_exponential(np.clip(x, -86.9, 89))
+    half = _power_of_two(n - 1)  # 2**n itself may overflow where the result does not
+    return np.where(x < -86.9, 0, p.apply("fma", half, half) * 2)
 
 
 @recipe

@@ -22,11 +22,10 @@ class Field(IntEnum):
 
 
 class Crew(IntEnum):
-    """The words through which threads share a record. The first two have a cache line to themselves."""
+    """The words that the threads running a program share. Each of the first two has its own cache line."""
 
-    TICKET = 0  # the record's place (32 bits), and its unclaimed chunks' front and back (16 bits each)
-    DONE = 8
+    TICKET = 0  # the shared record's place (32 bits), and its unclaimed chunks' front and back (16 each)
+    DONE = 8  # how many chunks are finished
     ACTIVE = 16
     RECORDS = 17  # the address that places count from
-    YIELD = 18  # the system's function for giving way to other threads
     SIZE = 24

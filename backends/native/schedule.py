@@ -14,6 +14,7 @@ from .target import Level
 OP_COSTS = {"load": 0, "store": 0, "constant": 0, "bitcast": 0, "fold": 0, "multiply_high": 2, "divide": 4}
 OP_COSTS |= {"multiply_round": 2, "sqrt": 5, "quotient": 3, "lookup": 8, "lookup_byte": 3}
 FLOAT_LATENCY = 4
+STREAMING = 0.25  # more for a vector of weights, which comes from a farther cache than the inputs
 UNROLLED_UPDATES = 32  # of accumulators, in one turn of the innermost loop
 CACHED_BYTES = 256 << 10
 SUMS = -1  # the slot of a finished tile of sums
@@ -171,13 +172,14 @@ def _tilings(
         for rows in [axis for axis in range(kept) if axis != columns][-3:] or [-1]:
             slide = _slide(terms.accesses, shape, kept, rows) if not across and fold.detail == "fma" else 0
             kinds = [(rows >= 0 and a.varies(rows), columns >= 0 and a.varies(columns), c) for a, c in loads]
+            streams = STREAMING * any(right and not down for down, right, _ in kinds)
             most_rows, most_columns = (
                 -(-shape[axis] // block[axis]) if axis >= 0 else 1 for axis in (rows, columns)
             )
             for width in range(1, min(most_columns, 8) + 1):
                 for height in range(1, min(most_rows, 12) + 1):
                     sums = height * width
-                    held = shape[-1] * width if slide else min(height, width) * (len(fold.args) - 1)
+                    held = shape[-1] * width if slide else width * (len(fold.args) > 1 and height > 1)
                     if (sums + held) * vectors + spare > level.registers and sums > 1:
                         break
                     reread = ((height - 1) * slide + shape[-1]) / shape[-1] if slide else height
@@ -185,7 +187,8 @@ def _tilings(
                         c * (reread if down else 1) * (width if right else 1) for down, right, c in kinds
                     )
                     computing = sums * vectors * (0.5 + terms.arithmetic)
-                    step = max(computing, loading, latency) + 0.25 * loading
+                    streaming = width * vectors * streams
+                    step = max(computing, loading, latency) + 0.25 * loading + streaming
                     tile = list(block)
                     for axis, count in ((rows, height), (columns, width)):
                         if axis >= 0:

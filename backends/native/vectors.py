@@ -100,8 +100,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         """Shuffle. Lanes past the end are those of `second`, or undefined."""
         if tuple(lanes) == tuple(range(vector.type.count)):
             return vector
-        mask = tuple(vector.type.count if lane is None else lane for lane in lanes)  # llvmlite takes no undef
-        return self.shuffle_vector(vector, second or undefined(vector.type), integers(mask))
+        return self.shuffle_vector(vector, second or undefined(vector.type), integers(tuple(lanes)))
 
     def widen(self, vector: Vector, count: int) -> Vector:
         return self.pick(vector, [min(lane, vector.type.count) for lane in range(count)])

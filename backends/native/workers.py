@@ -1,23 +1,13 @@
 """Worker threads. They spin in machine code while a program runs, and sleep on a queue otherwise."""
 
-import ctypes
 import os
 import queue
-import sys
 import threading
 from collections.abc import Callable
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def yield_address() -> int:
-    if sys.platform == "win32":
-        function = ctypes.windll.kernel32.SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 class Workers:
