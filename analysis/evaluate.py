@@ -13,6 +13,7 @@ from ..schema import Model
 from .c_arrays import ModelSource, open_model
 from .classes import Labels, holds_scores, labels_for, read_labels
 from .datasets import BATCH_SIZE, open_dataset
+from .inputs import input_ports
 from .ports import Port, find_ports
 from .preparation import Preparation
 from .scoring import Job, Tally, Unreadable, score_batches
@@ -96,7 +97,7 @@ def evaluate_model(
 
 
 def _score_output(model: Model, preparation: Preparation) -> tuple[int, Port]:
-    inputs, outputs = find_ports(model, preparation.signature)
+    inputs, outputs = input_ports(model, preparation.signature), find_ports(model, preparation.signature)[1]
     vectors = [(position, port) for position, port in enumerate(outputs) if holds_scores(port, port.shape)]
     if len(inputs) != 1 or len(vectors) != 1:
         raise ValueError(

@@ -82,7 +82,9 @@ class ImageReader:
         if image.mode == mode:
             pixels = np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
         else:  # deep grey, so the colours are alike and there is no transparency
-            pixels = np.dstack([image] * min(channels, 3) + [np.full(size[::-1], 255)] * (channels == 4))
+            pixels = np.dstack(
+                [np.asarray(image)] * min(channels, 3) + [np.full(size[::-1], 255)] * (channels == 4)
+            )
         values = self._encode(pixels, notes)
         if axes == "CHW":
             values = values.transpose(2, 0, 1)

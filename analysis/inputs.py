@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..schema import Model, ModelError, validate
 from .arrays import read_npy, read_npz
 from .c_arrays import ModelSource, open_model
 from .number_files import read_numbers
-from .ports import Port, find_ports
+from .ports import MAX_INPUT_BYTES, Port, find_ports
 from .preparation import Preparation, split_name
 from .text import parse_literal
 
@@ -41,7 +42,7 @@ def prepare_inputs(
 ) -> PreparedInputs:
     """Turn pictures, sound, numbers and arrays into a model's inputs, as `minirt run` does."""
     preparation = preparation or Preparation()
-    ports = find_ports(open_model(model), preparation.signature)[0]
+    ports = input_ports(open_model(model), preparation.signature)
     notes: list[str] = []
     sources = _assign(inputs, ports, notes)
     missing = [port for port in ports if port not in sources]
@@ -65,6 +66,18 @@ def prepare_inputs(
         raise ValueError(f"the sounds give different numbers of windows: {sorted(counts)}")
     runs = [[column[run % len(column)] for column in columns] for run in range(max(counts, default=1))]
     return PreparedInputs(runs, notes)
+
+
+def input_ports(model: Model, signature: str | None) -> list[Port]:
+    """A model's inputs, once it is known that data can be made for them."""
+    validate(model)
+    ports = find_ports(model, signature)[0]
+    most = MAX_INPUT_BYTES // 8  # real values pass through float64
+    if (count := sum(port.size for port in ports)) > most:
+        raise ModelError(
+            f"the model's inputs hold {count:,} values, over the limit of {most:,} for preparing them"
+        )
+    return ports
 
 
 class InputReader:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ops import Limits
 from ..ops.quantization import dequantize, quantize
-from ..schema import Model, ModelError, Tensor
+from ..schema import Model, Tensor
 from ..schema.metadata import TensorMetadata, tensor_metadata
 
 Shape = tuple[int, ...]
@@ -156,8 +156,4 @@ def find_ports(model: Model, signature: str | None = None) -> tuple[list[Port], 
                 aliases.get(entry.tensor_index, set()).add(entry.name)
         return [Port(model, subgraph, index, name, frozenset(aliases[index])) for index, name in named]
 
-    inputs = side("inputs")
-    for port in inputs:
-        if min(port.shape, default=0) < 0 or port.size * port.dtype.itemsize > MAX_INPUT_BYTES:
-            raise ModelError(f"{port} has a negative size, or is over the limit of {MAX_INPUT_BYTES:,} bytes")
-    return inputs, side("outputs")
+    return side("inputs"), side("outputs")

@@ -58,7 +58,11 @@ def run_model(
     runner = Runner(model, preparation.signature, backend, threads, len(prepared.runs))
     windows = []
     for arrays in prepared.runs:
-        windows.append(runner(arrays))
+        try:
+            windows.append(runner(arrays))
+        except ValueError as error:  # the inputs may be to blame, above all if they were made up
+            error.add_note("\n".join(prepared.notes))
+            raise
         if progress and len(prepared.runs) > 1:
             progress(len(windows), len(prepared.runs))
 

@@ -62,7 +62,8 @@ class Commands(click.Group):
             message = str(error) or type(error).__name__
             if isinstance(error, OSError) and error.filename:
                 message = f"{error.filename}: {error.strerror}"
-            raise Refusal("\n".join(map(plain, message.split("\n")))) from error
+            lines = "\n".join([message, *getattr(error, "__notes__", ())]).split("\n")
+            raise Refusal("\n".join(map(plain, lines))) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -16,7 +16,8 @@ def protect(path: Path) -> None:
 def check_output(path: Path) -> None:
     """Refuse a path that is an input of the running command, under any name."""
     inputs = click.get_current_context().meta.get("minirt.inputs", [])
-    if path.exists() and any(path.samefile(source) for source in inputs):
+    places = [path, *path.resolve().parent.parents]  # a data set's samples lie in folders inside its folder
+    if path.exists() and any(place.samefile(source) for place in places for source in inputs):
         raise ValueError(f"{path} is an input of this command: choose another name for the output")
 
 

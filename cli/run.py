@@ -101,17 +101,21 @@ def _show(result: RunResult, ports: list[Port]) -> None:
             + ", dequantized" * bool(port.quantization)
         )
         if not output.top or not (output.top[0].label or result.windows > 1 or real.size > MOST_VALUES_SHOWN):
-            is_tiny = real.dtype.kind == "f" and abs(real).max(initial=0) < 0.01
-            shortened = {"threshold": MOST_VALUES_SHOWN, "edgeitems": 3 if real.squeeze().ndim < 3 else 2}
-            with np.printoptions(precision=4, suppress=not is_tiny, linewidth=100, **shortened):  # type: ignore[arg-type]
-                click.echo(np.array2string(real, separator=", "))
-        if real.size > MOST_VALUES_SHOWN and real.dtype.kind in "iuf" and not output.top:
-            with np.errstate(invalid="ignore"):
-                click.echo(f"min {real.min():.4g}, mean {real.mean(dtype=float):.4g}, max {real.max():.4g}")
+            _show_values(real)
         if output.top:
             click.echo("     score  class" + f"  (mean of {result.windows} windows)" * (result.windows > 1))
             for best in output.top:
                 click.echo(f"{best.score:10.4f}  {best.index:5}  {plain(best.label or '')}".rstrip())
+
+
+def _show_values(real: np.ndarray) -> None:
+    is_tiny = real.dtype.kind == "f" and abs(real).max(initial=0) < 0.01
+    edge = 3 if real.squeeze().ndim < 3 else 2
+    with np.printoptions(4, MOST_VALUES_SHOWN, edge, linewidth=100, suppress=not is_tiny):
+        click.echo(np.array2string(real, separator=", "))
+    if real.size > MOST_VALUES_SHOWN and real.dtype.kind in "iuf":
+        with np.errstate(invalid="ignore"):
+            click.echo(f"min {real.min():.4g}, mean {real.mean(dtype=float):.4g}, max {real.max():.4g}")
 
 
 def _file(suffix: str, outputs: list[Output], ports: list[Port]) -> bytes:

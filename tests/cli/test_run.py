@@ -37,6 +37,14 @@ def test_notes_go_to_stderr():
     assert "random values (seed 12345)" in command("run", model).stderr
 
 
+def test_an_error_says_how_the_inputs_were_made():
+    assert "filled with -1" in refusal("run", EXAMPLES / "runtime_pad.bin", "--fill", "-1")
+
+
+def test_a_huge_input_is_refused_before_it_is_filled():
+    assert "over the limit" in refusal("run", saved(echo([40_000, 40_000], np.int8)))
+
+
 def test_the_example_classifier_reads_its_digit():
     (output,) = command_json("run", EXAMPLES / "digits_int8.bin", EXAMPLES / "digit.npy")["outputs"]
     assert [len(output["top"]), output["top"][0]["index"]] == [5, 7]
