@@ -86,6 +86,9 @@ class LoopNest:
             self._cover(axis, size, self.plan.tile[axis], cursors, lambda at: self._kept_loops(axes[1:], at))
         elif self.fold is None:
             self._evaluate(self.after, cursors, self.plan.finish)
+        elif self.plan.direct:
+            sums = self._fold_loops(self.kept, cursors, self._empty_sums())
+            self._finish_in_registers(cursors, sums)
         else:
             self._store_sums(self._fold_loops(self.kept, cursors, self._empty_sums()))
             self._finish(0, cursors | {_walk(self.sums): self.finished})
@@ -158,6 +161,13 @@ class LoopNest:
             joined = self.arithmetic.apply(self._combiner().__name__, dtype, dtype, *halves)
         builder.store(builder.pick(joined, range(len(sums))), self.finished, align=1)
 
+    def _finish_in_registers(self, cursors: Cursors, sums: Sums) -> None:
+        count, known = math.prod(self.plan.finish) // math.prod(self.plan.block), {}
+        for first, corner in list(enumerate(self._corners()))[::count]:
+            joined = self.builder.join(sums[first : first + count])
+            known[self.fold,] = self.builder.pick(joined, range(math.prod(self.plan.finish)))
+            self._evaluate(self.after, cursors, self.plan.finish, corner, known)
+
     def _finish(self, axis: int, cursors: Cursors) -> None:
         if axis == self.kept:
             self._evaluate(self.after, cursors, self.plan.finish)
@@ -211,14 +221,14 @@ class LoopNest:
             key = (
                 position,
                 *map(id, operands),
-                *(_offset(p, cell) for p in (detail.parts() if op == "load" else ())),
+                *(_offset(p, cell) for p in (detail.parts() if op in ("load", "store") else ())),
             )
             if key in known:
                 pass
             elif op in ("load", "fold"):
                 known[key] = self._load(detail if op == "load" else self.sums, cursors, block, cell)
             elif op == "store":
-                known[key] = self._store(operands[0], detail, cursors, block)
+                known[key] = self._store(operands[0], detail, cursors, block, cell)
             elif op == "constant":
                 known[key] = constant(detail, dtype, math.prod(block))
             elif op in MEMORY_OPS:
@@ -253,11 +263,11 @@ class LoopNest:
             return builder.icmp_unsigned("!=", loaded, integers((0,) * len(offsets), BYTE))
         return loaded
 
-    def _store(self, value: Vector, access: Access, cursors: Cursors, block: Shape) -> Vector:
+    def _store(self, value: Vector, access: Access, cursors: Cursors, block: Shape, cell: Shape) -> Vector:
         if access.dtype.kind == "b":
             value = self.builder.zext(value, vector_type(BYTE, value.type.count))
         offsets = lane_offsets(block, access.strides)
-        self.builder.store_lanes(value, self._address(access, cursors, ()), offsets, access.dtype)
+        self.builder.store_lanes(value, self._address(access, cursors, cell), offsets, access.dtype)
         return value
 
 

@@ -16,6 +16,8 @@ OP_COSTS |= {"multiply_round": 2, "sqrt": 5, "quotient": 3, "lookup": 8, "lookup
 FLOAT_LATENCY = 4
 STREAMING = 0.25  # more for a vector of weights, which comes from a farther cache than the inputs
 UNROLLED_UPDATES = 32  # of accumulators, in one turn of the innermost loop
+SHORT_FOLD = 48
+UNROLLED_FINISH = 120  # instructions
 CACHED_BYTES = 256 << 10
 SUMS = -1  # the slot of a finished tile of sums
 
@@ -28,6 +30,7 @@ class Schedule(NamedTuple):
     block: Shape  # one vector of the fold
     finish: Shape  # one vector of the code after the fold, which is all of a map
     sliding: bool = False  # whether neighbours in a tile read the same inputs, at different taps
+    direct: bool = False  # whether the sums are finished in registers, unrolled, or by a loop over memory
 
 
 def split_code(code: Sequence[Instruction]) -> tuple[list[int], int | None, list[int]]:
@@ -53,17 +56,25 @@ def schedule(code: tuple[Instruction, ...], shape: Shape, kept: int, level: Leve
         block = finish.best_block(shape)[1]
         return Schedule(tuple(range(kept)), block, block, block)
     terms = _Work([code[at] for at in before], level)
-    ranked = sorted(_tilings(code[fold], terms, shape, kept, level))
+    ranked = sorted(_tilings(code[fold], terms, finish, shape, kept, level))
 
     def finished(cost: float, tile: Shape, block: Shape, sliding: bool) -> tuple[float, Schedule]:
         cells = tile[:kept] + (1,) * (len(shape) - kept)
         last_cost, last_block = finish.best_block(cells, sums_access(code[fold], tile, block, kept))
-        order = _loop_order(terms.accesses, shape, kept)
-        return cost + _count(shape[:kept], tile) * last_cost, Schedule(
-            order, tile, block, last_block, sliding
-        )
+        plan = Schedule(_loop_order(terms.accesses, shape, kept), tile, block, last_block, sliding)
+        return cost + _count(shape[:kept], tile) * last_cost, plan._replace(direct=is_direct(plan))
 
-    return min(finished(*tiling) for tiling in ranked[:4])[1]
+    def is_direct(plan: Schedule) -> bool:
+        """Worth its larger code after a short fold, if the vectors of sums simply line up."""
+        sums, cells = _count(plan.tile[:kept], plan.block), math.prod(plan.tile[:kept])
+        lined_up = math.prod(plan.block) == plan.block[kept - 1] > 1 and math.prod(plan.finish) == plan.finish[kept - 1]
+        whole = cells == sums * math.prod(plan.block) and plan.tile[kept - 1] % plan.finish[kept - 1] == 0
+        copies = cells // math.prod(plan.finish)
+        roomy = finish.arithmetic < 2 or sums + 8 <= level.registers
+        short = math.prod(shape[kept:]) <= SHORT_FOLD and copies * len(after) <= UNROLLED_FINISH
+        return kept > 0 and lined_up and whole and plan.finish[kept - 1] % plan.block[kept - 1] == 0 and roomy and short
+
+    return min(finished(*tiling) for tiling in ranked[:6])[1]
 
 
 def _count(shape: Sequence[int], piece: Sequence[int]) -> int:
@@ -155,12 +166,12 @@ def _fold_blocks(shape: Shape, kept: int, native: int) -> Iterator[Shape]:
 
 
 def _tilings(
-    fold: Instruction, terms: _Work, shape: Shape, kept: int, level: Level
+    fold: Instruction, terms: _Work, finish: _Work, shape: Shape, kept: int, level: Level
 ) -> Iterator[tuple[float, Shape, Shape, bool]]:
     """Each register tile that fits, as (cost, tile, block, sliding)."""
     ndim, native = len(shape), level.vector_bytes // fold.dtype.itemsize
     latency = FLOAT_LATENCY if fold.dtype.kind == "f" or level.quad_dot else 1
-    spare = 1 + (fold.detail == "pair_dot") + (3 if terms.arithmetic else 0)
+    spare = 4 if fold.detail == "pair_dot" else 4 if terms.arithmetic else 1
     for block in set(_fold_blocks(shape, kept, native)):
         lanes, across = math.prod(block), ndim > kept and block[-1] > 1
         vectors, steps = -(-lanes // native), _count(shape[kept:], block[kept:])
@@ -195,7 +206,8 @@ def _tilings(
                             tile[axis] = min(count * block[axis], shape[axis])
                     if ndim > kept:
                         tile[-1] = shape[-1] if slide else _unrolled(shape[-1], block[-1], sums * vectors)
-                    per_tile = steps * step + sums * (3 * vectors if across else 1) + 8
+                    starved = finish.arithmetic > 2 and sums + 8 > level.registers  # see is_direct
+                    per_tile = starved * 2 * sums + steps * step + sums * (3 * vectors if across else 1) + 8
                     yield _count(shape[:kept], tile) * per_tile, tuple(tile), block, bool(slide)
 
 
