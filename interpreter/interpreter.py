@@ -75,14 +75,8 @@ class Interpreter:
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value of the right type and shape into an input or a variable."""
-        try:
-            array, dtype, shape = self._slots[tensor_index]
-            if value.dtype is dtype and value.shape == shape:
-                array[()] = value
-                return
-        except (KeyError, AttributeError):
-            pass
-        self._main.write(tensor_index, value)
+        if tensor_index not in self._writers or not self._writers[tensor_index](value):
+            self._main.write(tensor_index, value)
 
     def invoke(self) -> None:
         """Run the model. The inputs keep their values."""
@@ -177,7 +171,7 @@ class Interpreter:
         self.model, self._session = session.model, session
         self._main = Runner(session, 0)
         self._runners = {0: self._main}
-        self._slots, self._readers = self._main.slots, self._main.readers
+        self._writers, self._readers = self._main.writers, self._main.readers
         self._inputs, self._outputs = self._main.graph.spec.inputs, self._main.graph.spec.outputs
 
     def _runner(self, subgraph: int) -> Runner:

@@ -1,19 +1,18 @@
 """A subgraph that the user runs: its input shapes, its arrays, and what can be read from it just now."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, DType, OperatorError, Shape, Step
+from ..backends import Array, OperatorError, Shape, Step
 from ..ops import MAX_RANK, Site
 from ..schema import ModelError
 from .details import Details, tensor_details
 from .session import Session
 from .stage import Stage
 from .support import allocate_checked
-from .values import as_input
+from .values import as_input, bind_reader, bind_writer
 
 
 class Timing(NamedTuple):
@@ -31,7 +30,7 @@ class Runner:
         self.last: Stage | None = None  # after a run that succeeded
         self._failed = self._checked = False
         # A static model's whole call path: these three are bound once, and dropped when they go stale.
-        self.slots: dict[int, tuple[Array, DType, Shape]] = {}
+        self.writers: dict[int, Callable[[Any], bool]] = {}
         self.readers: dict[int, Callable[[], Any]] = {}
         self.run: Callable[[], None] = self._run_stages
 
@@ -50,7 +49,7 @@ class Runner:
         if index not in self.shapes and not tensor.spec.is_variable:
             raise RuntimeError(f"Cannot resize {tensor}, which is a constant")
         self.shapes[index], self.first = shape, None
-        self.slots.clear()
+        self.writers.clear()
         self.forget()
         self.session.reset_variables([self.graph.index])
 
@@ -70,16 +69,13 @@ class Runner:
         self.first, self._checked, self._failed = stage, True, False
         self.readers.clear()
         for index, shape in self.shapes.items():
-            array = stage.array(index)
-            if not array.dtype.hasobject:
-                self.slots[index] = array, array.dtype, shape
             default = self.session.model.constant(self.graph.spec.tensors[index])
             if (
                 default is not None
                 and default.shape == shape
                 and not self.graph.spec.tensors[index].is_variable
             ):
-                array[...] = default
+                stage.array(index)[...] = default
 
     def write(self, index: int, value: Any) -> None:
         tensor = self.graph.declared(self._check_index(index))
@@ -94,20 +90,17 @@ class Runner:
         if self.first is None:
             raise ValueError(f"Cannot set tensor: {tensor} is unallocated; call allocate_tensors() first")
         self.first.array(index)[...] = array
+        if index not in self.writers:
+            self.writers[index] = bind_writer(self.first.array(index), self.first.compiled)
 
     def call(self, indices: Sequence[int], values: Sequence[Any], convert: bool) -> None:
         """Resize to the values, set them all, and run."""
-        slots, position = self.slots, 0
-        try:
-            for value in values:
-                array, dtype, shape = slots[indices[position]]
-                if value.dtype is not dtype or value.shape != shape:
-                    break
-                array[()] = value
-                position += 1
-        except (KeyError, AttributeError):
-            pass
-        if position < len(values) or not position:
+        writers, position = self.writers, 0
+        for index in indices:
+            if index not in writers or not writers[index](values[position]):
+                break
+            position += 1
+        if position < len(values) or self.first is None:
             self._fit(indices, values, convert)
         try:
             self.run()
@@ -121,11 +114,9 @@ class Runner:
         self.readers.clear()
 
     def read(self, index: int) -> Any:
-        """A copy of a tensor; of a numeric one without axes, a NumPy scalar as in LiteRT."""
+        """A copy of a tensor."""
         if (reader := self.readers.get(index)) is None:
-            array = self.array(index)
-            is_scalar = not array.ndim and not array.dtype.hasobject
-            reader = self.readers[index] = partial(array.__getitem__, ()) if is_scalar else array.copy
+            reader = self.readers[index] = bind_reader(self.array(index), self.last and self.last.compiled)
         return reader()
 
     def array(self, index: int) -> Array:

@@ -20,6 +20,7 @@ from . import arena
 from .graph import Graph, Tensors
 
 if TYPE_CHECKING:
+    from ..backends.native import Compiled
     from .session import Session
 
 SECONDS_TO_COMPILE_A_STEP = 0.004
@@ -63,6 +64,7 @@ class Stage:
         self.footprint = self.nbytes - taken + _bytes_to_bind(self.steps)  # what dropping it would free
 
         self.executable: Executable
+        self.compiled: Compiled | None = None
         self.may_compile = session.can_compile and 0 < len(self.steps) <= session.limits.compiled_steps
         self._seconds_on_numpy = 0.0
         cost = len(self.steps) + STEPS_OF_OVERHEAD
@@ -123,7 +125,9 @@ class Stage:
         from ..backends.native import Compiled
 
         self.may_compile = False
-        self.executable = Compiled(self.steps, self._kept, self._place, self.session.settings.threads)
+        self.executable = self.compiled = Compiled(
+            self.steps, self._kept, self._place, self.session.settings.threads
+        )
         self.footprint += BYTES_OF_A_LIBRARY
 
     def _run(self) -> None:

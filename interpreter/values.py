@@ -1,11 +1,42 @@
-"""Checking what a caller gives for a tensor."""
+"""Values on their way into and out of tensors."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..backends import Array
 from ..ops import Tensor
+
+if TYPE_CHECKING:
+    from ..backends.native import Compiled
+
+NUMPY_VALUES = np.ndarray, np.generic
+
+
+def bind_writer(array: Array, compiled: Compiled | None) -> Callable[[Any], bool]:
+    """A function that copies a value into `array` if it plainly fits, and says whether it did."""
+    if compiled and (transfers := compiled.transfers(array)):
+        return transfers[0]
+    dtype, shape = None if array.dtype.hasobject else array.dtype, array.shape
+
+    def write(value: Any) -> bool:
+        fits = isinstance(value, NUMPY_VALUES) and value.dtype is dtype and value.shape == shape
+        if fits:
+            array[()] = value
+        return fits
+
+    return write
+
+
+def bind_reader(array: Array, compiled: Compiled | None) -> Callable[[], Any]:
+    """A function that gives a copy of `array`; of a number without axes, a NumPy scalar as in LiteRT."""
+    if compiled and (transfers := compiled.transfers(array)):
+        return transfers[1]
+    return array.copy if array.ndim or array.dtype.hasobject else partial(array.__getitem__, ())
 
 
 def as_input(value: Any, tensor: Tensor, convert: bool = False) -> Array:

@@ -37,6 +37,7 @@ class Compiled:
         self._crew = aligned_bytes(8 * Crew.SIZE).view(np.uint64)
         self._crew[Crew.RECORDS], self._crew_address = self._linked.base, self._crew.ctypes.data
         self._dispatcher = load_dispatcher(target)
+        self.transfers = self._dispatcher.transfers
         self._dispatch = self._dispatcher.runner(self._crew_address)
 
     def run(self) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,6 +53,32 @@ def test_a_call_resizes_and_converts_without_loss(backend):
         quantized([[[[0.5]]]])
     with pytest.raises(ValueError, match="do not fit"):
         quantized([[[[200]]]])
+
+
+def test_once_warm_the_call_path_still_checks_and_copies(backend):
+    interpreter = Interpreter(model_content=chain(), backend=backend)
+    x = np.float32([[1, 2, 3], [4, 5, 6]])
+    results = [interpreter(value) for value in (x, -x, np.asfortranarray(x), x[::-1], np.ma.array(x))]
+    np.testing.assert_array_equal(results, 8 * np.array([x, -x, x, x[::-1], x]), strict=True)
+    for wrong in (
+        x.view(np.int32),
+        x.astype(">f4"),
+        x.reshape(3, 2),
+        x[:1],
+        x[..., None],
+        x[0, 0],
+        None,
+        b"",
+    ):
+        with pytest.raises(ValueError, match="Cannot set"):
+            interpreter.set_tensor(0, wrong)
+
+    tracemalloc.start()
+    for _ in range(2000):
+        interpreter(x)
+    leaked, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert leaked < 2000
 
 
 def test_an_intermediate_is_true_or_refused(backend):
