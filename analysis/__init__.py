@@ -11,6 +11,10 @@ _MODULES = {
     "Preparation": "preparation",
     "prepare_inputs": "inputs",
     "run_model": "run",
+    "inspect_model": "inspect",
+    "profile_model": "profile",
+    "diff_models": "diff",
+    "diff_runtime": "diff",
     "evaluate_model": "evaluate",
     "export_model": "export",
 }

@@ -105,3 +105,12 @@ def _runs_to_the_end(model: Model, node: Node) -> bool:
 
 def _has_signatures(node: Node) -> bool:
     return bool(node.output.shape_signature) or elements(node.output) > 1
+
+
+def weight_sources(model: Model, graph: SubGraph) -> dict[int, int]:
+    """Each constant's index by its own, and by those of the tensors that it is only unpacked into."""
+    sources = {index: index for index, tensor in enumerate(graph.tensors) if is_constant(model, tensor)}
+    for node in nodes(model, graph):
+        if node.name in ("DEQUANTIZE", "DENSIFY") and node.reads and node.reads[0] in sources:
+            sources |= dict.fromkeys(node.writes, sources[node.reads[0]])
+    return sources

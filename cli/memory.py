@@ -11,13 +11,13 @@ from ..schema import plain
 from . import CheckFailed
 from .options import json_option, model_argument, plot_option
 from .plots import figure
-from .printing import note, print_json, print_table
+from .printing import note, print_json, print_table, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BLUE, ORANGE, RED, INK = "#a9cce8", "#f5a65b", "#b03a2e", "#33475b"
-MAX_ROWS, MAX_NAME, MAX_TICKS, MAX_LABELS = 12, 60, 70, 500
+MAX_ROWS, MAX_TICKS, MAX_LABELS = 12, 70, 500
 
 
 class ByteCount(click.ParamType):  # type: ignore[type-arg]
@@ -82,7 +82,7 @@ def _print(report: MemoryReport) -> None:
                 "dynamic" if each.dynamic else f"{each.bytes:,}",
                 each.type,
                 [*each.shape],
-                _short(each.name),
+                shorten(each.name),
             )
             for each in peak.tensors[:MAX_ROWS]
         ],
@@ -93,13 +93,9 @@ def _print(report: MemoryReport) -> None:
     if dynamic := [*dict.fromkeys(report.dynamic_tensors)]:
         click.echo("\nThese tensors are dynamic. They count at their stored size, and may need more:")
         for name in dynamic[:MAX_ROWS]:
-            click.echo(f"  {plain(_short(name))}")
+            click.echo(f"  {plain(shorten(name))}")
         if dynamic[MAX_ROWS:]:
             click.echo(f"  and {len(dynamic) - MAX_ROWS} more, which --json lists")
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= MAX_NAME else name[: MAX_NAME - 3] + "..."
 
 
 def _draw(report: MemoryReport, path: Path, title: str) -> None:
@@ -115,7 +111,7 @@ def _draw(report: MemoryReport, path: Path, title: str) -> None:
         axes.axhline(report.arena_bytes / unit, color=INK, label=f"this plan: {report.arena_bytes:,}")
         axes.axhline(head / unit, color=RED, linestyle="--", label=f"TFLite Micro's head: {head:,}")
         ticks = range(0, steps, -(-steps // MAX_TICKS))
-        axes.set_xticks(ticks, [plain(_short(report.steps[step])) for step in ticks], rotation=90, size=7)
+        axes.set_xticks(ticks, [plain(shorten(report.steps[step])) for step in ticks], rotation=90, size=7)
         axes.set_ylabel(f"Offset in the arena ({unit_name})")
         axes.set_title(f"{plain(title)}: a box is a tensor, with its index and size in {unit_name}", size=10)
         axes.legend(loc="upper right", ncols=3, fontsize=8, frameon=False)

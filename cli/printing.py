@@ -20,6 +20,11 @@ def note(*lines: str) -> None:
         click.echo(plain(line), err=True)
 
 
+def shorten(text: str, width: int = 60) -> str:
+    """Cut a long name, such as a converter gives to a fused layer."""
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def print_json(data: object) -> None:
     """Print dataclasses, arrays and containers as strict JSON, in which NaN and infinity are strings."""
     click.echo(json.dumps(_jsonable(data), allow_nan=False, default=str))

@@ -1,0 +1,98 @@
+"""A model seen as layers: the tensors that it computes from its inputs, and how they are linked."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...schema import Model, SubGraph
+from ..entry import entered_at, with_main
+from ..inputs import Source, Sources
+from ..nodes import Node, is_constant, nodes, weight_sources
+from ..ports import Port, find_ports
+from ..runner import Runner
+
+Values = dict[int, np.ndarray]  # by tensor
+Progress = Callable[[int, int], None] | None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One result of an operator, or an input of the model, which has no `index`."""
+
+    index: int | None
+    operator: str
+    tensor: int
+    name: str
+
+    def __str__(self) -> str:
+        return "the input" if self.index is None else f"operator {self.index} ({self.operator})"
+
+
+class Layers:
+    """The layers behind one signature. What happens inside a loop or a branch is part of that operator."""
+
+    def __init__(self, model: Model, signature: str | None) -> None:
+        self.original, self.inputs = model, find_ports(model, signature)[0]
+        self.model = entered_at(model, signature)
+        self.graph = graph = self.model.subgraphs[0]
+        self.weights = weight_sources(self.model, graph)
+        self.writer: dict[int, Node] = {}
+        self.readers: defaultdict[int, list[int]] = defaultdict(list)  # the results computed from a tensor
+        self.layers = {
+            index: Layer(None, "input", index, graph.tensors[index].name) for index in graph.inputs
+        }
+        fixed = {index for index, x in enumerate(graph.tensors) if is_constant(model, x)} - {*graph.inputs}
+        for position, node in enumerate(nodes(model, graph)):
+            if node.reads and fixed.issuperset(node.reads) and not set(node.writes) & set(graph.outputs):
+                fixed.update(node.writes)
+                continue
+            for index in node.writes:
+                self.writer[index] = node
+                self.layers[index] = Layer(position, node.name, index, graph.tensors[index].name)
+                for read in dict.fromkeys(node.reads):
+                    self.readers[read].append(index)
+        self.numeric = [index for index in self.layers if graph.tensors[index].dtype.kind in "biufc"]
+        self.ports = [Port(self.model, 0, i, x.name, frozenset()) for i, x in enumerate(graph.tensors)]
+
+    def is_real(self, index: int) -> bool:
+        """Whether a tensor holds real numbers, as floats or as codes."""
+        return self.ports[index].dtype.kind == "f" or self.ports[index].quantization is not None
+
+
+class Probe:
+    """Runs a graph, and gives its inputs along with the chosen tensors."""
+
+    def __init__(
+        self, model: Model, graph: SubGraph, tensors: Iterable[int], backend: str, runs: int
+    ) -> None:
+        self.inputs, self.outputs = graph.inputs, [index for index in tensors if index not in graph.inputs]
+        self.model = with_main(model, graph, self.outputs)
+        self.runner = Runner(self.model, backend=backend, runs=runs)
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> Values:
+        values = zip([*self.inputs, *self.outputs], [*arrays, *self.runner(arrays)], strict=True)
+        return {index: np.asarray(array) for index, array in values}
+
+
+def split_samples(inputs: Sources, count: int) -> list[Sources]:
+    """Cut a list of inputs into samples, each with as many as the model takes."""
+    if not isinstance(inputs, Sequence) or isinstance(inputs, str):
+        return [inputs]
+    listed: list[Source] = list(inputs)
+    if count > 1 and all(isinstance(x, str | Path) and str(x).endswith(".npz") for x in listed):
+        count = 1  # each holds a whole sample
+    size = count or len(listed) or 1
+    return [listed[start : start + size] for start in range(0, len(listed), size)] or [[]]
+
+
+def difference(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Each value's distance, flat. A NaN or infinity that both hold is 0 away, any other infinitely."""
+    expected, actual = expected.ravel(), actual.ravel()
+    with np.errstate(all="ignore"):
+        gaps = abs(np.subtract(expected, actual, dtype=np.result_type(expected, actual, float)))
+    gaps[np.isnan(gaps)] = np.inf
+    gaps[(expected == actual) | (np.isnan(expected) & np.isnan(actual))] = 0
+    return np.asarray(gaps)

@@ -1,0 +1,118 @@
+"""Where LiteRT or TFLite Micro first disagrees with minirt on one model."""
+
+import importlib.util
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...schema import Model, dump
+from ..arrays import npz_bytes, read_npz
+from ..c_arrays import ModelSource, open_model
+from ..inputs import Sources, prepare_inputs
+from ..micro import check_micro
+from ..nodes import byte_size
+from ..preparation import Preparation
+from .layers import Layer, Layers, Probe, Progress, difference, split_samples
+
+RUNTIMES = {"litert": ("LiteRT", "ai-edge-litert"), "micro": ("TFLite Micro", "tflite-micro")}
+FLOAT_TOLERANCE = 1e-4  # of a layer's largest magnitude: sums in another order differ in their last bits
+SPARE_ARENA_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class LayerAgreement(Layer):
+    """A layer in both runtimes. The error is in codes if it is quantized, and infinite if sizes differ."""
+
+    values: int
+    differing: int
+    max_error: float
+
+
+@dataclass(frozen=True)
+class RuntimeDiff:
+    """Two runtimes compared. `first` is None if they agree everywhere."""
+
+    runtime: str
+    layers: list[LayerAgreement]
+    first: LayerAgreement | None
+    samples: int
+    notes: list[str]
+
+
+def diff_runtime(
+    model: ModelSource,
+    against: str,
+    inputs: Sources = (),
+    preparation: Preparation | None = None,
+    *,
+    backend: str = "auto",
+    progress: Progress = None,
+) -> RuntimeDiff:
+    """Compare every layer with "litert" or "micro". Integers must be equal, and floats nearly so."""
+    if against not in RUNTIMES:
+        raise ValueError(f"the runtime must be one of {', '.join(RUNTIMES)}, not {against!r}")
+    title, package = RUNTIMES[against]
+    if not importlib.util.find_spec(package.replace("-", "_")):
+        raise ImportError(f"{title} is not installed: pip install {package}")
+    preparation = preparation or Preparation()
+    side = Layers(open_model(model), preparation.signature)
+    samples, notes = split_samples(inputs, len(side.inputs)), []
+    probe = Probe(side.model, side.graph, side.numeric, backend, len(samples))
+    if not probe.outputs:
+        raise ValueError("the model computes no numbers to compare")
+    counts = np.zeros((len(probe.outputs), 2), np.int64)
+    largest = np.zeros(len(probe.outputs))
+    for done, sample in enumerate(samples, 1):
+        prepared = prepare_inputs(side.original, sample, preparation)
+        notes += prepared.notes
+        for arrays, theirs in zip(
+            prepared.runs, _run_apart(against, probe.model, prepared.runs), strict=True
+        ):
+            ours = probe(arrays)
+            for row, (index, actual) in enumerate(zip(probe.outputs, theirs, strict=True)):
+                errors, tolerance = _compare(ours[index], actual)
+                counts[row] += errors.size, np.count_nonzero(errors > tolerance)
+                largest[row] = errors.max(initial=largest[row])
+        probe.runner.reset()
+        if progress:
+            progress(done, len(samples))
+    layers = [
+        LayerAgreement(**vars(side.layers[index]), values=values, differing=differing, max_error=error)
+        for index, (values, differing), error in zip(
+            probe.outputs, counts.tolist(), largest.tolist(), strict=True
+        )
+    ]
+    return RuntimeDiff(title, layers, next((x for x in layers if x.differing), None), len(samples), notes)
+
+
+def _compare(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each value's error, and the largest that still counts as agreement."""
+    if ours.size != theirs.size:
+        return np.full(max(ours.size, theirs.size), np.inf), 0
+    magnitude = float(abs(ours[np.isfinite(ours)]).max(initial=0)) if ours.dtype.kind in "fc" else 0
+    return difference(ours, theirs), FLOAT_TOLERANCE * magnitude
+
+
+def _run_apart(against: str, model: Model, runs: list[list[np.ndarray]]) -> Iterator[list[np.ndarray]]:
+    """The other runtime's outputs for each invocation, from a process of its own, since it may crash."""
+    arena = SPARE_ARENA_BYTES + 2 * sum(byte_size(x) for graph in model.subgraphs for x in graph.tensors)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "model.tflite").write_bytes(dump(model))
+        for number, arrays in enumerate(runs):
+            (folder / f"in{number}.npz").write_bytes(npz_bytes({str(at): x for at, x in enumerate(arrays)}))
+        settings = [against, folder, len(runs), len(model.subgraphs[0].outputs), arena]
+        script = [sys.executable, "-P", Path(__file__).with_name("child.py"), *settings]
+        child = subprocess.run([*map(str, script)], capture_output=True, text=True, errors="replace")
+        if child.returncode:
+            reasons = [str(each) for each in check_micro(model).problems] if against == "micro" else []
+            fate = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
+            lines = reasons or child.stderr.strip().splitlines()[-3:]
+            raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {fate} on this model", *lines]))
+        for number in range(len(runs)):
+            yield list(read_npz(folder / f"out{number}.npz").values())

@@ -1,0 +1,27 @@
+"""A model rewired so that any signature, with any inputs and outputs, is its main subgraph."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..models.edit import without_plan
+from ..schema import Model, SubGraph
+from .ports import find_ports
+
+
+def with_main(model: Model, graph: SubGraph, outputs: Iterable[int]) -> Model:
+    """The model with this graph in place of subgraph 0, which no operator calls."""
+    main = replace(graph, outputs=tuple(outputs))
+    return replace(without_plan(model), subgraphs=[main, *model.subgraphs[1:]], signature_defs=[])
+
+
+def signature_subgraph(model: Model, signature: str | None) -> int:
+    """The subgraph that a signature enters."""
+    keys = {entry.signature_key: entry.subgraph_index for entry in model.signature_defs}
+    return 0 if signature is None else keys[signature]
+
+
+def entered_at(model: Model, signature: str | None) -> Model:
+    """The model whose main subgraph takes and gives what the signature does, in the same order."""
+    inputs, outputs = ([port.index for port in side] for side in find_ports(model, signature))
+    graph = model.subgraphs[signature_subgraph(model, signature)]
+    return with_main(model, replace(graph, inputs=tuple(inputs)), outputs)

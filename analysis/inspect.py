@@ -1,0 +1,136 @@
+"""What a model is made of, read from its file without running it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..ops import REGISTRY
+from ..schema import Model, SubGraph, Tensor, TensorMap
+from .c_arrays import ModelSource, open_model
+from .micro import MicroReport, check_micro
+from .nodes import Node, elements, is_constant, nodes, weight_sources
+from .work import multiply_accumulates
+
+
+@dataclass(frozen=True)
+class TensorSummary:
+    """A tensor as the file declares it."""
+
+    index: int
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    shape_signature: tuple[int, ...]  # -1 where a dimension is left open
+    scales: list[float]  # none, one, or one for each channel
+    zero_points: list[int]
+    constant: bool
+
+
+@dataclass(frozen=True)
+class OperatorSummary:
+    """One operator. Float16 or sparse weights count where they are used, not where they are unpacked."""
+
+    subgraph: int
+    index: int
+    name: str
+    inputs: list[TensorSummary]
+    outputs: list[TensorSummary]
+    options: dict[str, Any]
+    parameters: int
+    multiply_accumulates: int
+    unpacks_weights: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named entry point."""
+
+    key: str
+    subgraph: int
+    inputs: dict[str, TensorSummary]
+    outputs: dict[str, TensorSummary]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A whole model. Shared weights count once in the totals, and so does a loop's body."""
+
+    description: str
+    metadata: list[str]
+    inputs: list[TensorSummary]
+    outputs: list[TensorSummary]
+    signatures: list[Signature]
+    operators: list[OperatorSummary]
+    parameters: int
+    parameter_bytes: int
+    multiply_accumulates: int
+    unknown_operators: list[str]  # those that minirt has no kernel for
+    micro: MicroReport | None
+
+
+def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
+    """Describe a model, even one that minirt cannot run. With `micro`, judge it for TFLite Micro too."""
+    model = open_model(model)
+    tensors = [_summarize_tensors(model, graph) for graph in model.subgraphs]
+    operators, weights = [], {}
+    for number, graph in enumerate(model.subgraphs):
+        sources = weight_sources(model, graph)
+        for index, node in enumerate(nodes(model, graph)):
+            unpacks = any(written in sources for written in node.writes)
+            used = [] if unpacks else _weights(node, sources)
+            weights |= {tensor.buffer: elements(tensor) for tensor in used}
+            operators.append(
+                OperatorSummary(
+                    number,
+                    index,
+                    node.name,
+                    inputs=[tensors[number][read] for read in node.reads],
+                    outputs=[tensors[number][written] for written in node.writes],
+                    options=node.operator.options.fields if node.operator.options else {},
+                    parameters=sum(map(elements, used)),
+                    multiply_accumulates=multiply_accumulates(node),
+                    unpacks_weights=unpacks,
+                )
+            )
+
+    def named(subgraph: int, entries: list[TensorMap]) -> dict[str, TensorSummary]:
+        return {entry.name: tensors[subgraph][entry.tensor_index] for entry in entries}
+
+    return Inspection(
+        description=model.description,
+        metadata=[entry.name for entry in model.metadata],
+        inputs=[tensors[0][index] for index in model.subgraphs[0].inputs],
+        outputs=[tensors[0][index] for index in model.subgraphs[0].outputs],
+        signatures=[
+            Signature(each.signature_key, at, named(at, each.inputs), named(at, each.outputs))
+            for each in model.signature_defs
+            for at in [each.subgraph_index]
+        ],
+        operators=operators,
+        parameters=sum(weights.values()),
+        parameter_bytes=sum(len(model.buffers[buffer].data) for buffer in weights),
+        multiply_accumulates=sum(operator.multiply_accumulates for operator in operators),
+        unknown_operators=sorted({each.name for each in operators if each.name not in REGISTRY}),
+        micro=check_micro(model) if micro else None,
+    )
+
+
+def _weights(node: Node, sources: dict[int, int]) -> list[Tensor]:
+    """The constants that stand for real numbers, unlike shapes, axes and indices."""
+    constants = [node.graph.tensors[sources[index]] for index in node.reads if index in sources]
+    return [x for x in constants if "FLOAT" in x.type or (x.quantization and x.quantization.scale.any())]
+
+
+def _summarize_tensors(model: Model, graph: SubGraph) -> list[TensorSummary]:
+    return [
+        TensorSummary(
+            index,
+            tensor.name,
+            tensor.type.lower(),
+            tensor.shape,
+            tensor.shape_signature or tensor.shape,
+            tensor.quantization.scale.tolist() if tensor.quantization else [],
+            tensor.quantization.zero_point.tolist() if tensor.quantization else [],
+            is_constant(model, tensor),
+        )
+        for index, tensor in enumerate(graph.tensors)
+    ]

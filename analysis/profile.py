@@ -1,0 +1,164 @@
+"""Where a model's time goes."""
+
+import importlib.util
+import json
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..interpreter import Interpreter, Timing
+from ..ops import Site
+from .c_arrays import ModelSource, open_model
+from .entry import entered_at, signature_subgraph
+from .inputs import Sources, prepare_inputs
+from .nodes import nodes
+from .preparation import Preparation
+from .work import multiply_accumulates
+
+SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 5, 10_000  # how long to go on, unless the caller says
+MOST_STEPWISE_RUNS = 100
+Group = tuple[Site, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    """One operator of the model."""
+
+    subgraph: int
+    index: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """An operator, or several that were fused. Work is not counted inside loops and branches."""
+
+    operators: list[Place]
+    seconds: float
+    share: float
+    multiply_accumulates: int
+    gmacs_per_second: float | None
+
+    @property
+    def name(self) -> str:
+        counts = Counter(place.name for place in self.operators)
+        return " + ".join(f"{count} " * (count > 1) + name for name, count in counts.items())
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The times of whole invocations, and rows that add up to their median."""
+
+    backend: str
+    threads: int
+    runs: int
+    median_seconds: float
+    p99_seconds: float
+    rows: list[Row]
+    free: list[Place]  # those that took no time: folded into constants, or only a new view of their input
+    notes: list[str]
+
+    def trace(self) -> str:
+        """The rows end to end in Chrome's JSON trace format, which Perfetto opens."""
+
+        def event(name: str, start: int, end: int, **details: object) -> dict[str, object]:
+            span = {"ts": start / 1000, "dur": (end - start) / 1000}  # in microseconds
+            return {"name": name, "ph": "X", "pid": 1, "tid": 1, **span, "args": details}
+
+        ends = np.cumsum([0, *(round(1e9 * row.seconds) for row in self.rows)]).tolist()
+        events = [event("invoke", 0, ends[-1], backend=self.backend, threads=self.threads)]
+        for row, start, end in zip(self.rows, ends, ends[1:], strict=False):
+            places = [vars(place) for place in row.operators]
+            events.append(event(row.name, start, end, operators=places, macs=row.multiply_accumulates))
+        return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"})
+
+
+def profile_model(
+    model: ModelSource,
+    inputs: Sources = (),
+    preparation: Preparation | None = None,
+    *,
+    runs: int | None = None,
+    backend: str = "auto",
+    threads: int = 1,
+    progress: Callable[[int, int], None] | None = None,
+) -> Profile:
+    """Time `runs` invocations, or else about half a second of them, and then their steps."""
+    if runs is not None and runs < 1:
+        raise ValueError(f"runs must be at least 1, not {runs}")
+    model, preparation = open_model(model), preparation or Preparation()
+    prepared = prepare_inputs(model, inputs, preparation)
+    if backend == "auto":  # which might otherwise start compiling in mid-measurement
+        backend = "native" if importlib.util.find_spec("llvmlite") else "numpy"
+    entered = entered_at(model, preparation.signature)
+    interpreter = Interpreter(model_content=entered, num_threads=threads, backend=backend)
+    interpreter(*prepared.runs[0])
+    once = min(_seconds(interpreter.invoke) for _ in range(2))
+    runs = runs or int(np.clip(SECONDS / max(once, 1e-9), FEWEST_RUNS, MOST_RUNS))
+    jobs: list[Callable[[], Any]] = [partial(_seconds, interpreter.invoke)] * runs
+    jobs += [interpreter.timings] * min(runs, MOST_STEPWISE_RUNS)
+    results = []
+    for job in jobs:
+        results.append(job())
+        if progress:
+            progress(len(results), len(jobs))
+    median, p99 = np.percentile(results[:runs], [50, 99]).tolist()
+
+    main = signature_subgraph(model, preparation.signature)
+
+    def place(site: Site) -> Place:
+        return Place(site.subgraph or main, site.position, site.name)
+
+    work, rows = _work(interpreter), []
+    for group, seconds in apportion(results[runs:], median).items():
+        products = sum(work.pop(site, 0) for site in group)
+        speed = products / seconds / 1e9 if products and seconds else None
+        rows.append(Row([*map(place, group)], seconds, seconds / median, products, speed))
+    return Profile(backend, threads, runs, median, p99, rows, [*map(place, work)], prepared.notes)
+
+
+def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:
+    """Share the `whole` model's time among groups of operators, by their steps' times in several runs."""
+    groups = _groups(timing.sites for run in runs for timing in run)
+    samples = {group: [0.0] * len(runs) for group in sorted(set(groups.values()))}
+    for number, run in enumerate(runs):
+        for timing in run:
+            samples[groups[timing.sites[0]]][number] += timing.seconds
+    steps = Counter(groups[timing.sites[0]] for timing in runs[-1] if timing.seconds)
+    medians = {group: statistics.median(seconds) for group, seconds in samples.items()}
+    # Timing a step costs a call from Python, which a real run does not pay and a tiny step would drown in.
+    excess = max(sum(medians.values()) - whole, 0) / max(steps.total(), 1)
+    overhead = min([excess, *(0.95 * medians[group] / count for group, count in steps.items())])
+    net = {group: seconds - overhead * steps[group] for group, seconds in medians.items() if seconds}
+    scale = whole / (sum(net.values()) or 1)
+    return {group: seconds * scale for group, seconds in net.items()}
+
+
+def _groups(steps: Iterable[Group]) -> dict[Site, Group]:
+    """Each operator's group: all that it shares a step with, and all that those do."""
+    groups: dict[Site, Group] = {}
+    for sites in set(steps):
+        merged = tuple(sorted({other for site in sites for other in groups.get(site, [site])}))
+        groups |= dict.fromkeys(merged, merged)
+    return groups
+
+
+def _work(interpreter: Interpreter) -> dict[Site, int]:
+    """The main subgraph's multiply-accumulates, at the shapes that it ran with."""
+    model, graph = interpreter.model, interpreter.model.subgraphs[0]
+    shapes = [tuple(details["shape"].tolist()) for details in interpreter.get_tensor_details()]
+    tensors = [replace(tensor, shape=shape) for tensor, shape in zip(graph.tensors, shapes, strict=True)]
+    sized = nodes(model, replace(graph, tensors=tensors))
+    return {Site(0, index, node.name): multiply_accumulates(node) for index, node in enumerate(sized)}
+
+
+def _seconds(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start

@@ -1,0 +1,104 @@
+"""`minirt inspect`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from ..analysis.inspect import Inspection, OperatorSummary, TensorSummary, inspect_model
+from ..analysis.micro import MicroReport
+from ..schema import plain
+from . import CheckFailed, options
+from .printing import print_json, print_table, shorten
+
+
+@click.command()
+@options.model_argument
+@click.option("--micro", is_flag=True, help="Say whether TFLite Micro will run it; exit with 1 if not.")
+@options.json_option
+def command(model_path: Path, micro: bool, as_json: bool) -> None:
+    """Show a model's inputs, outputs and operators.
+
+    It only reads the file, so it works on models that minirt cannot run. --json adds every operator's
+    options, and its tensors' names and quantization.
+
+    \b
+      minirt inspect model.tflite
+      minirt inspect model.tflite --micro
+    """
+    result = inspect_model(model_path, micro=micro)
+    if as_json:
+        print_json(result)
+    else:
+        _show_ports(result)
+        _show_operators(result)
+        if result.micro:
+            _show_micro(result.micro)
+    if result.micro and not result.micro.runs:
+        raise CheckFailed("TFLite Micro cannot run this model")
+
+
+def _show_ports(result: Inspection) -> None:
+    sides = {"input": result.inputs, "output": result.outputs}
+    print_table(
+        ["", "name", "type", "shape", "quantization"],
+        [
+            (side, shorten(tensor.name), tensor.dtype, [*tensor.shape_signature], _quantization(tensor))
+            for side, tensors in sides.items()
+            for tensor in tensors
+        ],
+    )
+    for each in result.signatures:
+        inputs, outputs = (
+            ", ".join(f"{name}: {x.dtype} {[*x.shape_signature]}" for name, x in side.items())
+            for side in (each.inputs, each.outputs)
+        )
+        click.echo(plain(f"signature {each.key}({inputs}) -> {outputs}"))
+
+
+def _quantization(tensor: TensorSummary) -> str:
+    if len(tensor.scales) > 1:
+        return f"{len(tensor.scales)} scales, {min(tensor.scales):.4g} to {max(tensor.scales):.4g}"
+    if not any(tensor.scales):
+        return ""
+    return f"scale {tensor.scales[0]:.6g}, zero point {next(iter(tensor.zero_points), 0)}"
+
+
+def _show_operators(result: Inspection) -> None:
+    shown = [each for each in result.operators if not each.unpacks_weights]
+    click.echo()
+    print_table([">#", "operator", "inputs", "outputs", "type", ">parameters", ">MACs"], map(_row, shown))
+    counts = Counter(each.name for each in result.operators)
+    click.echo("\n" + plain(", ".join(f"{count} {name}" for name, count in counts.most_common())))
+    if hidden := len(result.operators) - len(shown):
+        click.echo(f"{hidden} of them only unpack weights, and are not in the table")
+    click.secho(
+        f"{len(result.operators):,} operators, {result.parameters:,} parameters in "
+        f"{result.parameter_bytes:,} bytes, {result.multiply_accumulates:,} multiply-accumulates",
+        bold=True,
+    )
+    if result.unknown_operators:
+        click.echo(plain(f"minirt has no kernel for {', '.join(result.unknown_operators)}"))
+
+
+def _row(operator: OperatorSummary) -> list[str]:
+    def shapes(tensors: list[TensorSummary]) -> str:
+        return shorten(", ".join("x".join(map(str, tensor.shape)) or "scalar" for tensor in tensors), 40)
+
+    activation = operator.options.get("fused_activation_function", "NONE")
+    return [
+        f"{operator.subgraph}:" * bool(operator.subgraph) + str(operator.index),
+        shorten(operator.name) + f" {activation.lower()}" * (activation != "NONE"),
+        shapes(operator.inputs),
+        shapes(operator.outputs),
+        ", ".join(dict.fromkeys(tensor.dtype for tensor in operator.outputs)),
+        *(f"{count:,}" if count else "" for count in (operator.parameters, operator.multiply_accumulates)),
+    ]
+
+
+def _show_micro(report: MicroReport) -> None:
+    click.secho(f"\nTFLite Micro {'will' if report.runs else 'will not'} run this model", bold=True)
+    for kind, findings in (("problem", report.problems), ("warning", report.warnings)):
+        for finding in findings:
+            click.echo(plain(f"  {kind}: {finding}"))
+    click.echo("\n".join(["", *report.resolver]))
