@@ -2,13 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from ..backends import Array, Buffer, Jump, Step
+from ..backends.view import ALIGNMENT, aligned_bytes
 from ..ops import Limits
 from .planner import Block, plan
-
-ALIGNMENT = 64  # a cache line, and the widest vector
 
 
 def lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
@@ -30,13 +27,6 @@ def lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
     return spans
 
 
-def allocate(nbytes: int) -> Array:
-    """Zeroed, aligned bytes."""
-    raw = np.zeros(nbytes + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + nbytes]
-
-
 def place(
     steps: Sequence[Step], kept: Collection[Buffer], limits: Limits, taken: int = 0
 ) -> tuple[dict[Buffer, Array], int]:
@@ -45,7 +35,7 @@ def place(
     offsets = plan([Block(buffer.nbytes, *span) for buffer, span in spans.items()], ALIGNMENT)
     size = max((offset + buffer.nbytes for buffer, offset in zip(spans, offsets, strict=True)), default=0)
     limits.check_memory(taken + size, "the tensor arena")
-    arena = allocate(size)
+    arena = aligned_bytes(size)
     memory = {buffer: arena[at : at + buffer.nbytes] for buffer, at in zip(spans, offsets, strict=True)}
     for buffer in kept:
         if buffer.storage is None:

@@ -43,7 +43,7 @@ def _fold(kernel: Kernel, node: Node, program: Program) -> None:
     try:
         kernel.eval(node, program, kernel.prepare(node))
     except Eager as eager:
-        arrays = eager.run(node.site, [tensor and tensor.view.array() for tensor in node.operands])
+        arrays = eager.run(node.site, [tensor.view.array() if tensor else None for tensor in node.operands])
         for position, array in enumerate(arrays):
             output = node.define(np.shape(array), output=position)
             program.copy(View.of(array, output.dtype), output.view)

@@ -38,7 +38,7 @@ class Runner:
         if not 0 <= index < len(self.graph.spec.tensors):
             raise RuntimeError(f"Cannot resize tensor {index}: there are {len(self.graph.spec.tensors)}")
         tensor = self.graph.declared(index)
-        if min(shape, default=0) < 0 or len(shape) > MAX_RANK:
+        if not all(0 <= size < 2**31 for size in shape) or len(shape) > MAX_RANK:
             raise RuntimeError(f"Cannot resize {tensor} to {list(shape)}")
         allowed = tensor.spec.shape_signature or self._shape(index)
         fits = len(shape) == len(allowed) and all(a in (-1, b) for a, b in zip(allowed, shape, strict=True))
@@ -116,7 +116,8 @@ class Runner:
     def read(self, index: int) -> Any:
         """A copy of a tensor."""
         if (reader := self.readers.get(index)) is None:
-            reader = self.readers[index] = bind_reader(self.array(index), self.last and self.last.compiled)
+            compiled = self.last.compiled if self.last else None
+            reader = self.readers[index] = bind_reader(self.array(index), compiled)
         return reader()
 
     def array(self, index: int) -> Array:

@@ -129,6 +129,7 @@ class Stage:
             self.steps, self._kept, self._place, self.session.settings.threads
         )
         self.footprint += BYTES_OF_A_LIBRARY
+        self.steps = []  # and with them the constants that were made only to be packed
 
     def _run(self) -> None:
         if (seconds := self.session.seconds) is not None:

@@ -67,5 +67,5 @@ def _as_strings(value: Any, tensor: Tensor) -> Array:
     array = np.array(value, object)
     if not all(isinstance(item, str | bytes) for item in array.flat):
         raise ValueError(f"Cannot set tensor: {tensor} takes str or bytes")
-    array.flat = np.array([x.encode() if isinstance(x, str) else bytes(x) for x in array.flat], object)
-    return array
+    encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in array.flat]
+    return np.array(encoded, object).reshape(array.shape)

@@ -100,9 +100,9 @@ def _both_branches(
     outputs = [node.define(result.shape, output=position).view for position, result in enumerate(first)]
     program = Program(node.site)
     flags = program.copy(condition.view), program.map(lambda flag: ~flag, condition.view)
-    for flag, (branch, results) in zip(flags, traced, strict=True):
+    for flag, (steps, results) in zip(flags, traced, strict=True):
         with program.when(flag):
-            program.extend(branch)
+            program.extend(steps)
             for result, output in zip(results, outputs, strict=True):
                 program.copy(result.view, output)
     return program
@@ -124,7 +124,8 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
     with program.loop() as go_on_if:
         program.extend(test)
         go_on_if(flag.view)
-        _count_turns(node, program, 1)
+        # A constant condition that lets one turn begin will never stop the loop: fail at once.
+        _count_turns(node, program, node.context.limits.loop_iterations + 1 if flag.is_constant else 1)
         program.extend(turn)
         # A result may be a view of a loop variable, as when two swap: save it before any is overwritten.
         saved = [program.copy(source) if source.buffer in overwritten else source for source, _ in moves]

@@ -17,7 +17,7 @@ class Limits:
     memory_bytes: int = 2 << 30  # of arenas, folded constants and state together
     loop_iterations: int = 1_000_000  # in one invocation, over all loops
     call_depth: int = 64
-    repeated_operators: int = 100_000  # prepared again for further calls and shapes, in one invocation
+    repeated_operators: int = 50_000  # prepared again for further calls and shapes, in one invocation
     compiled_steps: int = 30_000  # past it, NumPy runs the model
 
     def exceeded(self, limit: str, subject: str) -> ModelError:

@@ -54,7 +54,7 @@ def list_writes(model: Model, body: SubGraph) -> dict[int, Kernel]:
             and all(is_filled(*constant) for constant in constants)
         )
 
-    kernels = {}
+    kernels: dict[int, Kernel] = {}
     for index, position in writers.items():
         try:
             if is_write(index):

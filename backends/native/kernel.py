@@ -49,17 +49,9 @@ class Kernels:
         nest = nest.coalesced()
         slots: dict[Hashable, int] = {}
         pointers: list[tuple[Buffer, int]] = []
-
-        def access(view: View, weights: bool = False) -> Access:
-            slot = slots.setdefault(view if weights else view.buffer, len(slots))
-            if slot == len(pointers):
-                pointers.append((view.buffer, view.offset))
-            shifts = tuple([(access(shift.indices), shift.stride) for shift in view.shifts])
-            return Access(slot, view.dtype, view.offset - pointers[slot][1], view.strides, shifts, weights)
-
         at = _weights_position(nest)
         code = [
-            i._replace(detail=access(i.detail, position == at)) if i.op in MEMORY_OPS else i
+            i._replace(detail=_access(slots, pointers, i.detail, position == at)) if i.op in MEMORY_OPS else i
             for position, i in enumerate(nest.code)
         ]
         plan = schedule(tuple(code), nest.shape, nest.kept, self._level)
@@ -81,7 +73,24 @@ class Kernels:
         last_start = nest.shape[shared] - plan.tile[shared] if shared >= 0 else 0
         cycles = (math.prod(nest.shape) + math.prod(nest.shape[: nest.kept]) * len(code)) / 16
         kernel = Kernel(tuple(code), shape, nest.kept, plan, shared)
-        return Call(origins=nest.origins, kernel=kernel, pointers=pointers, turns=turns.get(shared, 1), last_start=last_start, cycles=cycles)
+        return Call(
+            origins=nest.origins,
+            kernel=kernel,
+            pointers=pointers,
+            turns=turns.get(shared, 1),
+            last_start=last_start,
+            cycles=cycles,
+        )
+
+
+def _access(
+    slots: dict[Hashable, int], pointers: list[tuple[Buffer, int]], view: View, weights: bool = False
+) -> Access:
+    slot = slots.setdefault(view if weights else view.buffer, len(slots))
+    if slot == len(pointers):
+        pointers.append((view.buffer, view.offset))
+    shifts = tuple([(_access(slots, pointers, shift.indices), shift.stride) for shift in view.shifts])
+    return Access(slot, view.dtype, view.offset - pointers[slot][1], view.strides, shifts, weights)
 
 
 def _weights_position(nest: Nest) -> int | None:

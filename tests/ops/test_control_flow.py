@@ -134,6 +134,17 @@ def test_unrolled_and_ever_changing_loops_are_limited_too():
         Interpreter(None, looping(growing, shapes=[[None]]), backend="numpy", limits=limits)(1000, X)
 
 
+def test_a_loop_that_cannot_end_fails_at_once(backend):
+    b = Builder()
+    condition, body = b.subgraph(), b.subgraph()
+    condition.input([3])
+    condition.output(np.bool_(True))
+    body.output(body.neg(body.input([3])))
+    b.output(b.op("WHILE", b.input([3]), cond_subgraph_index=condition, body_subgraph_index=body))
+    with pytest.raises(ModelError, match="loop_iterations"):
+        Interpreter(None, b.to_bytes(), backend=backend, limits=Limits(loop_iterations=10**15))(X)
+
+
 def calls(depth, width):
     """Each subgraph calls the next `width` times, and the last negates."""
     b = Builder()
