@@ -75,8 +75,11 @@ def _sparsity(sparsity: Sparsity) -> Details:
         }
         for axis in sparsity.dim_metadata
     ]
-    blocks = {"block_map": _integers(sparsity.block_map)} if sparsity.block_map else {}
-    return {"traversal_order": _integers(sparsity.traversal_order), **blocks, "dim_metadata": axes}
+    return {
+        "traversal_order": _integers(sparsity.traversal_order),
+        "block_map": _integers(sparsity.block_map),
+        "dim_metadata": axes,
+    }
 
 
 def _scalar_type(tensor: Tensor) -> type:
