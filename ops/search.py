@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..backends import Array, Program, View
+from ..backends import Array, Program, Value, View
 from .concatenation import define_pieces, eval_split
 from .node import INDEX_TYPES, Eager, Node
 from .registry import register
@@ -50,17 +50,21 @@ register("WHERE", prepare_where, inputs=1)(eval_split)
 register("UNIQUE", prepare_unique, inputs=1, outputs=2)(eval_split)
 
 
-def top_k(k: int, rows: Array) -> tuple[Array, Array]:
-    """Each row's k largest values and their places. Ties go to the earlier place, and NaN comes last."""
-    keys = -rows if rows.dtype.kind == "f" else ~rows
-    # Only the values that reach a row's k-th are sorted. Widened, since NumPy partitions bytes slowly.
-    wide = keys.astype(np.int32 if keys.itemsize < 4 and keys.dtype.kind != "f" else keys.dtype)
-    wide.partition(k - 1)
-    candidates = np.flatnonzero(~(keys > wide[:, k - 1, None]))
-    owners = candidates // rows.shape[1]
-    ranked = candidates[np.lexsort((keys.take(candidates), owners))]
-    best = ranked[owners.searchsorted(np.arange(len(rows)))[:, None] + np.arange(k)]
-    return rows.take(best), best % rows.shape[1]
+def _ranks(x: Value) -> Value:
+    """Integers that fall as the values rise; NaN comes last."""
+    if x.dtype.kind != "f":
+        return ~x
+    bits = (x + 0).view(f"i{x.dtype.itemsize}")  # the sum turns -0 into 0
+    largest = np.iinfo(bits.dtype).max
+    return np.where(x != x, largest, np.where(bits < 0, bits & largest, ~bits))
+
+
+def _smallest(k: int, keys: Array) -> Array:
+    keys = keys.copy()
+    keys.partition(k - 1)
+    best = keys[:, :k]
+    best.sort()
+    return best
 
 
 def prepare_top_k(node: Node) -> int:
@@ -77,10 +81,21 @@ def prepare_top_k(node: Node) -> int:
 
 @register("TOPK_V2", prepare_top_k, inputs=2, outputs=2)
 def eval_top_k(node: Node, program: Program, k: int) -> None:
+    """Ties go to the earlier place."""
     x = node.input(0)
-    if node.output.size:
-        rows = x.view.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        program.host(partial(top_k, k), [rows], [output.view.reshape(-1, k) for output in node.outputs])
+    if not node.output.size:
+        return
+    rows = x.view.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    values, places = (output.view.reshape(-1, k) for output in node.outputs)
+    ranks = program.map(_ranks, rows)
+    if x.dtype.itemsize > 4:
+        program.host(lambda keys: keys.argsort(kind="stable")[:, :k], [ranks], [places])
+    else:  # one key holds both rank and place, so that a quick, unstable partition will do
+        keys = program.map(lambda rank, at: rank.astype(np.int64) << 31 | at, ranks, np.arange(x.shape[-1]))
+        best = View.scratch(places.shape, np.int64)
+        program.host(partial(_smallest, k), [keys], [best])
+        program.map(lambda key: key & (2**31 - 1), best, out=places)
+    program.copy(program.take(rows, 1, places, "{} is not a place"), values)
 
 
 def prepare_bucketize(node: Node) -> Array:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..view import DType, Shape
+
+
+Shifts: TypeAlias = "tuple[tuple[Access, int], ...]"
 
 
 class Access(NamedTuple):
@@ -15,13 +18,14 @@ class Access(NamedTuple):
     dtype: DType
     offset: int
     strides: Shape
-    shifts: tuple[tuple[Access, int], ...] = ()
+    shifts: Shifts = ()  # by indices that change from cell to cell
+    moved: Shifts = ()  # by indices that hold for the whole nest
     weights: bool = False  # constants that may be laid out anew, to suit the schedule
     tile_strides: Shape = ()  # once they are: from tile to tile, while `strides` hold within a tile
 
     def parts(self) -> Iterator[Access]:
         yield self
-        for indices, _ in self.shifts:
+        for indices, _ in self.shifts + self.moved:
             yield from indices.parts()
 
     def varies(self, axis: int) -> bool:

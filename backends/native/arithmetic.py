@@ -1,5 +1,8 @@
 """Each instruction of a nest, on LLVM vectors."""
 
+import functools
+from typing import Any
+
 import numpy as np
 from llvmlite import ir
 
@@ -30,7 +33,7 @@ class Arithmetic:
     def __init__(self, builder: Builder, level: Level) -> None:
         self.builder, self.level = builder, level
 
-    def apply(self, op: str, source: DType, result: DType, *args: Vector, detail: object = None) -> Vector:
+    def apply(self, op: str, source: DType, result: DType, *args: Vector, detail: Any = None) -> Vector:
         """`source` is the type of the first argument."""
         builder, kind = self.builder, {"i": 0, "u": 1, "b": 1, "f": 2}[source.kind]
         if op in METHODS:
@@ -46,7 +49,7 @@ class Arithmetic:
             case "bitcast":
                 return builder.bitcast(args[0], value_type(result, args[0].type.count))
             case "multiply_high" | "multiply_round":
-                return self._multiply_high(*args, doubled=op == "multiply_round", ties_down=bool(detail))
+                return self._multiply_high(*args, *detail, doubled=op == "multiply_round")
             case "maximum" | "minimum" if source.kind == "f":
                 return self._float_extreme(">" if op == "maximum" else "<", *args)
         prefix = ("s", "u", "")[kind]
@@ -95,6 +98,28 @@ class Arithmetic:
             index = self.builder.zext(index, vector_type(I32, index.type.count))
         return self.builder.gather(table, index, stored_type(dtype), stored_type(dtype))
 
+    def lookup_byte(self, table: Vector, index: Vector, dtype: DType) -> Vector:
+        """A shuffle looks up a row of 16 bytes, and gives 0 for a negative index.
+
+        Each row holds its change from the last, so the rows up to the index's own combine to the answer.
+        """
+        if self.level.vector_bytes < 32 or index.type.count < 8:
+            return self.lookup(table, index, dtype)
+        builder, kind = self.builder, vector_type(BYTE, 32)  # both halves of the table, side by side
+
+        def sixteen(index: Vector) -> Vector:
+            low = builder.and_(builder.pick(index, [*range(16)] * 2), integers((127,) * 32, BYTE))
+            found = []
+            for row in range(8):
+                changes = builder.load(builder.at(table, 256 + 32 * row), align=1, typ=kind)
+                found.append(builder.intrinsic("llvm.x86.avx2.pshuf.b", kind, changes, low))
+                low = builder.sub(low, integers((16,) * 32, BYTE))
+            both = functools.reduce(builder.xor, found)
+            upper = builder.icmp_signed("<", index, integers((0,) * 16, BYTE))
+            return builder.select(upper, builder.pick(both, range(16, 32)), builder.pick(both, range(16)))
+
+        return builder.in_pieces(16, sixteen, index)
+
     def _fenced(self, sums: Vector) -> Vector:
         """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
         floats = self.builder.bitcast(sums, vector_type(ir.FloatType(), sums.type.count))
@@ -110,12 +135,12 @@ class Arithmetic:
             return better
         return builder.select(builder.fcmp_unordered("uno", y, y), y, better)
 
-    def _multiply_high(self, x: Vector, y: Vector, doubled: bool, ties_down: bool) -> Vector:
-        """The high half of `x * y + 2**30`, or of twice that; `ties_down` takes 2**31 off for negative x."""
+    def _multiply_high(self, x: Vector, y: Vector, quarters: int, ties_down: bool, doubled: bool) -> Vector:
+        """The high half of `x * y + quarters * 2**30`, or of twice that; `ties_down` takes 2**31 off if x < 0."""
         builder, lanes = self.builder, x.type.count
 
         def wide_product(x: Vector, y: Vector) -> Vector:
-            total = builder.add(builder.mul(x, y), integers((1 << 30,) * x.type.count, I64))
+            total = builder.add(builder.mul(x, y), integers((quarters << 30,) * x.type.count, I64))
             if ties_down:
                 total = builder.sub(total, builder.and_(x, integers((1 << 31,) * x.type.count, I64)))
             return builder.add(total, total) if doubled else total

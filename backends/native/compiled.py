@@ -7,6 +7,7 @@ import numpy as np
 
 from ..steps import Place, Step
 from ..view import Buffer, aligned_bytes
+from .bands import band
 from .entry import load_dispatcher
 from .fusion import fuse
 from .kernel import Call, Kernels
@@ -24,7 +25,7 @@ THREADED_CYCLES = 400_000  # a shorter program is not worth waking the workers
 class Compiled:
     def __init__(self, steps: Sequence[Step], kept: Collection[Buffer], place: Place, threads: int) -> None:
         target = host_target()
-        fused = fuse(lower(steps, target.level), kept)
+        fused = band(fuse(lower(steps, target.level), kept), kept)
         memory, kernels = place(fused), Kernels(target.level)
         for position, step in enumerate(fused):  # in place, which frees each layer's unpacked weights
             fused[position] = kernels.call(step) if isinstance(step, Nest) else step

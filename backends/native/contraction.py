@@ -18,7 +18,7 @@ from .target import Level
 from .tracer import Trace, Tracer, traceable
 
 LANE_BYTES = 4  # a dot instruction reads its operands in groups of this size
-CACHED_WEIGHTS = 1 << 14  # more than this, each used once or twice, wait for memory: keep them narrow
+NARROW = ((1 << 12, 2), (1 << 17, 12))  # so many weights, used so few times, wait for memory: keep them bytes
 
 
 class Contractions:
@@ -61,7 +61,7 @@ class Contractions:
                 return self._dot(a, b, kept, np.dtype(level.quad_type), np.dtype(np.int8))
             if level.pair_dot and ((b.is_constant and not b.shifts) or a.shape[-1] % 2 == 0):
                 weights = b.compact().size
-                narrow = byte_weights and weights > CACHED_WEIGHTS and b.size <= 2 * weights
+                narrow = byte_weights and any(weights > n and b.size <= uses * weights for n, uses in NARROW)
                 return self._dot(a, b, kept, np.dtype(np.int16), np.dtype(np.int8 if narrow else np.int16))
         if shorts and level.architecture == "aarch64":  # which multiplies, widens and adds in one
             return self._plain(a, b, kept, np.int16, np.int32)

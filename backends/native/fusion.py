@@ -12,7 +12,7 @@ from ..view import STAY, Buffer, Move, View
 from .nest import Code, Nest
 
 MOST_INSTRUCTIONS = 160
-MOST_REPEATED = 8  # instructions of a map that is copied into each of several writers
+MOST_REPEATED = 48  # instructions, of a map that is copied to each piece of its input
 
 
 def fuse(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
@@ -133,29 +133,31 @@ class _Block:
         position = guest.inputs.index(latest)
         guest = guest.coalesced()
         outer, hosts = guest.inputs[position], sorted(set(self._writers[latest.buffer]))
-        if len(hosts) > 1 and (
-            len(guest.code) > MOST_REPEATED or self._seen[outer.buffer] < self._writes[outer.buffer]
-        ):
+        pieces = [
+            (at, number)
+            for at in hosts
+            for number, view in enumerate(self.steps[at].outputs)
+            if view.buffer is outer.buffer
+        ]
+        if sum(self.steps[at].outputs[number].compact().size for at, number in pieces) != outer.size:
             return False
-        pieces = [(at, v) for at in hosts for v in self.steps[at].outputs if v.buffer is outer.buffer]
-        if sum(view.compact().size for _, view in pieces) != outer.size or len(pieces) > len(hosts):
+        complete = self._seen[outer.buffer] == self._writes[outer.buffer] and not outer.buffer.mutable
+        if len(pieces) > 1 and not (complete and (len(pieces) - 1) * (len(guest.code) - 3) <= MOST_REPEATED):
             return False
-        if len(hosts) > 1 and outer.buffer.mutable:  # the pieces may not be all there is
-            return False
-        merged = [self._merge(at, inner, guest, outer) for at, inner in pieces]
-        if None in merged:
-            return False
-        for at, nest in zip(hosts, merged, strict=True):
-            assert nest
-            self.steps[at] = nest
+        merged = {at: self.steps[at] for at in hosts}
+        for at, number in pieces:
+            if (nest := self._merge(merged[at], at, number, guest, outer)) is None:
+                return False
+            merged[at] = nest
+        for at, host in merged.items():
+            self.steps[at] = host
         self._record(guest, hosts)
         return True
 
-    def _merge(self, at: int, inner: View, guest: Nest, outer: View) -> Nest | None:
-        host = self.steps[at]
+    def _merge(self, host: Step, at: int, output: int, guest: Nest, outer: View) -> Nest | None:
         if not isinstance(host, Nest) or len(host.code) + len(guest.code) > MOST_INSTRUCTIONS:
             return None
-        if (aligned := _align(host, inner, guest, outer)) is None:
+        if (aligned := _align(host, host.outputs[output], guest, outer)) is None:
             return None
         host, moved = aligned
         stored = _stored(host)

@@ -47,6 +47,8 @@ class Kernels:
 
     def call(self, nest: Nest) -> Call:
         nest = nest.coalesced()
+        for view in nest.outputs + nest.inputs:  # again, after all that was done to them
+            view.prove_in_bounds()
         slots: dict[Hashable, int] = {}
         pointers: list[tuple[Buffer, int]] = []
         at = _weights_position(nest)
@@ -89,8 +91,10 @@ def _access(
     slot = slots.setdefault(view if weights else view.buffer, len(slots))
     if slot == len(pointers):
         pointers.append((view.buffer, view.offset))
-    shifts = tuple([(_access(slots, pointers, shift.indices), shift.stride) for shift in view.shifts])
-    return Access(slot, view.dtype, view.offset - pointers[slot][1], view.strides, shifts, weights)
+    terms = [(_access(slots, pointers, shift.indices), shift.stride) for shift in view.shifts]
+    moved = tuple([term for term in terms if not any(map(term[0].varies, range(view.ndim)))])
+    shifts = tuple([term for term in terms if term not in moved])
+    return Access(slot, view.dtype, view.offset - pointers[slot][1], view.strides, shifts, moved, weights)
 
 
 def _weights_position(nest: Nest) -> int | None:

@@ -21,7 +21,7 @@ from llvmlite import ir
 
 from ..program import identity
 from ..view import Shape
-from .access import Access, lane_offsets, starts
+from .access import Access, Shifts, lane_offsets, starts
 from .arithmetic import Arithmetic
 from .kernel import Kernel
 from .nest import MEMORY_OPS
@@ -45,13 +45,14 @@ from .vectors import (
 KERNEL_TYPE = ir.FunctionType(ir.VoidType(), [POINTER, I64, I64])
 """(record, begin, end): run those turns of the shared loop."""
 
-Cursors: TypeAlias = dict[tuple[int, Shape, Shape], Vector]
+Walk: TypeAlias = tuple[int, Shape, Shape, Shifts]
+Cursors: TypeAlias = dict[Walk, Vector]
 """For each way of walking through a buffer, the pointer to where the enclosing loops stand."""
 Sums: TypeAlias = Sequence[Vector]
 
 
-def _walk(access: Access) -> tuple[int, Shape, Shape]:
-    return access.slot, access.strides, access.tile_strides
+def _walk(access: Access) -> Walk:
+    return access.slot, access.strides, access.tile_strides, access.moved
 
 
 class LoopNest:
@@ -77,7 +78,11 @@ class LoopNest:
             size = math.prod(self.plan.tile[: self.kept]) * self.sums.dtype.itemsize
             self.finished = builder.alloca(BYTE, size)
             self.finished.type, self.finished.align = POINTER, 64
-        self._kept_loops(self.plan.order, {_walk(access): slots[access.slot] for access in accesses})
+        cursors: Cursors = {}
+        for access in reversed(accesses):  # indices before what they index
+            if _walk(access) not in cursors:
+                cursors[_walk(access)] = self._shifted(slots[access.slot], access.moved, cursors, ())
+        self._kept_loops(self.plan.order, cursors)
         builder.ret_void()
 
     def _kept_loops(self, axes: Sequence[int], cursors: Cursors) -> None:
@@ -201,12 +206,13 @@ class LoopNest:
         if last is not None:
             start = builder.intrinsic("llvm.smin.i64", I64, start, last)
         moved = dict(cursors)
-        for (_, strides, tile_strides), pointer in cursors.items():
+        for walk, pointer in cursors.items():
+            _, strides, tile_strides, _ = walk
             count, stride = (
                 (index, tile_strides[axis]) if axis < len(tile_strides) else (start, strides[axis])
             )
             if stride:
-                moved[_, strides, tile_strides] = builder.at(pointer, builder.mul(count, integer(stride)))
+                moved[walk] = builder.at(pointer, builder.mul(count, integer(stride)))
         return moved
 
     def _evaluate(
@@ -232,7 +238,7 @@ class LoopNest:
             elif op == "constant":
                 known[key] = constant(detail, dtype, math.prod(block))
             elif op in MEMORY_OPS:
-                known[key] = self.arithmetic.lookup(self._address(detail, cursors, ()), operands[0], dtype)
+                known[key] = getattr(self.arithmetic, op)(self._address(detail, cursors, ()), operands[0], dtype)
             else:
                 known[key] = self.arithmetic.apply(
                     op, self.code[args[0]].dtype, dtype, *operands, detail=detail
@@ -241,9 +247,12 @@ class LoopNest:
         return values
 
     def _address(self, access: Access, cursors: Cursors, cell: Shape) -> Vector:
+        pointer = self.builder.at(cursors[_walk(access)], _offset(access, cell))
+        return self._shifted(pointer, access.shifts, cursors, cell)
+
+    def _shifted(self, pointer: Vector, shifts: Shifts, cursors: Cursors, cell: Shape) -> Vector:
         builder = self.builder
-        pointer = builder.at(cursors[_walk(access)], _offset(access, cell))
-        for indices, stride in access.shifts:
+        for indices, stride in shifts:
             index = builder.load(self._address(indices, cursors, cell), align=1, typ=I64)
             pointer = builder.at(pointer, builder.mul(index, integer(stride)))
         return pointer

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..steps import Contract, Jump, Label, Map, Reduce, Step
 from ..view import View
-from . import recipes  # noqa: F401 - teaches the tracers
+from . import recipes, winograd  # noqa: F401 - importing the recipes teaches them to the tracers
 from .contraction import Contractions
 from .nest import Nest, spread
 from .target import Level
@@ -21,9 +21,13 @@ def lower(steps: Sequence[Step], level: Level) -> list[Step]:
         parts: list[Step] = [step]
         try:
             if isinstance(step, Contract):
-                parts = contractions.lower(step)
+                parts = [
+                    lowered
+                    for part in winograd.rewrite(step, level)
+                    for lowered in (contractions.lower(part) if isinstance(part, Contract) else [part])
+                ]
             with np.errstate(all="ignore"):
-                parts = [nest for part in parts for nest in _lower_simple(part)]
+                parts = [nest for part in parts for nest in lower_simple(part)]
         except UntraceableError:
             parts = [step]
             contractions.forget()
@@ -32,7 +36,7 @@ def lower(steps: Sequence[Step], level: Level) -> list[Step]:
     return lowered
 
 
-def _lower_simple(step: Step) -> list[Step]:
+def lower_simple(step: Step) -> list[Step]:
     if isinstance(step, Reduce):
         return [_lower_reduce(step)]
     if not isinstance(step, Map):

@@ -127,15 +127,17 @@ def requantize(
     multiplier, right = np.asarray(multiplier, np.int32), -np.asarray(shift, np.int32)
     right = np.where(multiplier == 0, 2, right)
     x = x.astype(np.int32)
+    ties_down = low < zero_point  # those of negative values, which is moot if all of these are clamped
+    if (right == 1).all():
+        return np.clip(x.apply("multiply_high", multiplier, detail=(3, ties_down)) + zero_point, low, high)
     if right.min() < 2:  # the offset below needs two bits to spare
-        product = (x << np.maximum(-right, 0)).apply("multiply_round", multiplier)
+        product = (x << np.maximum(-right, 0)).apply("multiply_round", multiplier, detail=(1, False))
         right = np.maximum(right, 0)
         if right.any():
             mask = ((1 << right.astype(np.int64)) - 1).astype(np.int32)
             product = (product >> right) + ((product & mask) > (mask >> 1) - (product >> 31))
         return np.clip(product + zero_point, low, high)
-    # Ties of negative values go down, which is moot if all those are clamped anyway.
-    half = x.apply("multiply_high", multiplier, detail=low < zero_point)
+    half = x.apply("multiply_high", multiplier, detail=(1, ties_down))
     offset = (1 << (right.astype(np.int64) - 2)) + (zero_point << (right.astype(np.int64) - 1))
     if np.abs(offset).max() < 2**30:
         return np.clip((half + np.asarray(offset, np.int32)) >> np.asarray(right - 1), low, high)
@@ -153,7 +155,10 @@ def lookup(table: Array, index: Tracer) -> Value:
     if index.dtype != np.uint8 or table.size < 256:
         index = np.clip(index.astype(np.int32) if index.dtype.itemsize < 4 else index, 0, table.size - 1)
     if table.size <= 256 and table.dtype in (np.int8, np.uint8):
-        return find("lookup_byte", np.resize(table, 256), index.astype(np.uint8), table.dtype)
+        # After the table comes its form for byte shuffles: see Arithmetic.lookup_byte.
+        rows = np.resize(table, (2, 8, 16))
+        changes = np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], 1).transpose(1, 0, 2)
+        return find("lookup_byte", np.append(rows, changes), index.astype(np.uint8), table.dtype)
     wide = np.int32 if table.itemsize < 4 and table.dtype.kind != "f" else table.dtype
     return find("lookup", table, index.astype(np.int32), wide).astype(table.dtype)
 

@@ -12,7 +12,7 @@ from .nest import MEMORY_OPS, Instruction, needed
 from .target import Level
 
 OP_COSTS = {"load": 0, "store": 0, "constant": 0, "bitcast": 0, "fold": 0, "multiply_high": 2, "divide": 4}
-OP_COSTS |= {"multiply_round": 2, "sqrt": 5, "quotient": 3, "lookup": 8, "lookup_byte": 3}
+OP_COSTS |= {"multiply_round": 2, "sqrt": 5, "quotient": 3, "lookup": 8, "lookup_byte": 4}
 FLOAT_LATENCY = 4
 STREAMING = 0.25  # more for a vector of weights, which comes from a farther cache than the inputs
 UNROLLED_UPDATES = 32  # of accumulators, in one turn of the innermost loop
@@ -109,7 +109,7 @@ class _Work:
         pieces = runs(offsets, width, storing)
         whole, rests = zip(*(divmod(len(run) * width, self.vector_bytes) for run in pieces), strict=True)
         moves = sum(whole) + sum(rest.bit_count() for rest in rests)
-        cost = moves * (1.0 if storing else 0.5) + 0.5 * (moves - max(sum(whole), 1))
+        cost = moves * (1.0 if storing else 0.7 if len(pieces[0]) == 1 else 0.5) + 0.5 * (moves - max(sum(whole), 1))
         if len(pieces) == 1 and (len(pieces[0]) == 1 or tuple(pieces[0]) == offsets):
             return cost
         return cost + moves + -(-len(offsets) * width // self.vector_bytes)  # shuffles

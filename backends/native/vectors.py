@@ -75,7 +75,8 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
             phi.add_incoming(first, before)
             phi.add_incoming(later, self.block)
         after = self.append_basic_block()
-        self.cbranch(self.icmp_signed("!=", following, end), top, after)
+        branch = self.cbranch(self.icmp_signed("!=", following, end), top, after)
+        branch.set_weights([100 if carried else 2, 1])  # carried values have first claim on the registers
         self.position_at_end(after)
         return results
 

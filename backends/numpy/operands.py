@@ -9,12 +9,14 @@ from ..scalars import convert
 from ..view import Array, Memory, View
 
 
-def reader(view: View, memory: Memory) -> Callable[[], Array]:
+def reader(view: View, memory: Memory, writeable: bool = True) -> Callable[[], Array]:
     """A function that gives the view's current elements."""
     if not view.shifts or not view.size:
         array = view.array(memory)
+        array.flags.writeable &= writeable
         return lambda: array
     choices = _choices(view, memory)
+    choices.flags.writeable &= writeable
     indexed = [axis for axis in range(view.ndim) if any(s.indices.varies(axis) for s in view.shifts)]
     rest = [axis for axis in range(view.ndim) if axis not in indexed]
     picks = tuple(slice(None) if axis in indexed else 0 for axis in range(view.ndim))

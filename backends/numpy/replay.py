@@ -115,28 +115,23 @@ def _bind_reduce(step: Reduce, memory: Memory) -> Action:
 
 
 def _bind_host(step: Host, memory: Memory) -> Action:
-    reads = [reader(view, memory) for view in step.inputs]
-    writes = [(view.shape, writer(view, memory)) for view in step.outputs]
+    reads = [reader(view, memory, writeable=False) for view in step.inputs]
+    writes, expected = [writer(view, memory) for view in step.outputs], [view.shape for view in step.outputs]
 
     def run() -> None:
-        inputs = [read().view() for read in reads]
-        for array in inputs:
-            array.flags.writeable = False
         try:
-            results = step.function(*inputs)
+            results = step.function(*[read() for read in reads])
         except OperatorError:
             raise
         except ValueError as error:
             raise step.error(str(error)) from error
         if not writes:
             return
-        if not isinstance(results, tuple | list):
-            results = [results]
-        shapes, expected = [np.shape(result) for result in results], [shape for shape, _ in writes]
-        if shapes != expected:
+        arrays = list(map(np.asarray, results if isinstance(results, (tuple, list)) else [results]))
+        if (shapes := [array.shape for array in arrays]) != expected:
             raise step.error(f"Eval gave results of shapes {shapes}, but Prepare sized them {expected}")
-        for (_, write), result in zip(writes, results, strict=True):
-            write(result)
+        for write, array in zip(writes, arrays, strict=True):
+            write(array)
 
     return run
 

@@ -1,0 +1,161 @@
+"""Winograd's minimal filtering: small dense convolutions in a half to a quarter of the multiplications.
+
+Along each sliding axis, a tile of m outputs is a product of polynomials. Both are evaluated at m + taps - 1
+points, multiplied there (still a contraction, over channels), and interpolated back. For integers it is exact.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..bounds import largest_sum, value_range
+from ..steps import Contract, Step
+from ..view import Array, View
+from .nest import Nest
+from .target import Level
+from .tracer import Trace
+
+POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}  # and infinity; the six keep float errors small
+TRANSFORM_CYCLES = 2.5  # for each vector that passes through both axes' transforms
+WEIGHT_BYTES_A_CYCLE = 12
+WORTHWHILE = 0.8
+
+
+class Slide(NamedTuple):
+    """A window that moves by one cell: the output's axis, and the axis of its taps."""
+
+    axis: int
+    taps: int
+
+
+def rewrite(step: Contract, level: Level) -> list[Step]:
+    """The same contraction in cheaper steps, if it is such a convolution."""
+    (out,), (a, b) = step.outputs, step.inputs
+    slides = _slides(out, a, b)
+    if not slides or not (tiles := _choose_tiles(step, slides, level)):
+        return [step]
+    views, rest = [out, a, b], []
+    for (axis, _), tile in zip(slides, tiles, strict=True):  # what fills no whole tile is done directly
+        whole = out.shape[axis] // tile * tile
+        if whole < out.shape[axis]:
+            edge, *operands = (view.along(axis, slice(whole, None)) for view in views)
+            rest.append(Contract(outputs=(edge,), inputs=tuple(operands), origins=step.origins))
+        views = [view.along(axis, slice(whole)) for view in views]
+    steps = _transformed(*views, slides=slides, tiles=tiles)
+    for part in steps:
+        part.origins = step.origins
+    return [*steps, *rest]
+
+
+def _slides(out: View, a: View, b: View) -> list[Slide]:
+    """Those of a convolution with constant weights and one group, with channels last; else none."""
+    if not b.is_constant or a.shifts or b.shifts or a.ndim < out.ndim + 2 or not out.ndim:
+        return []
+    if a.varies(out.ndim - 1) or any(map(b.varies, range(out.ndim - 1))):
+        return []
+    slides = []
+    for taps in range(out.ndim, a.ndim - 1):
+        axes = [axis for axis in range(out.ndim) if a.varies(axis) and a.strides[axis] == a.strides[taps]]
+        if a.shape[taps] > 1:
+            if len(axes) != 1 or a.shape[taps] not in (3, 5) or (slides and axes[0] <= slides[-1].axis):
+                return []
+            slides.append(Slide(axes[0], taps))
+    return slides if len(slides) <= 2 else []
+
+
+def _choose_tiles(step: Contract, slides: Sequence[Slide], level: Level) -> tuple[int, ...]:
+    (out,), (a, b) = step.outputs, step.inputs
+    if out.dtype == a.dtype == b.dtype == np.float32:
+        sizes, width = tuple(POINTS), 4
+    elif level.pair_dot and not level.quad_dot and a.dtype.itemsize == 1 and out.dtype == np.int32:
+        sizes, width = (4,), 2
+        if max(map(abs, value_range(b))) > 255 or largest_sum(step) >= 2**29:
+            return ()
+    else:
+        return ()
+    lanes, depth, filters = level.vector_bytes // 4, a.shape[-1], out.shape[-1]
+    rate = lanes * (2 if width == 4 else 3)  # multiplications a cycle
+    direct = a.size / rate
+    costs = {(): WORTHWHILE * direct}
+    for points in itertools.product(sizes, repeat=len(slides)):
+        tiles = tuple(count + 1 - a.shape[slide.taps] for count, slide in zip(points, slides, strict=True))
+        if min(tiles) > 1 and min(depth, filters) >= lanes:
+            lengths = [out.shape[slide.axis] for slide in slides]
+            covered = math.prod(n // tile * tile / n for n, tile in zip(lengths, tiles, strict=True))
+            products = covered * out.size / filters * math.prod(points) / math.prod(tiles)
+            streaming = math.prod(points) * depth * filters * width / WEIGHT_BYTES_A_CYCLE
+            transforming = products * (depth * width / 4 + filters) / lanes * TRANSFORM_CYCLES
+            multiplying = max(products * depth * filters / rate, streaming)
+            costs[tiles] = multiplying + transforming + (1 - covered) * direct
+    return min(costs, key=costs.__getitem__)
+
+
+def _matrices(tile: int, taps: int) -> tuple[Array, Array, Array]:
+    """The transforms of the inputs, of the weights, and of their products back to outputs."""
+    count = tile + taps - 1
+
+    def evaluation(terms: int) -> Array:
+        return np.vstack([np.vander(POINTS[count], terms, increasing=True), np.eye(terms)[-1]])
+
+    inputs = np.linalg.inv(evaluation(count)).T.round(12)
+    scales = np.array([row[row != 0][-1] for row in inputs])[:, None]  # so that each row has a plain term
+    return inputs / scales, evaluation(taps) * scales, evaluation(tile).T
+
+
+def _transformed(out: View, a: View, b: View, slides: Sequence[Slide], tiles: Sequence[int]) -> list[Step]:
+    exact = out.dtype.kind == "i"
+    dtype, gain = (np.int16, 2) if exact else (np.float32, 1)  # the weights' transform has halves
+    rows, steps = out.ndim - 1, list[Step]()
+    shape, moves = [*a.shape[:rows], a.shape[-1]], [*((axis, 1) for axis in range(rows)), (a.ndim - 1, 1)]
+    for axis, taps in slides:
+        shape[axis] += a.shape[taps] - 1
+    image = a.remap(shape, moves)  # [rows..., channels], before it was cut into windows
+    kept = [*(slide.taps for slide in slides), rows, a.ndim - 1]
+    weights = b.remap([b.shape[axis] for axis in kept], [(axis, 1) for axis in kept]).array()
+
+    backwards = []
+    for number, ((axis, taps), tile) in enumerate(zip(slides, tiles, strict=True)):
+        forward, spread, backward = _matrices(tile, a.shape[taps])
+        windows = image.windows(axis, out.shape[axis] // tile, len(forward), tile)
+        image = View.scratch((*windows.shape[:-2], len(forward), windows.shape[-2]), dtype)
+        steps.append(_combine(forward, windows, _last(image, -2)))
+        weights = np.moveaxis(np.tensordot((gain * spread).astype(np.float32), weights, (1, number)), 0, number)
+        backwards.append((axis, backward))
+
+    # [rows..., points..., filters], summed over the channels
+    products = View.scratch((*image.shape[:-1], out.shape[-1]), out.dtype)
+    operands = image[..., None, :], View.of(weights, dtype)
+    steps.append(Contract(outputs=(products,), inputs=tuple(x.broadcast_to((*products.shape, image.shape[-1])) for x in operands)))
+
+    for axis, backward in reversed(backwards):
+        source, shape = _last(products, -2), list(_last(products, -2).shape[:-1])
+        shape[axis] *= len(backward)
+        products = View.scratch(shape, out.dtype) if len(shape) > out.ndim else out
+        cells = products.windows(axis, source.shape[axis], len(backward), len(backward))
+        steps.append(_combine(backward, source, cells, len(slides) if exact and products is out else 0))
+    return steps
+
+
+def _last(view: View, axis: int) -> View:
+    axes = list(range(view.ndim))
+    axes.append(axes.pop(axis))
+    return view.transpose(*axes)
+
+
+def _combine(matrix: Array, source: View, target: View, halvings: int = 0) -> Nest:
+    """Multiply the last axis by a small matrix, skipping its zeros."""
+    trace = Trace(source.shape[:-1])
+    cells = [trace.load(source[..., column]).astype(target.dtype) for column in range(matrix.shape[1])]
+    for number, row in enumerate(matrix):
+        (factor, total), *others = sorted(
+            ((factor, cell) for factor, cell in zip(row.tolist(), cells, strict=True) if factor),
+            key=lambda term: term[0] != 1,
+        )
+        total = total if factor == 1 else total * factor
+        for factor, cell in others:
+            total = total + cell if factor == 1 else total - cell if factor == -1 else cell.apply("fma", factor, total)
+        trace.store(total >> halvings if halvings else total, target[..., number])
+    return Nest.of(trace.instructions, len(trace.shape), ())
