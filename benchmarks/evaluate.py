@@ -50,9 +50,12 @@ def write_pictures(folder, model, count, side, suffix):
 def measure(arguments):
     """Wall seconds, CPU seconds and peak megabytes (on Linux) of Python with these arguments."""
     start, quiet = time.perf_counter(), subprocess.DEVNULL
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=quiet, stderr=quiet) as process:
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=quiet, stderr=subprocess.PIPE
+    ) as process:
+        errors = process.stderr.read().decode()
         _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{arguments} failed"
+    assert status == 0, errors
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
