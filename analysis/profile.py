@@ -4,7 +4,7 @@ import importlib.util
 import json
 import statistics
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -141,12 +141,18 @@ def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:
 
 
 def _groups(steps: Iterable[Group]) -> dict[Site, Group]:
-    """Each operator's group: all that it shares a step with, and all that those do."""
-    groups: dict[Site, Group] = {}
-    for sites in set(steps):
-        merged = tuple(sorted({other for site in sites for other in groups.get(site, [site])}))
-        groups |= dict.fromkeys(merged, merged)
-    return groups
+    """The group of each operator that leads a step: itself, and those fused into it that lead none.
+
+    A layer's last step often lays out the next layer's input, so merging all that share a step would
+    leave a whole network in one row.
+    """
+    distinct = dict.fromkeys(steps)
+    leaders = {site: sites[0] for sites in distinct for site in sites}
+    leaders |= {sites[0]: sites[0] for sites in distinct}
+    members = defaultdict(list)
+    for site, leader in sorted(leaders.items()):
+        members[leader].append(site)
+    return {leader: tuple(sites) for leader, sites in members.items()}
 
 
 def _work(interpreter: Interpreter) -> dict[Site, int]:

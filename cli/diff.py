@@ -55,7 +55,7 @@ def command(
             agreement = diff_runtime(
                 model_path, against, inputs, preparation, backend=backend, progress=report
             )
-        note(*agreement.notes)
+        _note_some(agreement.notes)
         (print_json if as_json else _show_runtimes)(agreement)
         if agreement.first:
             raise CheckFailed(f"{agreement.runtime} disagrees with minirt")
@@ -66,7 +66,7 @@ def command(
         check_output(plot)
     with progress("Comparing") as report:
         result = diff_models(model_path, inputs[0], inputs[1:], preparation, backend=backend, progress=report)
-    note(*result.notes)
+    _note_some(result.notes)
     if plot:
         _draw(result, plot)
     (print_json if as_json else _show_models)(result)
@@ -75,6 +75,15 @@ def command(
             raise CheckFailed("no output has a partner, so there is no ratio to check")
         if not min(ratios) >= min_snr:
             raise CheckFailed(f"an output's signal-to-noise ratio is {min(ratios):.1f} dB, below {min_snr:g}")
+
+
+def _note_some(notes: list[str]) -> None:
+    """A thousand samples are all prepared alike, so say how for a few, and keep the warnings."""
+    rest = notes[MOST_LISTED:]
+    warnings = [line for line in rest if line.startswith("warning")][:MOST_LISTED]
+    note(*notes[:MOST_LISTED], *warnings)
+    if len(rest) > len(warnings):
+        note(f"and {len(rest) - len(warnings)} more notes, which --json lists")
 
 
 def _naming(layer: Layer) -> tuple[object, ...]:

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from ...schema import Model, SubGraph
 from ..entry import entered_at, with_main
-from ..inputs import Source, Sources
 from ..nodes import Node, is_constant, nodes, weight_sources
 from ..ports import Port, find_ports
 from ..runner import Runner
@@ -55,7 +53,12 @@ class Layers:
                 for read in dict.fromkeys(node.reads):
                     self.readers[read].append(index)
         self.numeric = [index for index in self.layers if graph.tensors[index].dtype.kind in "biufc"]
+        self.shapes = {index: graph.tensors[index].shape for index in self.layers}
         self.ports = [Port(self.model, 0, i, x.name, frozenset()) for i, x in enumerate(graph.tensors)]
+
+    def measure(self, values: Values) -> None:
+        """Take the shapes from a run, since those in the file may be placeholders."""
+        self.shapes |= {index: array.shape for index, array in values.items()}
 
     def is_real(self, index: int) -> bool:
         """Whether a tensor holds real numbers, as floats or as codes."""
@@ -75,17 +78,6 @@ class Probe:
     def __call__(self, arrays: Sequence[np.ndarray]) -> Values:
         values = zip([*self.inputs, *self.outputs], [*arrays, *self.runner(arrays)], strict=True)
         return {index: np.asarray(array) for index, array in values}
-
-
-def split_samples(inputs: Sources, count: int) -> list[Sources]:
-    """Cut a list of inputs into samples, each with as many as the model takes."""
-    if not isinstance(inputs, Sequence) or isinstance(inputs, str):
-        return [inputs]
-    listed: list[Source] = list(inputs)
-    if count > 1 and all(isinstance(x, str | Path) and str(x).endswith(".npz") for x in listed):
-        count = 1  # each holds a whole sample
-    size = count or len(listed) or 1
-    return [listed[start : start + size] for start in range(0, len(listed), size)] or [[]]
 
 
 def difference(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:

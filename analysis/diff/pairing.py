@@ -76,7 +76,7 @@ def _real_weights(side: Layers, index: int) -> np.ndarray | None:
 def _kind(side: Layers, index: int) -> tuple[object, ...]:
     """What partners share: the operator, which of its results this is, and the shape but for axes of 1."""
     node = side.writer[index]
-    return node.name, node.writes.index(index), *(size for size in side.ports[index].shape if size != 1)
+    return node.name, node.writes.index(index), *(size for size in side.shapes[index] if size != 1)
 
 
 def _nearest(a: Layers, upstream: set[int], taken: set[int], kind: object, adjacent: bool) -> list[int]:

@@ -13,11 +13,12 @@ import numpy as np
 from ...schema import Model, dump
 from ..arrays import npz_bytes, read_npz
 from ..c_arrays import ModelSource, open_model
-from ..inputs import Sources, prepare_inputs
+from ..inputs import Sources
 from ..micro import check_micro
 from ..nodes import byte_size
 from ..preparation import Preparation
-from .layers import Layer, Layers, Probe, Progress, difference, split_samples
+from .layers import Layer, Layers, Probe, Progress, difference
+from .samples import prepare_sample, split_samples
 
 RUNTIMES = {"litert": ("LiteRT", "ai-edge-litert"), "micro": ("TFLite Micro", "tflite-micro")}
 FLOAT_TOLERANCE = 1e-4  # of a layer's largest magnitude: sums in another order differ in their last bits
@@ -61,18 +62,16 @@ def diff_runtime(
         raise ImportError(f"{title} is not installed: pip install {package}")
     preparation = preparation or Preparation()
     side = Layers(open_model(model), preparation.signature)
-    samples, notes = split_samples(inputs, len(side.inputs)), []
+    samples = split_samples(inputs, len(side.inputs))
+    notes: list[str] = []
     probe = Probe(side.model, side.graph, side.numeric, backend, len(samples))
     if not probe.outputs:
         raise ValueError("the model computes no numbers to compare")
     counts = np.zeros((len(probe.outputs), 2), np.int64)
     largest = np.zeros(len(probe.outputs))
     for done, sample in enumerate(samples, 1):
-        prepared = prepare_inputs(side.original, sample, preparation)
-        notes += prepared.notes
-        for arrays, theirs in zip(
-            prepared.runs, _run_apart(against, probe.model, prepared.runs), strict=True
-        ):
+        runs = prepare_sample(side, sample, preparation, notes)
+        for arrays, theirs in zip(runs, _run_apart(against, probe.model, runs), strict=True):
             ours = probe(arrays)
             for row, (index, actual) in enumerate(zip(probe.outputs, theirs, strict=True)):
                 errors, tolerance = _compare(ours[index], actual)

@@ -1,14 +1,44 @@
-"""Giving two models the same real inputs, when each has its own type and quantization."""
+"""The samples to compare on, and the same real inputs for two models of different quantization."""
+
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from ..inputs import PreparedInputs, Sources, prepare_inputs
+from ..inputs import Source, Sources, prepare_inputs
 from ..ports import Port
 from ..preparation import Preparation
 from .layers import Layers, difference
 from .pairing import pair_inputs
 
 Arrays = list[np.ndarray]
+
+
+def split_samples(inputs: Sources, count: int) -> list[Sources]:
+    """Cut a list of inputs into samples, each with as many as the model takes."""
+    if not isinstance(inputs, Sequence) or isinstance(inputs, str):
+        return [inputs]
+    listed: list[Source] = list(inputs)
+    size = 1 if not count or all(str(source).endswith(".npz") for source in listed) else count
+    return [listed[start : start + size] for start in range(0, len(listed), size)] or [[]]
+
+
+def prepare_sample(side: Layers, sample: Sources, preparation: Preparation, notes: list[str]) -> list[Arrays]:
+    """The inputs of each invocation. Made-up codes span their range, which normal values seldom do."""
+    if _is_empty(sample) and preparation.fill is None and all(port.quantization for port in side.inputs):
+        random = np.random.default_rng(preparation.seed)
+        notes.append(
+            f"no input given, so the codes are random (seed {preparation.seed}): real ones tell more"
+        )
+        return [
+            [
+                np.frombuffer(random.bytes(x.size * x.dtype.itemsize), x.dtype).reshape(x.shape)
+                for x in side.inputs
+            ]
+        ]
+    prepared = prepare_inputs(side.original, sample, preparation)
+    notes += prepared.notes
+    return prepared.runs
 
 
 def translate(values: np.ndarray, source: Port, target: Port) -> np.ndarray:
@@ -24,37 +54,33 @@ def prepare_twins(
     The twin's reading of the sample counts, since its codes may be all that says what a pixel is worth.
     The reference keeps its own where that is the same reading but finer, so that the input's loss shows too.
     """
-    order = pair_inputs(a, b)
-    is_listed = isinstance(sample, list) and len(sample) == len(order)
-    ours = _attempt(a, sample, preparation)
-    theirs = _attempt(b, [sample[at] for at in order] if is_listed else sample, preparation)  # type: ignore[index]
-    if isinstance(theirs, ValueError):
-        if isinstance(ours, ValueError):
-            raise ours
-        notes += ours.notes
+    order, b_sample = pair_inputs(a, b), sample
+    if isinstance(sample, list) and len(sample) == len(order):
+        b_sample = [sample[at] for at in order]
+    ports = [(a.inputs[at], port) for at, port in zip(order, b.inputs, strict=True)]
+    try:
+        b_runs = prepare_sample(b, b_sample, preparation, notes)
+    except ValueError:
+        a_runs = prepare_sample(a, sample, preparation, notes)
         return [
-            (run, [_fitted(run[at], a.inputs[at], port) for at, port in zip(order, b.inputs, strict=True)])
-            for run in ours.runs
+            (run, [_fitted(run[at], *pair) for at, pair in zip(order, ports, strict=True)]) for run in a_runs
         ]
-    notes += theirs.notes
-    is_made_up = isinstance(sample, list) and not sample
-    is_usable = isinstance(ours, PreparedInputs) and len(ours.runs) == len(theirs.runs) and not is_made_up
+    a_runs = []
+    if not _is_empty(sample):
+        with suppress(ValueError):
+            a_runs = prepare_sample(a, sample, preparation, [])
     runs = []
-    for number, run in enumerate(theirs.runs):
-        arrays = {}
-        for at, port, array in zip(order, b.inputs, run, strict=True):
-            own = ours.runs[number][at] if is_usable else None  # type: ignore[union-attr]
-            is_finer = own is not None and _rounds_to(own, a.inputs[at], array, port)
-            arrays[at] = own if own is not None and is_finer else _fitted(array, port, a.inputs[at])
+    for number, run in enumerate(b_runs):
+        arrays = dict(enumerate(a_runs[number])) if len(a_runs) == len(b_runs) else {}
+        for at, (ours, theirs), codes in zip(order, ports, run, strict=True):
+            if at not in arrays or not _rounds_to(arrays[at], ours, codes, theirs):
+                arrays[at] = _fitted(codes, theirs, ours)
         runs.append(([arrays[at] for at in sorted(arrays)], run))
     return runs
 
 
-def _attempt(side: Layers, sample: Sources, preparation: Preparation) -> PreparedInputs | ValueError:
-    try:
-        return prepare_inputs(side.original, sample, preparation)
-    except ValueError as error:
-        return error
+def _is_empty(sample: Sources) -> bool:
+    return isinstance(sample, list) and not sample
 
 
 def _fitted(values: np.ndarray, source: Port, target: Port) -> np.ndarray:

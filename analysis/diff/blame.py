@@ -1,0 +1,51 @@
+"""Naming the layer where accuracy is lost."""
+
+import math
+
+import numpy as np
+
+from ..nodes import Node
+from .layers import Layers
+from .noise import LayerDiff
+from .pairing import weight_distance
+
+RUINOUS_DB = 10  # after a layer this noisy, later ones see inputs that they were never calibrated for
+SAME_WEIGHTS = 0.02  # rounding to 8 bits moves weights by less
+SCALE_TOLERANCE = 0.05
+MARGIN_DB = 15  # a contradicted scale that costs this much less than the worst layer is harmless
+WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
+KEEP_SCALE = {"AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SQUEEZE", "TRANSPOSE"}
+
+
+def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | None, str]:
+    """The first ruinous layer, or else the noisiest, unless a scale that the file contradicts explains it."""
+    noisy = [layer for layer in layers if layer.own_snr_db < math.inf]
+    if not noisy:
+        return None, ""
+    worst = min(noisy, key=lambda layer: max(layer.own_snr_db, RUINOUS_DB))
+    by_tensor = {layer.tensor: layer for layer in layers}
+    for layer in reversed(noisy):  # a wrong scale upsets its writer and its reader, and the reader tells
+        node, partner = b.writer.get(layer.tensor), a.writer.get(layer.partner.tensor)
+        if not node or not partner or abs((factor := _scale_factor(node)) - 1) < SCALE_TOLERANCE:
+            continue
+        source = by_tensor.get(node.reads[0], layer)
+        if min(layer.own_snr_db, source.own_snr_db) > max(worst.own_snr_db + MARGIN_DB, RUINOUS_DB):
+            continue
+        has_weights = node.name in WEIGHTED and partner.has(1)
+        if has_weights and weight_distance(a, partner.reads[1], b, node.reads[1]) > SAME_WEIGHTS:
+            return layer, f"its weights' scale is {factor:.3g} times what its bias expects"
+        return source, f"its scale is {factor:.3g} times what {layer} expects"
+    clipped = f", with {worst.saturated:.1%} saturated" if (worst.saturated or 0) >= 0.001 else ""
+    return worst, f"its own noise alone gives {worst.own_snr_db:.1f} dB{clipped}"
+
+
+def _scale_factor(node: Node) -> float:
+    """The ratio of the scales that an operator is given to those that its kernel takes for granted."""
+    tensors = (node.input(0), node.input(1), node.input(2), node.output)
+    data, weights, bias, result = (
+        float(np.median(x.quantization.scale)) if x.quantization and x.quantization.scale.size else 0
+        for x in tensors
+    )
+    if node.name in WEIGHTED and data and weights and bias:
+        return data * weights / bias
+    return data / result if node.name in KEEP_SCALE and data and result else 1

@@ -1,0 +1,53 @@
+"""Runs each page's `python` blocks, and the `$ minirt` lines of its `console` blocks, in order."""
+
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from workbench import command
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTIONAL = {"--plot": "matplotlib", "--against litert": "ai_edge_litert", "--against micro": "tflite_micro"}
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_the_examples_run(page, in_scratch_folder, monkeypatch):
+    for folder in ("models", "."):  # a page may start in a clone, or in its models/
+        shutil.copytree(
+            ROOT / "models", folder, ignore=shutil.ignore_patterns("*.py", "__*"), dirs_exist_ok=True
+        )
+    text, module = page.read_text(encoding="utf-8"), ModuleType("example")
+    monkeypatch.setitem(sys.modules, module.__name__, module)  # pickle looks for an example's functions there
+    for block in BLOCK.finditer(text):
+        if block[1] == "python":
+            source = (
+                "\n" * text.count("\n", 0, block.start(2)) + block[2]
+            )  # so that errors give the page's line
+            exec(compile(source, str(page), "exec"), vars(module))
+        elif block[1] == "console":
+            for line in re.findall(r"^\$ minirt (.*)", block[2].replace("\\\n", ""), re.MULTILINE):
+                run(line)
+
+
+def run(line):
+    for option, package in OPTIONAL.items():
+        if option in line:
+            pytest.importorskip(package)
+    result = command(*shlex.split(line, comments=True))
+    assert result.exit_code == 0, f"minirt {line}\n{result.stderr}"
+
+
+@each_page
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
