@@ -123,7 +123,9 @@ class Arithmetic:
     def _fenced(self, sums: Vector) -> Vector:
         """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
         floats = self.builder.bitcast(sums, vector_type(ir.FloatType(), sums.type.count))
-        return self.builder.bitcast(self.builder.intrinsic("llvm.arithmetic.fence.{}", floats.type, floats), sums.type)
+        return self.builder.bitcast(
+            self.builder.intrinsic("llvm.arithmetic.fence.{}", floats.type, floats), sums.type
+        )
 
     def _float_extreme(self, beats: str, x: Vector, y: Vector) -> Vector:
         """A NaN on either side wins, as in NumPy. Against a constant number, that is one instruction."""

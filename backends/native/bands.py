@@ -48,7 +48,9 @@ class _Chain:
         if not isinstance(step, Nest) or max(view.buffer.nbytes for view in step.views()) < LARGE_BYTES:
             return False
         nest = step.coalesced()
-        if not nest.kept or (nest.fold and any(v.is_constant and v.varies(0) and v.varies(-1) for v in nest.inputs)):
+        if not nest.kept or (
+            nest.fold and any(v.is_constant and v.varies(0) and v.varies(-1) for v in nest.inputs)
+        ):
             return False
         spans, written = dict(self._spans), self._written | {view.buffer for view in nest.outputs}
         for view in nest.views():
@@ -69,7 +71,9 @@ class _Chain:
         private = [b for b in private if b not in kept and b.storage is None]
         largest = max((self._spans[buffer] for buffer in private), default=0)
         cells = max((math.prod(nest.shape) for nest in self.nests), default=0)
-        counts = [n for n in range(2, min(self._count, cells // FEWEST_CELLS, 1024) + 1) if self._count % n == 0]
+        counts = [
+            n for n in range(2, min(self._count, cells // FEWEST_CELLS, 1024) + 1) if self._count % n == 0
+        ]
         if largest < LARGE_BYTES or not counts:
             return list(self.nests)
         count = next((count for count in counts if largest <= count * BAND_BYTES), counts[-1])
@@ -80,7 +84,12 @@ class _Chain:
 
         program = Program()
         program.origin = self.nests[0].origins[0]
-        moving = {v: None for nest in self.nests for v in nest.outputs + nest.inputs if v.varies(0) and v.buffer not in small}
+        moving = {
+            v: None
+            for nest in self.nests
+            for v in nest.outputs + nest.inputs
+            if v.varies(0) and v.buffer not in small
+        }
         with program.each(*map(bands, moving)) as items:
             current = dict(zip(moving, items, strict=True))
 

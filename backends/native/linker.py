@@ -21,7 +21,9 @@ TRUE = View.of(True)
 class Linked:
     """A program's records, and everything that they point at."""
 
-    def __init__(self, steps: Sequence[Step], code: Mapping[Kernel, int], memory: Memory, threads: int) -> None:
+    def __init__(
+        self, steps: Sequence[Step], code: Mapping[Kernel, int], memory: Memory, threads: int
+    ) -> None:
         self._code, self._memory, self._threads = code, memory, threads
         self._addresses: dict[Buffer, int] = {}  # which also keeps the buffers alive
         records: list[tuple[Step, list[int]]] = []

@@ -238,7 +238,9 @@ class LoopNest:
             elif op == "constant":
                 known[key] = constant(detail, dtype, math.prod(block))
             elif op in MEMORY_OPS:
-                known[key] = getattr(self.arithmetic, op)(self._address(detail, cursors, ()), operands[0], dtype)
+                known[key] = getattr(self.arithmetic, op)(
+                    self._address(detail, cursors, ()), operands[0], dtype
+                )
             else:
                 known[key] = self.arithmetic.apply(
                     op, self.code[args[0]].dtype, dtype, *operands, detail=detail

@@ -1,25 +1,24 @@
-"""Choosing how a nest runs: what goes in a vector, and what in registers. Costs are rough CPU cycles."""
+"""Choosing how a nest runs: what goes in a vector, what stays in registers, and the order of the loops."""
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..view import Shape, dense
-from .access import Access, lane_offsets, runs
-from .nest import MEMORY_OPS, Instruction, needed
+from .access import Access
+from .costs import LOAD, Work, block_of, pieces, power_of_two
+from .nest import Instruction, needed
 from .target import Level
 
-OP_COSTS = {"load": 0, "store": 0, "constant": 0, "bitcast": 0, "fold": 0, "multiply_high": 2, "divide": 4}
-OP_COSTS |= {"multiply_round": 2, "sqrt": 5, "quotient": 3, "lookup": 8, "lookup_byte": 4}
-FLOAT_LATENCY = 4
-STREAMING = 0.25  # more for a vector of weights, which comes from a farther cache than the inputs
-UNROLLED_UPDATES = 32  # of accumulators, in one turn of the innermost loop
-SHORT_FOLD = 48
+LATENCY = 4  # cycles before a float sum can be added to again
+STREAMING = 0.25  # more for a vector that does not wait in the nearest cache, as weights do not
+UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
 UNROLLED_FINISH = 120  # instructions
+SHORT_FOLD = 48
+FINISHING_REGISTERS = 8
 CACHED_BYTES = 256 << 10
-SUMS = -1  # the slot of a finished tile of sums
+SUMS = -1  # the slot of a tile of sums in memory
 
 
 class Schedule(NamedTuple):
@@ -31,6 +30,13 @@ class Schedule(NamedTuple):
     finish: Shape  # one vector of the code after the fold, which is all of a map
     sliding: bool = False  # whether neighbours in a tile read the same inputs, at different taps
     direct: bool = False  # whether the sums are finished in registers, unrolled, or by a loop over memory
+
+
+class _Tiling(NamedTuple):
+    cost: float
+    tile: Shape
+    block: Shape
+    sliding: bool
 
 
 def split_code(code: Sequence[Instruction]) -> tuple[list[int], int | None, list[int]]:
@@ -51,172 +57,129 @@ def sums_access(fold: Instruction, tile: Shape, block: Shape, kept: int) -> Acce
 @functools.lru_cache(maxsize=1024)
 def schedule(code: tuple[Instruction, ...], shape: Shape, kept: int, level: Level) -> Schedule:
     before, fold, after = split_code(code)
-    finish = _Work([code[at] for at in after], level)
+    finish = Work([code[at] for at in after], level)
     if fold is None:
         block = finish.best_block(shape)[1]
         return Schedule(tuple(range(kept)), block, block, block)
-    terms = _Work([code[at] for at in before], level)
-    ranked = sorted(_tilings(code[fold], terms, finish, shape, kept, level))
-
-    def finished(cost: float, tile: Shape, block: Shape, sliding: bool) -> tuple[float, Schedule]:
-        cells = tile[:kept] + (1,) * (len(shape) - kept)
-        last_cost, last_block = finish.best_block(cells, sums_access(code[fold], tile, block, kept))
-        plan = Schedule(_loop_order(terms.accesses, shape, kept), tile, block, last_block, sliding)
-        return cost + _count(shape[:kept], tile) * last_cost, plan._replace(direct=is_direct(plan))
-
-    def is_direct(plan: Schedule) -> bool:
-        """Worth its larger code after a short fold, if the vectors of sums simply line up."""
-        sums, cells = _count(plan.tile[:kept], plan.block), math.prod(plan.tile[:kept])
-        lined_up = math.prod(plan.block) == plan.block[kept - 1] > 1 and math.prod(plan.finish) == plan.finish[kept - 1]
-        whole = cells == sums * math.prod(plan.block) and plan.tile[kept - 1] % plan.finish[kept - 1] == 0
-        copies = cells // math.prod(plan.finish)
-        roomy = finish.arithmetic < 2 or sums + 8 <= level.registers
-        short = math.prod(shape[kept:]) <= SHORT_FOLD and copies * len(after) <= UNROLLED_FINISH
-        return kept > 0 and lined_up and whole and plan.finish[kept - 1] % plan.block[kept - 1] == 0 and roomy and short
-
-    return min(finished(*tiling) for tiling in ranked[:6])[1]
+    return _Fold(code[fold], Work([code[at] for at in before], level), finish, shape, kept, level).best()
 
 
-def _count(shape: Sequence[int], piece: Sequence[int]) -> int:
-    return math.prod([-(-size // step) for size, step in zip(shape, piece, strict=False)])
+class _Fold:
+    """The search for a register tile: some rows of some columns, each one vector of sums."""
 
+    def __init__(
+        self, fold: Instruction, terms: Work, finish: Work, shape: Shape, kept: int, level: Level
+    ) -> None:
+        self.fold, self.terms, self.finish = fold, terms, finish
+        self.shape, self.kept, self.level = shape, kept, level
+        self.native = level.vector_bytes // fold.dtype.itemsize
 
-def _block(ndim: int, *lanes: tuple[int, int]) -> Shape:
-    chosen = dict(lanes)
-    return tuple([chosen.get(axis, 1) for axis in range(ndim)])
+    def best(self) -> Schedule:
+        tilings: list[_Tiling] = []
+        for block in {block_of(len(self.shape), lanes) for lanes in self._lanes()}:
+            columns = max(range(self.kept), key=lambda axis: (block[axis] > 1, axis), default=None)
+            others = [axis for axis in range(self.kept) if axis != columns][-3:]
+            for rows in others or (None,):
+                tilings += self._tilings(block, rows, columns)
+        return min(map(self._finished, sorted(tilings)[:4]))[1]
 
+    def _lanes(self) -> Iterator[dict[int, int]]:
+        shape, native = self.shape, self.native
+        yield {}
+        for axis in range(max(self.kept - 3, 0), self.kept):
+            yield {axis: power_of_two(shape[axis], native)}
+            if shape[axis] < native:
+                yield {axis: shape[axis]}
+                if axis and native % shape[axis] == 0:
+                    yield {axis: shape[axis], axis - 1: power_of_two(shape[axis - 1], native // shape[axis])}
+        if len(shape) > self.kept:  # along the fold itself, to be summed across the lanes at the end
+            yield {len(shape) - 1: power_of_two(shape[-1], native)}
+            yield {len(shape) - 1: power_of_two(shape[-1], 4 * native)}
 
-def _power_of_two(size: int) -> int:
-    return 1 << size.bit_length() - 1
+    def _tilings(self, block: Shape, rows: int | None, columns: int | None) -> Iterator[_Tiling]:
+        shape, kept, terms, registers = self.shape, self.kept, self.terms, self.level.registers
+        lanes, across = math.prod(block), math.prod(block[kept:]) > 1
+        vectors, steps = -(-lanes // self.native), pieces(shape[kept:], block[kept:])
+        slide = 0 if across or rows is None else self._slide(rows)
+        masked = across and shape[-1] % lanes > 0
+        spare = 4 if self.fold.detail == "pair_dot" or terms.arithmetic or masked else 1
+        latency = LATENCY if self.fold.dtype.kind == "f" or self.level.quad_dot else 1
 
+        loads = dict.fromkeys([(False, False), (False, True), (True, False), (True, True)], 0.0)
+        for access in terms.accesses:  # by whether it changes from row to row, and from column to column
+            down, right = (axis is not None and access.varies(axis) for axis in (rows, columns))
+            packed = access.weights and lanes.bit_count() == 1
+            streams = across or (right and not down)
+            loads[down, right] += (
+                LOAD * vectors if packed else terms.moving(access, block)
+            ) + streams * STREAMING * vectors
 
-class _Work:
-    """Straight-line code, and what it costs on vectors of different shapes."""
+        most_rows, most_columns = (
+            1 if axis is None else -(-shape[axis] // block[axis]) for axis in (rows, columns)
+        )
+        for width in range(1, min(most_columns, 8) + 1):
+            for height in range(1, min(most_rows, 12) + 1):
+                sums = height * width * vectors
+                held = shape[-1] * width if slide else width * (len(self.fold.args) > 1 and height > 1)
+                if sums + held * vectors + spare > registers and height * width > 1:
+                    break
+                reread = 1 + (height - 1) * slide / shape[-1] if slide else height
+                loading = loads[False, False] + loads[False, True] * width
+                loading += reread * (loads[True, False] + loads[True, True] * width)
+                step = max(sums * (0.5 + terms.arithmetic), loading, latency) + 0.4 * loading
+                ending = sums * (4 if across else 1 if self._has_room(sums) else 3) + 8
+                counts = {rows: height, columns: width}
+                tile = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
+                if len(shape) > kept:
+                    tile[-1] = shape[-1] if slide else _unrolled(shape[-1], block[-1], sums)
+                yield _Tiling(
+                    pieces(shape[:kept], tile) * ((steps + masked) * step + ending),
+                    tuple(tile),
+                    block,
+                    slide > 0,
+                )
 
-    def __init__(self, code: Sequence[Instruction], level: Level) -> None:
-        self.vector_bytes = level.vector_bytes
-        memory = [(i.detail, i.op == "store") for i in code if i.op in MEMORY_OPS[:2]]
-        self.accesses: list[Access] = [access for access, _ in memory]
-        self._memory = memory
-        self.arithmetic = sum(OP_COSTS.get(i.op, 0.3) for i in code)
-        widths = [i.dtype.itemsize for i in code if i.dtype.kind != "b" or i.op in MEMORY_OPS]
-        self.width, self._narrowest = max(widths), min(widths)
+    def _slide(self, rows: int) -> int:
+        """By how many taps a short window moves from one row of a tile to the next, if they overlap."""
+        strides = self.terms.accesses[0].strides
+        if self.fold.detail != "fma" or len(self.shape) == self.kept or self.shape[-1] > 7 or not strides[-1]:
+            return 0
+        taps, rest = divmod(strides[rows], strides[-1])
+        return taps if 0 < taps < self.shape[-1] and not rest else 0
 
-    def access_cost(self, access: Access, block: Shape, storing: bool = False) -> float:
-        if access.shifts and access.is_gathered(block):
-            return 2.0 * math.prod(block)
-        width, offsets = access.dtype.itemsize, lane_offsets(block, access.strides)
-        pieces = runs(offsets, width, storing)
-        whole, rests = zip(*(divmod(len(run) * width, self.vector_bytes) for run in pieces), strict=True)
-        moves = sum(whole) + sum(rest.bit_count() for rest in rests)
-        cost = moves * (1.0 if storing else 0.7 if len(pieces[0]) == 1 else 0.5) + 0.5 * (moves - max(sum(whole), 1))
-        if len(pieces) == 1 and (len(pieces[0]) == 1 or tuple(pieces[0]) == offsets):
-            return cost
-        return cost + moves + -(-len(offsets) * width // self.vector_bytes)  # shuffles
+    def _has_room(self, sums: int) -> bool:
+        """Whether the code after the fold can run with all the sums still in registers."""
+        return self.finish.arithmetic < 2 or sums + FINISHING_REGISTERS <= self.level.registers
 
-    def best_block(self, shape: Shape, *more: Access) -> tuple[float, Shape]:
-        """The cheapest vector for running over `shape`, and the whole cost."""
-        native = self.vector_bytes // self.width
-        heavy = self.arithmetic > 12  # wider vectors would spill registers, and take long to compile
-        most = native * (2 if heavy else 4)
-        memory = self._memory + [(access, False) for access in more]
+    def _finished(self, tiling: _Tiling) -> tuple[float, Schedule]:
+        cost, tile, block, sliding = tiling
+        cells = tile[: self.kept] + (1,) * (len(tile) - self.kept)
+        ending, finish = self.finish.best_block(cells, sums_access(self.fold, tile, block, self.kept))
+        plan = Schedule(self._order(), tile, block, finish, sliding, self._is_direct(cells, block, finish))
+        return cost + pieces(self.shape[: self.kept], tile) * ending, plan
 
-        def cost(block: Shape) -> float:
-            lanes = math.prod(block)
-            moving = sum(self.access_cost(access, block, storing) for access, storing in memory)
-            return _count(shape, block) * (moving + self.arithmetic * -(-lanes // native) + 1)
+    def _is_direct(self, cells: Shape, block: Shape, finish: Shape) -> bool:
+        """That takes vectors which line up along the last kept axis, and repays its size after a short fold."""
+        last, lanes, finished = self.kept - 1, math.prod(block), math.prod(finish)
+        if not self.kept or not 1 < lanes == block[last] or finished != finish[last]:
+            return False
+        return (
+            finished % lanes == cells[last] % finished == 0
+            and self._has_room(pieces(cells, block))
+            and math.prod(self.shape[self.kept :]) <= SHORT_FOLD
+            and pieces(cells, finish) * self.finish.length <= UNROLLED_FINISH
+        )
 
-        return min((cost(block), block) for block in set(_blocks(shape, native, most)))
-
-
-def _blocks(shape: Shape, native: int, most: int) -> Iterator[Shape]:
-    ndim = len(shape)
-    axes = [axis for axis in range(ndim) if shape[axis] > 1][-3:]
-    yield _block(ndim)
-    for axis in axes:
-        size = shape[axis]
-        widest = _power_of_two(min(size, most))
-        yield _block(ndim, (axis, widest))
-        if size % widest:
-            yield _block(ndim, (axis, size if size < most else max(widest // 2, 1)))
-            yield _block(ndim, (axis, max(widest // 2, 1)))
-    for outer, inner in itertools.combinations(axes, 2):
-        for short, long in ((inner, outer), (outer, inner)):
-            if shape[short] <= min(most // 2, 8):  # such as the three channels of a few pixels
-                count = _power_of_two(min(shape[long], most // _power_of_two(shape[short])))
-                yield _block(ndim, (short, shape[short]), (long, count))
-        if min(shape[outer], shape[inner]) >= 4:  # a square, to transpose
-            side = _power_of_two(min(shape[outer], shape[inner], native, 8))
-            yield _block(ndim, (outer, side), (inner, side))
-
-
-def _fold_blocks(shape: Shape, kept: int, native: int) -> Iterator[Shape]:
-    ndim = len(shape)
-    for axis in range(max(kept - 3, 0), kept):
-        yield _block(ndim, (axis, _power_of_two(min(shape[axis], native))))
-        if shape[axis] < native:
-            yield _block(ndim, (axis, shape[axis]))
-            if axis and native % shape[axis] == 0:
-                rows = _power_of_two(min(shape[axis - 1], native // shape[axis]))
-                yield _block(ndim, (axis, shape[axis]), (axis - 1, rows))
-    if ndim > kept:  # along the fold itself, to be summed across the lanes at the end
-        for lanes in (native, 4 * native):
-            yield _block(ndim, (ndim - 1, _power_of_two(min(shape[-1], lanes))))
-    yield _block(ndim)
-
-
-def _tilings(
-    fold: Instruction, terms: _Work, finish: _Work, shape: Shape, kept: int, level: Level
-) -> Iterator[tuple[float, Shape, Shape, bool]]:
-    """Each register tile that fits, as (cost, tile, block, sliding)."""
-    ndim, native = len(shape), level.vector_bytes // fold.dtype.itemsize
-    latency = FLOAT_LATENCY if fold.dtype.kind == "f" or level.quad_dot else 1
-    spare = 4 if fold.detail == "pair_dot" else 4 if terms.arithmetic else 1
-    for block in set(_fold_blocks(shape, kept, native)):
-        lanes, across = math.prod(block), ndim > kept and block[-1] > 1
-        vectors, steps = -(-lanes // native), _count(shape[kept:], block[kept:])
-        loads = [
-            (a, 0.5 * vectors if a.weights and lanes.bit_count() == 1 else terms.access_cost(a, block))
-            for a in terms.accesses
+    def _order(self) -> tuple[int, ...]:
+        """The output's own order, unless the weights are too many to be read again for every row."""
+        order, accesses = range(self.kept), self.terms.accesses
+        sizes = [
+            access.dtype.itemsize * math.prod(n for axis, n in enumerate(self.shape) if access.varies(axis))
+            for access in accesses
         ]
-        columns = max(range(kept), key=lambda axis: (block[axis] > 1, axis), default=-1)
-        for rows in [axis for axis in range(kept) if axis != columns][-3:] or [-1]:
-            slide = _slide(terms.accesses, shape, kept, rows) if not across and fold.detail == "fma" else 0
-            kinds = [(rows >= 0 and a.varies(rows), columns >= 0 and a.varies(columns), c) for a, c in loads]
-            streams = STREAMING * any(right and not down for down, right, _ in kinds)
-            most_rows, most_columns = (
-                -(-shape[axis] // block[axis]) if axis >= 0 else 1 for axis in (rows, columns)
-            )
-            for width in range(1, min(most_columns, 8) + 1):
-                for height in range(1, min(most_rows, 12) + 1):
-                    sums = height * width
-                    held = shape[-1] * width if slide else width * (len(fold.args) > 1 and height > 1)
-                    if (sums + held) * vectors + spare > level.registers and sums > 1:
-                        break
-                    reread = ((height - 1) * slide + shape[-1]) / shape[-1] if slide else height
-                    loading = sum(
-                        c * (reread if down else 1) * (width if right else 1) for down, right, c in kinds
-                    )
-                    computing = sums * vectors * (0.5 + terms.arithmetic)
-                    streaming = width * vectors * streams
-                    step = max(computing, loading, latency) + 0.25 * loading + streaming
-                    tile = list(block)
-                    for axis, count in ((rows, height), (columns, width)):
-                        if axis >= 0:
-                            tile[axis] = min(count * block[axis], shape[axis])
-                    if ndim > kept:
-                        tile[-1] = shape[-1] if slide else _unrolled(shape[-1], block[-1], sums * vectors)
-                    starved = finish.arithmetic > 2 and sums + 8 > level.registers  # see is_direct
-                    per_tile = starved * 2 * sums + steps * step + sums * (3 * vectors if across else 1) + 8
-                    yield _count(shape[:kept], tile) * per_tile, tuple(tile), block, bool(slide)
-
-
-def _slide(accesses: Sequence[Access], shape: Shape, kept: int, rows: int) -> int:
-    """By how many taps a short window moves from one row of a tile to the next, if they overlap."""
-    if rows < 0 or len(shape) == kept or shape[-1] > 7 or not accesses[0].strides[-1]:
-        return 0
-    taps, rest = divmod(accesses[0].strides[rows], accesses[0].strides[-1])
-    return taps if 0 < taps < shape[-1] and not rest else 0
+        if len(sizes) != 2 or sizes[1] <= CACHED_BYTES or sizes[0] > 8 * sizes[1]:
+            return tuple(order)
+        return tuple(sorted(order, key=lambda axis: not accesses[1].varies(axis)))
 
 
 def _unrolled(size: int, lanes: int, sums: int) -> int:
@@ -225,16 +188,3 @@ def _unrolled(size: int, lanes: int, sums: int) -> int:
     if steps * sums <= 2 * UNROLLED_UPDATES and steps <= 8:
         return steps * lanes
     return lanes * next(count for count in range(most, 0, -1) if steps % count == 0)
-
-
-def _loop_order(accesses: Sequence[Access], shape: Shape, kept: int) -> tuple[int, ...]:
-    """The output's own order, unless the weights are too many to be read again for every row."""
-    if len(accesses) != 2:
-        return tuple(range(kept))
-    inputs, weights = (
-        a.dtype.itemsize * math.prod(size for axis, size in enumerate(shape) if a.varies(axis))
-        for a in accesses
-    )
-    if weights <= CACHED_BYTES or inputs > 8 * weights:
-        return tuple(range(kept))
-    return tuple(sorted(range(kept), key=lambda axis: not accesses[1].varies(axis)))

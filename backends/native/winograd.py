@@ -122,13 +122,20 @@ def _transformed(out: View, a: View, b: View, slides: Sequence[Slide], tiles: Se
         windows = image.windows(axis, out.shape[axis] // tile, len(forward), tile)
         image = View.scratch((*windows.shape[:-2], len(forward), windows.shape[-2]), dtype)
         steps.append(_combine(forward, windows, _last(image, -2)))
-        weights = np.moveaxis(np.tensordot((gain * spread).astype(np.float32), weights, (1, number)), 0, number)
+        weights = np.moveaxis(
+            np.tensordot((gain * spread).astype(np.float32), weights, (1, number)), 0, number
+        )
         backwards.append((axis, backward))
 
     # [rows..., points..., filters], summed over the channels
     products = View.scratch((*image.shape[:-1], out.shape[-1]), out.dtype)
     operands = image[..., None, :], View.of(weights, dtype)
-    steps.append(Contract(outputs=(products,), inputs=tuple(x.broadcast_to((*products.shape, image.shape[-1])) for x in operands)))
+    steps.append(
+        Contract(
+            outputs=(products,),
+            inputs=tuple(x.broadcast_to((*products.shape, image.shape[-1])) for x in operands),
+        )
+    )
 
     for axis, backward in reversed(backwards):
         source, shape = _last(products, -2), list(_last(products, -2).shape[:-1])
@@ -156,6 +163,12 @@ def _combine(matrix: Array, source: View, target: View, halvings: int = 0) -> Ne
         )
         total = total if factor == 1 else total * factor
         for factor, cell in others:
-            total = total + cell if factor == 1 else total - cell if factor == -1 else cell.apply("fma", factor, total)
+            total = (
+                total + cell
+                if factor == 1
+                else total - cell
+                if factor == -1
+                else cell.apply("fma", factor, total)
+            )
         trace.store(total >> halvings if halvings else total, target[..., number])
     return Nest.of(trace.instructions, len(trace.shape), ())
