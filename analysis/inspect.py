@@ -71,7 +71,8 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
     """Describe a model, even one that minirt cannot run. With `micro`, judge it for TFLite Micro too."""
     model = open_model(model)
     tensors = [_summarize_tensors(model, graph) for graph in model.subgraphs]
-    operators, weights = [], {}
+    operators: list[OperatorSummary] = []
+    weights: dict[int, int] = {}  # how many each buffer holds
     for number, graph in enumerate(model.subgraphs):
         sources = weight_sources(model, graph)
         for index, node in enumerate(nodes(model, graph)):

@@ -120,7 +120,8 @@ def profile_model(
         products = sum(work.pop(site, 0) for site in group)
         speed = products / seconds / 1e9 if products and seconds else None
         rows.append(Row([*map(place, group)], seconds, seconds / median, products, speed))
-    return Profile(backend, threads, runs, median, p99, rows, [*map(place, work)], prepared.notes)
+    notes = [line for line in prepared.notes if not line.startswith("warning")]  # clipping costs no time
+    return Profile(backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
 
 
 def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:

@@ -1,6 +1,7 @@
 """`minirt diff`."""
 
 import math
+import shutil
 from pathlib import Path
 
 import click
@@ -17,7 +18,8 @@ from .plots import figure
 from .printing import note, print_json, print_table, progress, shorten
 
 BLUE, ORANGE, RED = "#2f6fa7", "#f5a65b", "#b03a2e"
-NAME_WIDTH, MOST_LISTED, MOST_TICKS = 28, 8, 70
+MOST_LISTED, MOST_TICKS, TICK_WIDTH = 8, 70, 28
+OTHER_COLUMNS_WIDTH = 65
 
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
@@ -87,7 +89,8 @@ def _note_some(notes: list[str]) -> None:
 
 
 def _naming(layer: Layer) -> tuple[object, ...]:
-    return "" if layer.index is None else layer.index, layer.operator, shorten(layer.name, NAME_WIDTH)
+    room = max(shutil.get_terminal_size((100, 0)).columns - OTHER_COLUMNS_WIDTH, 12)
+    return "" if layer.index is None else layer.index, layer.operator, shorten(layer.name, room)
 
 
 def _described(layer: Layer) -> str:
@@ -154,9 +157,10 @@ def _draw(result: ModelDiff, path: Path) -> None:
             upper.set_title(f"Most accuracy is lost at {plain(str(result.worst))}", size=11)
         upper.set_ylabel("Signal to noise (dB)")
         upper.grid(axis="y", alpha=0.3)
-        upper.legend(fontsize=8)
+        upper.set_ylim(bottom=min(upper.get_ylim()[0], 0))
+        drawing.legend(loc="outside lower center", ncols=2, fontsize=9, frameon=False)
         shares = [100 * (layer.saturated or 0) for layer in layers]
         lower.bar(places, shares, color=RED)
         lower.set(ylabel="Saturated (%)", ylim=(0, 1.1 * max([1, *shares])))
-        labels = [plain(shorten("{} {}".format(*_naming(layers[at])), NAME_WIDTH)) for at in ticks]
+        labels = [plain(shorten("{} {}".format(*_naming(layers[at])), TICK_WIDTH)) for at in ticks]
         lower.set_xticks(ticks, labels, rotation=90, size=7)

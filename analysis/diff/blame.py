@@ -25,18 +25,26 @@ def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | No
     worst = min(noisy, key=lambda layer: max(layer.own_snr_db, RUINOUS_DB))
     by_tensor = {layer.tensor: layer for layer in layers}
     for layer in reversed(noisy):  # a wrong scale upsets its writer and its reader, and the reader tells
-        node, partner = b.writer.get(layer.tensor), a.writer.get(layer.partner.tensor)
-        if not node or not partner or abs((factor := _scale_factor(node)) - 1) < SCALE_TOLERANCE:
+        node = b.writer.get(layer.tensor)
+        if not node or abs((factor := _scale_factor(node)) - 1) < SCALE_TOLERANCE:
             continue
         source = by_tensor.get(node.reads[0], layer)
         if min(layer.own_snr_db, source.own_snr_db) > max(worst.own_snr_db + MARGIN_DB, RUINOUS_DB):
             continue
-        has_weights = node.name in WEIGHTED and partner.has(1)
-        if has_weights and weight_distance(a, partner.reads[1], b, node.reads[1]) > SAME_WEIGHTS:
+        if _has_other_weights(a, b, layer):
             return layer, f"its weights' scale is {factor:.3g} times what its bias expects"
         return source, f"its scale is {factor:.3g} times what {layer} expects"
-    clipped = f", with {worst.saturated:.1%} saturated" if (worst.saturated or 0) >= 0.001 else ""
-    return worst, f"its own noise alone gives {worst.own_snr_db:.1f} dB{clipped}"
+    reason = f"its own noise alone gives {worst.own_snr_db:.1f} dB"
+    if worst.saturated and worst.saturated >= 0.001:
+        reason += f", with {worst.saturated:.1%} saturated"
+    return worst, reason + ", and its weights are far from the reference's" * _has_other_weights(a, b, worst)
+
+
+def _has_other_weights(a: Layers, b: Layers, layer: LayerDiff) -> bool:
+    if layer.operator not in WEIGHTED or layer.partner.operator != layer.operator:
+        return False
+    x, y = a.writer[layer.partner.tensor].reads[1], b.writer[layer.tensor].reads[1]
+    return SAME_WEIGHTS < weight_distance(a, x, b, y) < 1
 
 
 def _scale_factor(node: Node) -> float:

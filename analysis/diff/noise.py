@@ -115,7 +115,7 @@ class Comparison:
         b.measure(actual)
         self.partners = {y: x for y, x in pair_layers(a, b).items() if x in expected and y in actual}
         if not any(y in b.writer for y in self.partners):
-            raise ValueError("the models are not twins: no layer of one has a partner in the other")
+            raise ValueError("the models are not twins: they have no numeric layer in common")
         graph, self.feeds = _isolate(a, b, self.partners)
         self.probes.append(Probe(a.model, graph, a.numeric, self.backend, self.runs))
 
@@ -131,7 +131,7 @@ def _isolate(a: Layers, b: Layers, partners: dict[int, int]) -> tuple[SubGraph, 
         read = {real[y]: y for y in (node.reads if node else ()) if y in real}
         inputs = []
         for x in operator.inputs:
-            if (y := read.get(x, twins.get(x))) in real and (x, y) not in feeds:
+            if (y := read.get(x, twins.get(x, -1))) in real and (x, y) not in feeds:
                 feeds[x, y] = len(tensors)
                 tensors.append(replace(tensors[x], buffer=0))
             inputs.append(feeds.get((x, y), x))

@@ -70,7 +70,7 @@ def _real_weights(side: Layers, index: int) -> np.ndarray | None:
     stored = side.model.constant(port.tensor)
     if stored is None or stored.dtype.kind not in "iuf" or port.tensor.sparsity:
         return None
-    return np.nan_to_num(port.decode(stored).ravel(), posinf=0, neginf=0).astype(float)
+    return np.asarray(np.nan_to_num(port.decode(stored).ravel(), posinf=0, neginf=0), float)
 
 
 def _kind(side: Layers, index: int) -> tuple[object, ...]:
