@@ -11,12 +11,12 @@ from ..view import Array, Memory, View
 
 def reader(view: View, memory: Memory, writeable: bool = True) -> Callable[[], Array]:
     """A function that gives the view's current elements."""
-    if not view.shifts or not view.size:
-        array = view.array(memory)
-        array.flags.writeable &= writeable
-        return lambda: array
-    choices = _choices(view, memory)
-    choices.flags.writeable &= writeable
+    shifted = view.shifts and view.size
+    choices = _choices(view, memory) if shifted else view.array(memory)
+    if not writeable:
+        choices.flags.writeable = False
+    if not shifted:
+        return lambda: choices
     indexed = [axis for axis in range(view.ndim) if any(s.indices.varies(axis) for s in view.shifts)]
     rest = [axis for axis in range(view.ndim) if axis not in indexed]
     picks = tuple(slice(None) if axis in indexed else 0 for axis in range(view.ndim))
