@@ -23,7 +23,7 @@ STAY: Move = (0, 0)
 ALIGNMENT = 64  # a cache line, and the widest vector
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Buffer:
     """A run of bytes. One without storage is scratch, which the arena places."""
 
@@ -41,7 +41,7 @@ class Shift(NamedTuple):
     limit: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)  # never changed, but a frozen one is much slower to make
 class View:
     """An array whose elements are not there yet. It slices and transposes as a NumPy array does."""
 
@@ -101,7 +101,9 @@ class View:
             yield from shift.indices.parts()
 
     def varies(self, axis: int) -> bool:
-        return self.shape[axis] > 1 and any(part.strides[axis] for part in self.parts())
+        if self.strides[axis] or not self.shifts:
+            return self.shape[axis] > 1 and self.strides[axis] != 0
+        return any(shift.indices.varies(axis) for shift in self.shifts)
 
     def extent(self) -> tuple[int, int]:
         """The first byte that the view can touch, and the one after the last."""
@@ -134,8 +136,11 @@ class View:
         """The view of `shape` that starts at index `origin`, and whose axes make the given moves."""
         old = self.strides
         strides = tuple([old[axis] * int(step) if step else 0 for axis, step in moves])
-        offset = self.offset + sum([int(start) * stride for start, stride in zip(origin, old, strict=False)])
-        shifts = tuple([s._replace(indices=s.indices.remap(shape, moves, origin)) for s in self.shifts])
+        offset, shifts = self.offset, self.shifts
+        if origin:
+            offset += sum([int(start) * stride for start, stride in zip(origin, old, strict=False)])
+        if shifts:
+            shifts = tuple([s._replace(indices=s.indices.remap(shape, moves, origin)) for s in shifts])
         return View(self.buffer, self.dtype, tuple(map(int, shape)), strides, offset, shifts)
 
     def __getitem__(self, key: Index | tuple[Index, ...]) -> View:
@@ -240,6 +245,8 @@ def coalesce(views: Sequence[View], barrier: int = 0) -> tuple[list[View], int]:
             moves.pop()
         shape.append(size)
         moves.append((axis, 1))
+    if len(shape) == views[0].ndim:
+        return list(views), barrier
     return [view.remap(shape, moves) for view in views], sum(axis < barrier for axis, _ in moves)
 
 

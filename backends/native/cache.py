@@ -1,13 +1,19 @@
 """Compiled code on disk. It is disposable: any trouble with it costs a compilation, nothing more."""
 
 import contextlib
+import functools
 import hashlib
+import json
 import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
 
+import llvmlite.binding as llvm
+
+from ... import __version__
 from ...schema import write_atomically
+from ..view import DType
 
 MOST_BYTES = 64 << 20
 MOST_ENTRIES = 2000
@@ -21,9 +27,9 @@ def folder() -> Path:
     return (Path(base) if base else Path.home() / ".cache") / "minirt"
 
 
-def cached(description: str, build: Callable[[], bytes]) -> bytes:
-    """The code that `description` determines, from disk or else from `build`."""
-    key = hashlib.sha256(description.encode()).digest()
+def cached(description: object, build: Callable[[], bytes]) -> bytes:
+    """The bytes that `description`, made of tuples and plain values, determines: from disk or from `build`."""
+    key = hashlib.sha256(_generator() + json.dumps(description, default=_plain).encode()).digest()
     with contextlib.suppress(OSError, RuntimeError):  # the latter if the user has no home
         path = _private_folder() / (key.hex() + SUFFIX)
         entry = path.read_bytes()
@@ -37,6 +43,17 @@ def cached(description: str, build: Callable[[], bytes]) -> bytes:
         write_atomically(_private_folder() / (key.hex() + SUFFIX), _seal(key, code) + code)
         _evict()
     return code
+
+
+@functools.cache
+def _generator() -> bytes:
+    """So that an edited or upgraded generator never meets older code."""
+    sources = b"".join(source.read_bytes() for source in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(f"{__version__} {llvm.llvm_version_info}".encode() + sources).digest()
+
+
+def _plain(value: bytes | DType) -> str:
+    return value.hex() if isinstance(value, bytes) else value.str
 
 
 def _seal(key: bytes, code: bytes) -> bytes:

@@ -10,11 +10,10 @@ from ..view import Buffer, aligned_bytes
 from .bands import band
 from .entry import load_dispatcher
 from .fusion import fuse
-from .kernel import Call, Kernels
+from .kernel import Call, make_calls
 from .linker import Linked
 from .lowering import lower
 from .machine import load_kernels
-from .nest import Nest
 from .records import Crew, Field
 from .target import host_target
 from .workers import WORKERS, usable_cores
@@ -26,9 +25,8 @@ class Compiled:
     def __init__(self, steps: Sequence[Step], kept: Collection[Buffer], place: Place, threads: int) -> None:
         target = host_target()
         fused = band(fuse(lower(steps, target.level), kept), kept)
-        memory, kernels = place(fused), Kernels(target.level)
-        for position, step in enumerate(fused):  # in place, which frees each layer's unpacked weights
-            fused[position] = kernels.call(step) if isinstance(step, Nest) else step
+        memory = place(fused)
+        make_calls(fused, target.level)
         calls = [step for step in fused if isinstance(step, Call)]
         self._library, code = load_kernels(target, [call.kernel for call in calls])
         worthwhile = sum(call.cycles for call in calls) > THREADED_CYCLES

@@ -1,22 +1,34 @@
-"""A kernel: all that a nest's machine code depends on. Equal kernels share their code."""
+"""Kernels: all that a nest's machine code depends on, and no addresses. Equal kernels share their code."""
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 from ..steps import Step
-from ..view import Array, Buffer, Shape, View, aligned_bytes, dense
-from .access import Access, starts
+from ..view import Buffer, Shape, View
+from .access import Access
+from .cache import cached
 from .nest import MEMORY_OPS, Instruction, Nest
+from .packing import Packed, pack
 from .schedule import Schedule, schedule
 from .target import Level
 
 ENOUGH_TURNS = 8  # of a loop, to share it among threads
+
+Packings: TypeAlias = WeakKeyDictionary[Buffer, dict[Hashable, Packed]]
+
+
+class Outline(NamedTuple):
+    """A nest whose views have become accesses."""
+
+    code: tuple[Instruction, ...]
+    shape: Shape
+    kept: int
 
 
 class Kernel(NamedTuple):
@@ -38,96 +50,87 @@ class Call(Step):
     cycles: float  # a guess, to tell what is worth threads
 
 
-class Kernels:
-    """Turns nests into calls, laying out each set of weights once."""
+def make_calls(steps: list[Step], level: Level) -> None:
+    """Replace each nest by a call. In place, which frees each layer's weights once they are packed."""
+    drafts = {at: _Draft(step) for at, step in enumerate(steps) if isinstance(step, Nest)}
+    plans = _schedules(list(dict.fromkeys(draft.outline for draft in drafts.values())), level)
+    packed: Packings = WeakKeyDictionary()
+    for at in list(drafts):
+        draft = drafts.pop(at)
+        steps[at] = draft.call(plans[draft.outline], packed)
 
-    def __init__(self, level: Level) -> None:
-        self._level = level
-        self._packed: dict[Hashable, tuple[Buffer, Shape, Shape]] = {}
 
-    def call(self, nest: Nest) -> Call:
+def _schedules(outlines: Sequence[Outline], level: Level) -> dict[Outline, Schedule]:
+    """The search takes longer than all else that a cached program needs, so it is cached too."""
+    found = cached(
+        (level, outlines), lambda: json.dumps([schedule(*each, level) for each in outlines]).encode()
+    )
+    plans = [Schedule(*map(tuple, shapes), sliding, direct) for *shapes, sliding, direct in json.loads(found)]
+    return dict(zip(outlines, plans, strict=True))
+
+
+class _Draft:
+    def __init__(self, nest: Nest) -> None:
         nest = nest.coalesced()
         for view in nest.outputs + nest.inputs:  # again, after all that was done to them
             view.prove_in_bounds()
-        slots: dict[Hashable, int] = {}
-        pointers: list[tuple[Buffer, int]] = []
-        at = _weights_position(nest)
+        self._origins = nest.origins
+        self._slots: dict[Hashable, int] = {}
+        self._pointers: list[tuple[Buffer, int]] = []
+        self._weights = _weights(nest)
         code = [
-            i._replace(detail=_access(slots, pointers, i.detail, position == at)) if i.op in MEMORY_OPS else i
-            for position, i in enumerate(nest.code)
+            Instruction(i.op, i.dtype, i.args, self._access(i.detail, at in self._weights))
+            if i.op in MEMORY_OPS
+            else i
+            for at, i in enumerate(nest.code)
         ]
-        plan = schedule(tuple(code), nest.shape, nest.kept, self._level)
-        if at is not None:
-            key = nest.code[at].detail, plan.tile[: nest.kept], plan.block
-            if key not in self._packed:
-                self._packed[key] = _pack(*key)
-            buffer, strides, tile_strides = self._packed[key]
-            pointers[code[at].detail.slot] = buffer, 0
+        self.outline = Outline(tuple(code), nest.shape, nest.kept)
+
+    def call(self, plan: Schedule, packed: Packings) -> Call:
+        (*code,), shape, kept = self.outline
+        for at, view in self._weights.items():
+            layouts = packed.setdefault(view.buffer, {})
+            key = view.dtype, view.offset, view.shape, view.strides, plan.tile, plan.block
+            if key not in layouts:
+                layouts[key] = pack(view, plan.tile[:kept], plan.block)
+            buffer, strides, tile_strides = layouts[key]
+            self._pointers[code[at].detail.slot] = buffer, 0
             code[at] = code[at]._replace(
                 detail=code[at].detail._replace(strides=strides, tile_strides=tile_strides)
             )
-
-        turns = {axis: -(-nest.shape[axis] // plan.tile[axis]) for axis in plan.order}
+        turns = {
+            axis: -(-shape[axis] // plan.tile[axis]) for axis in plan.order if shape[axis] > plan.tile[axis]
+        }
         shared = max(turns, key=lambda axis: min(turns[axis], ENOUGH_TURNS), default=-1)
-        if turns.get(shared, 1) == 1:
-            shared = -1
-        shape = tuple(0 if axis == shared else size for axis, size in enumerate(nest.shape))
-        last_start = nest.shape[shared] - plan.tile[shared] if shared >= 0 else 0
-        cycles = (math.prod(nest.shape) + math.prod(nest.shape[: nest.kept]) * len(code)) / 16
-        kernel = Kernel(tuple(code), shape, nest.kept, plan, shared)
+        open_shape = tuple([0 if axis == shared else size for axis, size in enumerate(shape)])
         return Call(
-            origins=nest.origins,
-            kernel=kernel,
-            pointers=pointers,
+            origins=self._origins,
+            kernel=Kernel(tuple(code), open_shape, kept, plan, shared),
+            pointers=self._pointers,
             turns=turns.get(shared, 1),
-            last_start=last_start,
-            cycles=cycles,
+            last_start=shape[shared] - plan.tile[shared] if turns else 0,
+            cycles=(math.prod(shape) + math.prod(shape[:kept]) * len(code)) / 16,
+        )
+
+    def _access(self, view: View, weights: bool = False) -> Access:
+        slot = self._slots.setdefault("weights" if weights else view.buffer, len(self._slots))
+        if slot == len(self._pointers):
+            self._pointers.append((view.buffer, view.offset))
+        terms = [(self._access(shift.indices), shift.stride) for shift in view.shifts]
+        moved = tuple([term for term in terms if not any(map(term[0].varies, range(view.ndim)))])
+        shifts = tuple([term for term in terms if term not in moved])
+        return Access(
+            slot, view.dtype, view.offset - self._pointers[slot][1], view.strides, shifts, moved, weights
         )
 
 
-def _access(
-    slots: dict[Hashable, int], pointers: list[tuple[Buffer, int]], view: View, weights: bool = False
-) -> Access:
-    slot = slots.setdefault(view if weights else view.buffer, len(slots))
-    if slot == len(pointers):
-        pointers.append((view.buffer, view.offset))
-    terms = [(_access(slots, pointers, shift.indices), shift.stride) for shift in view.shifts]
-    moved = tuple([term for term in terms if not any(map(term[0].varies, range(view.ndim)))])
-    shifts = tuple([term for term in terms if term not in moved])
-    return Access(slot, view.dtype, view.offset - pointers[slot][1], view.strides, shifts, moved, weights)
-
-
-def _weights_position(nest: Nest) -> int | None:
+def _weights(nest: Nest) -> dict[int, View]:
+    """The constant that a fold multiplies by, if there is one, by its position in the code."""
     fold = nest.fold
     if fold is None or len(fold.args) < 2:
-        return None
+        return {}
     position = fold.args[1]
     while nest.code[position].op == "cast":
         position = nest.code[position].args[0]
     op, _, _, view = nest.code[position]
-    return position if op == "load" and view.is_constant and not view.shifts else None
-
-
-def _pack(view: View, tile: Shape, block: Shape) -> tuple[Buffer, Shape, Shape]:
-    """Weights in the order in which the kernel reads them; with the strides within and between tiles."""
-    values: Array = view.compact().array()
-    kept, ndim = len(tile), view.ndim
-    for axis in reversed(range(kept)):  # each kept axis becomes two: which tile, and where in it
-        size = min(tile[axis], values.shape[axis])
-        if values.shape[axis] % size:
-            values = values.take(np.add.outer(starts(values.shape[axis], size), range(size)), axis)
-        else:
-            values = values.reshape(*values.shape[:axis], -1, size, *values.shape[axis + 1 :])
-    tiles, folded = list(range(0, 2 * kept, 2)), list(range(2 * kept, kept + ndim))
-    within = [2 * axis + 1 for axis in sorted(range(kept), key=lambda axis: block[axis] > 1)]
-    order = tiles + (within + folded if folded and block[-1] > 1 else folded + within)
-    values = values.transpose(order)
-    storage = aligned_bytes(values.nbytes)
-    storage.view(values.dtype).reshape(values.shape)[...] = values
-    steps = [
-        step if size > 1 else 0
-        for step, size in zip(dense(values.shape, values.itemsize), values.shape, strict=True)
-    ]
-    stride = dict(zip(order, steps, strict=True))
-    strides = [stride[2 * axis + 1] for axis in range(kept)] + [stride[axis] for axis in folded]
-    return Buffer(storage.size, storage, constant=True), tuple(strides), tuple(stride[axis] for axis in tiles)
+    return {position: view} if op == "load" and view.is_constant and not view.shifts else {}

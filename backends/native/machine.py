@@ -1,14 +1,11 @@
 """Kernels to machine code, and machine code into this process."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from ... import __version__
 from .cache import cached
 from .kernel import Kernel
 from .target import Target
@@ -18,8 +15,7 @@ class Library:
     """Loaded code, which lives as long as this object."""
 
     def __init__(self, target: Target, description: object, emit: Callable[[Any], None]) -> None:
-        key = repr((__version__, _generator_digest(), llvm.llvm_version_info, target, description))
-        code = cached(key, lambda: object_code(target, emit))
+        code = cached((target, description), lambda: object_code(target, emit))
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -65,10 +61,3 @@ def _machine(target: Target) -> Any:
     return kind.create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
     )
-
-
-@functools.cache
-def _generator_digest() -> str:
-    """So that an edited or upgraded generator never meets older code."""
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

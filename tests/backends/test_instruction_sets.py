@@ -1,0 +1,109 @@
+"""Contractions and reductions against NumPy, for every instruction set: really, or else emulated."""
+
+import functools
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+from minirt.backends import View
+from oracles import random_array
+from programs import emulate, load, run
+
+pytest.importorskip("llvmlite")
+from minirt.backends.native import compiled, machine, target
+
+TYPES = ["float32 float32 float32", "int8 int8 int32", "uint8 int16 int32", "int16 int8 int64"]
+CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
+    (9, 11, 1, 3, 21, 3, 2),
+    (7, 7, 20, 1, 1, 3, 1),
+    (5, 6, 1, 41, 3, 1, 1),
+    (12, 11, 1, 32, 32, 3, 1),  # by Winograd's method, with a remainder
+    (1, 1, 1, 130, 40, 1, 1),
+]
+
+
+@pytest.fixture(params=[None, *target.LEVELS], ids=lambda level: level.name if level else "numpy")
+def backend(request, monkeypatch, tmp_path):
+    if (level := request.param) in target.host_levels():
+        monkeypatch.setenv("MINIRT_ISA", level.name)
+        assert target.host_target().level == level
+    elif level and level.vector_bytes > 16 and target.host_target().level.vector_bytes == 16:
+        pytest.skip("the emulation needs AVX2")
+    elif level:
+        emulate(level, monkeypatch.setattr)
+    return "native" if level else "numpy"
+
+
+def convolutions(types, cases=CONVOLUTIONS):
+    """A program's builder, its inputs and its answers."""
+    rng, (x_type, weight_type, sum_type) = np.random.default_rng(0), types.split()
+    inputs, layers, answers = [], [], []
+    for height, width, groups, depth, filters, taps, stride in cases:
+        x = random_array(rng, (height, width, groups, depth), x_type)
+        weights = random_array(rng, (groups, filters, taps, taps, depth), weight_type)
+        weights = weights >> 7 if weight_type == "int16" else weights
+        windows = sliding_window_view(x.astype(np.float64), (taps, taps), (0, 1))[::stride, ::stride]
+        answers.append(np.einsum("hwgdij,gfijd->hwgf", windows, weights))
+        inputs.append(x)
+        layers.append((weights, windows.shape[:2], taps, stride))
+
+    def build(program, *views):
+        sums = []
+        for x, (weights, (rows, columns), taps, stride) in zip(views, layers, strict=True):
+            windows = x.windows(0, rows, taps, stride).windows(1, columns, taps, stride)
+            sums.append(
+                program.contract(windows.transpose(0, 1, 2, 4, 5, 3)[:, :, :, None], weights, 3, sum_type)
+            )
+        return sums
+
+    return build, inputs, answers
+
+
+@pytest.mark.parametrize("types", TYPES)
+def test_convolutions(types, backend):
+    build, inputs, answers = convolutions(types)
+    for result, answer in zip(run(build, inputs, backend), answers, strict=True):
+        tolerance = 1e-5 * np.abs(answer).max() if result.dtype.kind == "f" else 0
+        np.testing.assert_allclose(result, answer, rtol=0, atol=tolerance)
+
+
+def test_extreme_bytes_do_not_saturate(backend):
+    x, weights = np.full((8, 1, 64), 127, np.int8), np.full((16, 64), -128, np.int8)
+    sums = run(lambda p, x, w: [p.contract(x, b, 1, np.int32) for b in (weights, w)], [x, weights], backend)
+    assert (np.array(sums) == 127 * -128 * 64).all()
+
+
+def test_reductions(backend):
+    x = random_array(np.random.default_rng(0), (5, 19, 37), np.int8)
+    folds = [(np.add, (2,), np.int32), (np.maximum, (0, 1), np.int8), (np.minimum, (0, 1, 2), np.float32)]
+    results = run(lambda p, x: [p.reduce(ufunc, x, *rest) for ufunc, *rest in folds], [x], backend)
+    for (ufunc, *rest), result in zip(folds, results, strict=True):
+        np.testing.assert_array_equal(result, ufunc.reduce(x, *rest))
+
+
+@pytest.mark.parametrize(
+    ("name", "instruction"),
+    [("avx512vnni", "vpdpbusd"), ("avxvnni", "vpdpbusd"), ("avx512", "vpmaddwd"), ("avx2", "vpmaddwd"),
+     ("neondot", "sdot"), ("neon", "smlal")],
+)  # fmt: skip
+def test_each_instruction_set_gets_its_own_dot_product(name, instruction, monkeypatch):
+    level = next(level for level in target.LEVELS if level.name == name)
+    other, listings = target.portable_target(level, f"{level.architecture}-unknown-linux-gnu"), []
+
+    def list_kernels(_, kernels):
+        emit = functools.partial(machine.emit_kernels, other, kernels)
+        listings.append(machine.object_code(other, emit, assembly=True))
+        return None, dict.fromkeys(kernels, 1)
+
+    emulated = target.host_target()._replace(level=level)
+    monkeypatch.setattr(compiled, "host_target", lambda: emulated)
+    monkeypatch.setattr(compiled, "load_kernels", list_kernels)
+    load(*convolutions(TYPES[1], CONVOLUTIONS[:1])[:2], "native")
+    assert instruction in listings[0]
+
+
+def test_an_unknown_instruction_set_is_named(monkeypatch):
+    monkeypatch.setenv("MINIRT_ISA", "mmx")
+    with pytest.raises(ValueError, match=r"MINIRT_ISA is 'mmx'.*avx2"):
+        load(lambda program: [View.of(1)], [], "native")

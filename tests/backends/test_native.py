@@ -1,0 +1,167 @@
+"""What the native back end does beyond computing: fusing, sharing code, caching, and using threads."""
+
+import os
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from minirt.backends import Jump, View
+from programs import load, run
+
+pytest.importorskip("llvmlite")
+from minirt.backends.native import cache, compiled, machine
+
+X = np.random.default_rng(0).standard_normal((512, 64)).astype(np.float32)
+WEIGHTS = np.random.default_rng(1).standard_normal((512, 64)).astype(np.float32) / 8
+
+
+def steps(executable):
+    return [step for step, _ in executable.timings()]
+
+
+def softmax_of_dense(program, x):
+    powers = program.map(np.exp, program.contract(x[:, None], WEIGHTS, 1, np.float32))
+    return [program.map(np.divide, powers, program.reduce(np.add, powers, [1])[:, None])]
+
+
+def test_maps_and_copies_fuse_into_the_contraction():
+    def build(program, x):
+        sums = program.contract(x[:, None], WEIGHTS[:8], 1, np.float32)
+        return [program.copy(program.map(lambda v: np.maximum(v + 1, 0), sums).transpose(1, 0))]
+
+    executable, (result,) = load(build, [X], "native")
+    assert len(steps(executable)) == 1
+    np.testing.assert_allclose(result, np.maximum(X @ WEIGHTS[:8].T + 1, 0).T, atol=1e-5)
+
+
+def test_fusion_keeps_the_order_of_writes_to_state(backend):
+    def build(program, state):
+        doubled = program.map(lambda v: v * 2, state)
+        before = program.copy(state[::-1])
+        program.copy(doubled, state)
+        return [program.map(np.add, before, state)]
+
+    executable, (result,) = load(build, [np.arange(37)], backend)
+    for factor in (1, 2):
+        executable.run()
+        np.testing.assert_array_equal(result, factor * (np.arange(37)[::-1] + 2 * np.arange(37)))
+
+
+def test_large_intermediates_pass_in_bands():
+    executable, (result,) = load(softmax_of_dense, [X], "native")
+    assert any(isinstance(step, Jump) for step in steps(executable))
+    powers = np.exp(X @ WEIGHTS.T)
+    np.testing.assert_allclose(result, powers / powers.sum(1, keepdims=True), rtol=1e-4)
+
+
+def test_like_layers_share_their_code():
+    def build(program, x):
+        for start in range(0, 512, 64):
+            x = program.contract(x[:, None], WEIGHTS[start : start + 64], 1, np.float32)
+        return [x]
+
+    calls = steps(load(build, [X[:8]], "native")[0])
+    assert len(calls) == 8 and len({call.kernel for call in calls}) == 1
+
+
+def test_a_run_allocates_nothing():
+    executable, _ = load(softmax_of_dense, [X], "native")
+    executable.run()
+    tracemalloc.start()
+    executable.run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200  # the numbers of this very measurement
+
+
+class TestCache:
+    @pytest.fixture(autouse=True)
+    def counted(self, monkeypatch, tmp_path):
+        self.negate(5)  # loads the dispatcher, which happens once a process
+        self.folder, self.compilations, usual = tmp_path / "cache", [], machine.object_code
+        monkeypatch.setenv("MINIRT_CACHE_DIR", str(self.folder))
+        monkeypatch.setattr(machine, "object_code", lambda *args: self.compilations.append(1) or usual(*args))
+
+    def negate(self, size):
+        (result,) = run(lambda program, x: [program.map(np.negative, x)], [np.arange(size)], "native")
+        assert result.tolist() == [-value for value in range(size)]
+
+    def test_only_new_programs_are_compiled(self):
+        for size in (5, 5, 3):
+            self.negate(size)
+        assert len(self.compilations) == 2
+
+    @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-1] + b"?", lambda _: b""])
+    def test_a_damaged_entry_is_compiled_again(self, damage):
+        self.negate(5)
+        for entry in self.folder.iterdir():
+            entry.write_bytes(damage(entry.read_bytes()))
+        self.negate(5)
+        self.negate(5)
+        assert len(self.compilations) == 2
+
+    def test_a_folder_that_cannot_be_written_costs_only_time(self):
+        self.folder.write_text("in the way")
+        self.negate(5)
+        self.negate(5)
+        assert len(self.compilations) == 2
+
+    @pytest.mark.skipif(os.name != "posix", reason="permission bits")
+    def test_code_that_others_could_have_written_is_not_run(self):
+        self.negate(5)
+        self.folder.chmod(0o777)
+        self.negate(5)
+        assert len(self.compilations) == 2
+
+    def test_its_size_is_bounded_and_other_files_stay(self, monkeypatch):
+        monkeypatch.setattr(cache, "MOST_ENTRIES", 3)
+        self.negate(1)
+        (self.folder / "notes.txt").touch()
+        for size in (2, 3, 5):
+            self.negate(size)
+        assert len(list(self.folder.iterdir())) == 4 and (self.folder / "notes.txt").exists()
+
+
+class TestThreads:
+    @pytest.fixture(autouse=True)
+    def many_cores(self, monkeypatch):
+        monkeypatch.setattr(compiled, "usable_cores", lambda: 64)
+
+    @pytest.mark.parametrize("threads", [2, 7])
+    def test_results_are_those_of_one_thread(self, threads):
+        (expected,) = run(softmax_of_dense, [X], "native")
+        executable, (result,) = load(softmax_of_dense, [X], "native", threads)
+        for _ in range(20):
+            result[...] = 0
+            executable.run()
+            np.testing.assert_array_equal(result, expected)
+
+    def test_idle_workers_sleep(self):
+        run(softmax_of_dense, [X], "native", threads=3)
+        time.sleep(0.05)
+        before = time.process_time()
+        time.sleep(0.2)
+        assert time.process_time() - before < 0.1  # a spinning worker would take all 0.2
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+    @pytest.mark.filterwarnings("ignore:.*fork")
+    def test_a_forked_child_runs(self):
+        executable, (result,) = load(softmax_of_dense, [X], "native", threads=2)
+        executable.run()
+        expected, result[...] = result.copy(), 0
+        if (child := os.fork()) == 0:
+            executable.run()
+            os._exit(int(not np.array_equal(result, expected)))
+        assert os.waitpid(child, 0)[1] == 0
+
+
+def test_loops_branches_and_host_steps_mix(backend):
+    def build(program, rows):
+        total = program.fill(View.scratch([3], np.int64), 0)
+        with program.each(rows) as (row,), program.when(program.map(lambda first: first % 2 == 0, row[0])):
+            program.host(lambda sums, new: sums * 10 + new, [total, row], [total])
+        return [total]
+
+    assert run(build, [np.arange(9).reshape(3, 3)], backend)[0].tolist() == [6, 17, 28]

@@ -1,0 +1,55 @@
+"""Running programs of primitives directly, on NumPy or on any instruction set."""
+
+import numpy as np
+
+from minirt.backends import Program, View
+from minirt.backends.numpy import Replay
+from minirt.backends.view import aligned_bytes
+
+
+def place(steps):
+    """Each buffer by itself, full of rubbish."""
+    buffers = {view.buffer for step in steps for view in step.views() if view.buffer.storage is None}
+    return {buffer: np.invert(memory := aligned_bytes(buffer.nbytes), out=memory) for buffer in buffers}
+
+
+def load(build, arrays, backend, threads=1):
+    """`build(program, *views)` gives a list of views. The executable, and the arrays that it fills."""
+    program = Program()
+    views = build(program, *(View.state(np.array(array, order="C")) for array in arrays))
+    results = [np.zeros(view.shape, view.dtype) for view in views]
+    for view, result in zip(views, results, strict=True):
+        program.copy(view, View.state(result))
+    if backend == "numpy":
+        return Replay(program.steps, place(program.steps)), results
+    from minirt.backends.native import Compiled
+
+    return Compiled(program.steps, (), place, threads), results
+
+
+def run(build, arrays, backend, threads=1):
+    executable, results = load(build, arrays, backend, threads)
+    executable.run()
+    return results
+
+
+def emulate(level, patch):
+    """Make the native back end generate code as for another CPU, with its dot products spelt out."""
+    from minirt.backends.native import compiled, target, vectors
+
+    host, usual = target.host_target(), vectors.Builder.intrinsic
+
+    def intrinsic(builder, name, result, *args):
+        if name not in (level.pair_dot, level.quad_dot):
+            return usual(builder, name, result, *args)
+        *sums, a, b = args
+        wide, group = vectors.vector_type(vectors.I32, a.type.count), a.type.count // result.count
+        unsigned = group == 4 and level.quad_type == "uint8"
+        products = builder.mul((builder.zext if unsigned else builder.sext)(a, wide), builder.sext(b, wide))
+        total, *others = sums + [builder.pick(products, range(n, wide.count, group)) for n in range(group)]
+        for other in others:
+            total = builder.add(total, other)
+        return total
+
+    patch(vectors.Builder, "intrinsic", intrinsic)
+    patch(compiled, "host_target", lambda: host._replace(level=level))
