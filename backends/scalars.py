@@ -68,17 +68,14 @@ def convert(x: Value, dtype: DTypeLike) -> Value:
     """`astype`, except that floats become integers in a defined way: they saturate, and NaN gives 0."""
     if x.dtype.kind != "f" or np.dtype(dtype).kind not in "iu":
         return x.astype(dtype)
-    limits = np.iinfo(np.dtype(dtype))
+    limits: np.iinfo[Any] = np.iinfo(np.dtype(dtype).name)
     if x.dtype == np.float16:
         x = x.astype(np.float32)
     # Both bounds are powers of two, which every float type holds exactly.
     over, inside = x >= float(limits.max + 1), (x >= float(limits.min)) & (x < float(limits.max + 1))
     outside = np.where(x < 0, limits.dtype.type(limits.min), limits.dtype.type(0))
-    return np.where(over, limits.dtype.type(limits.max), np.where(inside, _whole(x, inside, dtype), outside))
-
-
-def _whole(x: Value, inside: Value, dtype: DTypeLike) -> Value:
-    return np.where(inside, x, 0).astype(dtype)
+    whole = np.where(inside, x, 0).astype(dtype)
+    return np.where(over, limits.dtype.type(limits.max), np.where(inside, whole, outside))
 
 
 def round_away(x: Value) -> Value:

@@ -10,8 +10,8 @@ import sys
 from functools import partial
 
 import numpy as np
-from harness import race
 
+from harness import race
 from minirt import Builder, Interpreter
 
 SIZES = (100_000, 1_000_000, 20_000_000)
@@ -29,8 +29,11 @@ def ratio(operator, nbytes, channels, dtype, threads):
     b.output(OPERATORS[operator](b, b.input(x.shape, dtype)))
     interpreter = Interpreter(model_content=b.build(), num_threads=threads)
     output = interpreter(x)
-    ours, plain = race(interpreter.invoke, partial(np.copyto, output.copy(), output), seconds=0.2)
-    return ours / plain
+    # A plain copy can be ten times slower at some distances between its arrays, so take the better of two.
+    spare = np.empty(output.size + 1024, dtype)
+    copies = [partial(np.copyto, spare[at : at + output.size], output.ravel()) for at in (0, 528)]
+    ours, *plain = race(interpreter.invoke, *copies, seconds=0.3)
+    return ours / min(plain)
 
 
 def main(threads):

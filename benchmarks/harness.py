@@ -64,3 +64,24 @@ def inference(interpreter: Any, inputs: Sequence[Any]) -> Callable[[], None]:
             interpreter.get_tensor(index)
 
     return run
+
+
+def micro_inference(model: Path, inputs: Sequence[Any]) -> Callable[[], None]:
+    """The same, for TFLite Micro's Python wheel."""
+    from tflite_micro.python.tflite_micro.runtime import Interpreter
+
+    from minirt import load
+    from minirt.analysis import check_micro
+
+    if not check_micro(loaded := load(model)).runs:  # the wheel crashes on some of these
+        raise ValueError(model)
+    interpreter = Interpreter.from_file(str(model), arena_size=256 << 20)
+
+    def run() -> None:
+        for position, value in enumerate(inputs):
+            interpreter.set_input(value, position)
+        interpreter.invoke()
+        for position in range(len(loaded.subgraphs[0].outputs)):
+            interpreter.get_output(position)
+
+    return run

@@ -66,7 +66,9 @@ class FixedFft:
     def _unit(self, phase: Array) -> Array:
         """The cosine and sine, stacked, as the nearest multiples of the largest code's reciprocal."""
         turned = self.direction * phase
-        return np.floor(0.5 + (self.one - 1) * np.stack([np.cos(turned), np.sin(turned)])).astype(self.wide)
+        return np.asarray(
+            np.floor(0.5 + (self.one - 1) * np.stack([np.cos(turned), np.sin(turned)])), self.wide
+        )
 
     def _turn(self, x: View, twiddles: Array, divisor: int | None = None) -> View:
         """The complex product, rounded once; `x` is first divided if there is a divisor."""

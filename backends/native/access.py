@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeAlias
 
 from ..view import DType, Shape
 
-
 Shifts: TypeAlias = "tuple[tuple[Access, int], ...]"
 
 

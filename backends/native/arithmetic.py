@@ -48,8 +48,8 @@ class Arithmetic:
                 return self.cast(args[0], source, result)
             case "bitcast":
                 return builder.bitcast(args[0], value_type(result, args[0].type.count))
-            case "multiply_high" | "multiply_round":
-                return self._multiply_high(*args, *detail, doubled=op == "multiply_round")
+            case "multiply_high":
+                return self._multiply_high(args[0], args[1], *detail)
             case "maximum" | "minimum" if source.kind == "f":
                 return self._float_extreme(">" if op == "maximum" else "<", *args)
         prefix = ("s", "u", "")[kind]
@@ -137,8 +137,10 @@ class Arithmetic:
             return better
         return builder.select(builder.fcmp_unordered("uno", y, y), y, better)
 
-    def _multiply_high(self, x: Vector, y: Vector, quarters: int, ties_down: bool, doubled: bool) -> Vector:
-        """The high half of `x * y + quarters * 2**30`, or of twice that; `ties_down` takes 2**31 off if x < 0."""
+    def _multiply_high(
+        self, x: Vector, y: Vector, quarters: int, ties_down: bool, doubled: bool = False
+    ) -> Vector:
+        """The high half of `x * y + quarters * 2**30`, less 2**31 where a negative x's ties go down."""
         builder, lanes = self.builder, x.type.count
 
         def wide_product(x: Vector, y: Vector) -> Vector:

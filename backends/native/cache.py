@@ -28,7 +28,7 @@ def folder() -> Path:
 
 
 def cached(description: object, build: Callable[[], bytes]) -> bytes:
-    """The bytes that `description`, made of tuples and plain values, determines: from disk or from `build`."""
+    """The bytes that `description`, of tuples and plain values, determines: from disk, or else built."""
     key = hashlib.sha256(_generator() + json.dumps(description, default=_plain).encode()).digest()
     with contextlib.suppress(OSError, RuntimeError):  # the latter if the user has no home
         path = _private_folder() / (key.hex() + SUFFIX)

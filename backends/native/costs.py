@@ -12,7 +12,7 @@ from .target import Level
 SIMPLE = 0.3  # any instruction not listed
 CYCLES = {
     "load": 0, "store": 0, "constant": 0, "bitcast": 0, "fold": 0,  # moving data is counted apart
-    "multiply_high": 2, "multiply_round": 2, "quotient": 3, "divide": 4, "sqrt": 5, "lookup": 8, "lookup_byte": 4,
+    "multiply_high": 2, "quotient": 3, "divide": 4, "sqrt": 5, "lookup": 8, "lookup_byte": 4,
 }  # fmt: skip
 LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
 HEAVY = 12  # code that costs more would spill registers, and take long to compile, on very wide vectors

@@ -63,8 +63,9 @@ def _embed(inner: View, outer: View) -> _Embedding | None:
                 if part < 2 or size % part:
                     return None
                 (high if step > 0 else low)[axis] += (part - 1) * step
-            for entries, entry in zip(found[:3], (part, (old, taken), move), strict=True):
-                entries.insert(0, entry)
+            found.shape.insert(0, part)
+            found.splits.insert(0, (old, taken))
+            found.moves.insert(0, move)
             size, stride, taken = size // part, stride * part, taken * part
     inside = min(low, default=0) >= 0 and all(at < size for at, size in zip(high, outer.shape, strict=True))
     return found if inside and not rest else None
@@ -103,7 +104,7 @@ def _overlap(one: View, other: View) -> bool:
         first = np.lib.stride_tricks.as_strided(anchor, (2,), (view.offset,))[1:]
         return np.lib.stride_tricks.as_strided(first, (*view.shape, view.dtype.itemsize), (*view.strides, 1))
 
-    return bool(np.may_share_memory(addresses(one), addresses(other), max_work=64))  # type: ignore[call-arg]
+    return bool(np.may_share_memory(addresses(one), addresses(other), max_work=64))  # type: ignore[arg-type]
 
 
 def _origins(*nests: Nest) -> tuple[object, ...]:

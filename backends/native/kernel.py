@@ -65,7 +65,7 @@ def _schedules(outlines: Sequence[Outline], level: Level) -> dict[Outline, Sched
     found = cached(
         (level, outlines), lambda: json.dumps([schedule(*each, level) for each in outlines]).encode()
     )
-    plans = [Schedule(*map(tuple, shapes), sliding, direct) for *shapes, sliding, direct in json.loads(found)]
+    plans = [Schedule._make([*map(tuple, plan[:4]), *plan[4:]]) for plan in json.loads(found)]
     return dict(zip(outlines, plans, strict=True))
 
 

@@ -126,14 +126,14 @@ class LoopNest:
         if self.plan.sliding:  # finish with each input while it is in a register
             strides = self.code[self.terms[0]].detail.strides
             updates.sort(key=lambda update: np.dot(update[1], strides) + update[2] * strides[-1])
-        sums, known, current = list(sums), {}, None  # type: list[Vector], dict[Any, Vector], int | None
+        updated, known, current = list(sums), dict[Any, Vector](), None
         for n, corner, tap in updates:
             if tap != current and not self.plan.sliding:
                 known, current = {}, tap
             cell = (*corner[:-1], corner[-1] + tap) if corner else ()
             values = self._evaluate(self.terms, cursors, self.plan.block, cell, known)
-            sums[n] = self.arithmetic.accumulate(how, dtype, sums[n], *(values[arg] for arg in args))
-        return sums
+            updated[n] = self.arithmetic.accumulate(how, dtype, updated[n], *(values[arg] for arg in args))
+        return updated
 
     def _corners(self) -> list[Shape]:
         """The first cell of each vector of sums in a tile."""

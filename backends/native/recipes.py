@@ -73,7 +73,7 @@ def right_shift(x: Tracer, count: Value) -> Value:
 def _quotient(x: Tracer, y: Value) -> Value:
     """Rounded towards zero. As in NumPy, dividing by 0 gives 0 and the one overflow wraps."""
     _require(x.dtype.kind in "iu")
-    if isinstance(y, np.generic) and y > 0:
+    if isinstance(y, np.integer) and y > 0:
         return x.apply("quotient", y)
     if x.dtype == np.int32 or x.dtype.itemsize < 4:  # CPUs divide vectors of floats only; this is exact
         safe = np.where((y == 0) | (y == -1), 1, y)
@@ -102,9 +102,9 @@ def remainder(x: Tracer, y: Value) -> Value:
 
 
 @recipe
-def saturate(x: Tracer, dtype: DType) -> Value:
+def saturate(x: Value, dtype: DType) -> Value:
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    number = np.where(x == x, x, 0)
+    number: Value = np.where(x == x, x, 0)
     if dtype.itemsize < 4:
         return np.clip(number, low, high).apply("cast", dtype=np.int32).astype(dtype)
     below_limit = np.nextafter(x.dtype.type(high + 1), x.dtype.type(0))
@@ -131,7 +131,7 @@ def requantize(
     if (right == 1).all():
         return np.clip(x.apply("multiply_high", multiplier, detail=(3, ties_down)) + zero_point, low, high)
     if right.min() < 2:  # the offset below needs two bits to spare
-        product = (x << np.maximum(-right, 0)).apply("multiply_round", multiplier, detail=(1, False))
+        product = (x << np.maximum(-right, 0)).apply("multiply_high", multiplier, detail=(1, False, True))
         right = np.maximum(right, 0)
         if right.any():
             mask = ((1 << right.astype(np.int64)) - 1).astype(np.int32)
@@ -145,7 +145,7 @@ def requantize(
 
 
 @recipe
-def lookup(table: Array, index: Tracer) -> Value:
+def lookup(table: Array, index: Value) -> Value:
     _require(index.dtype.kind in "iu")
 
     def find(op: str, entries: Array, key: Tracer, dtype: DTypeLike) -> Tracer:

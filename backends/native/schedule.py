@@ -159,7 +159,7 @@ class _Fold:
         return cost + pieces(self.shape[: self.kept], tile) * ending, plan
 
     def _is_direct(self, cells: Shape, block: Shape, finish: Shape) -> bool:
-        """That takes vectors which line up along the last kept axis, and repays its size after a short fold."""
+        """It takes vectors that line up along the last kept axis, and repays its size after a short fold."""
         last, lanes, finished = self.kept - 1, math.prod(block), math.prod(finish)
         if not self.kept or not 1 < lanes == block[last] or finished != finish[last]:
             return False

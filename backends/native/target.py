@@ -1,10 +1,12 @@
 """What the generator needs to know about a CPU."""
 
+import contextlib
 import functools
 import os
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
+import numpy as np
 
 
 class Level(NamedTuple):
@@ -55,21 +57,27 @@ def portable_target(level: Level, triple: str) -> Target:
 
 @functools.cache
 def _host_features() -> dict[str, bool]:
-    try:
-        return dict(llvm.get_host_cpu_features())
-    except RuntimeError:  # LLVM cannot ask on every system
-        return {}
+    features = {}
+    with contextlib.suppress(RuntimeError):  # LLVM cannot ask on every system
+        features = dict(llvm.get_host_cpu_features())
+    if _architecture() == "aarch64":  # and its answers are incomplete on Arm, where NumPy asks the kernel
+        simd = np.show_config("dicts")["SIMD Extensions"]
+        features |= {"neon": True, "dotprod": "ASIMDDP" in simd.get("baseline", []) + simd.get("found", [])}
+    return features
+
+
+def _architecture() -> str:
+    return str(llvm.get_process_triple()).split("-")[0].replace("arm64", "aarch64")
 
 
 @functools.cache
 def host_levels() -> list[Level]:
     """The instruction sets that this machine runs, best first."""
-    architecture = llvm.get_process_triple().split("-")[0].replace("arm64", "aarch64")
-    features = {name for name, present in _host_features().items() if present} | {"neon"}  # in all 64-bit Arm
+    present = {name for name, there in _host_features().items() if there}
     return [
         level
         for level in LEVELS
-        if level.architecture in (architecture, "") and features.issuperset(level.needs.split())
+        if level.architecture in (_architecture(), "") and present.issuperset(level.needs.split())
     ]
 
 
@@ -80,7 +88,7 @@ def host_target() -> Target:
     if cap not in names:
         raise ValueError(f"MINIRT_ISA is {cap!r}, but must be one of {', '.join(names)}")
     level = next(level for level in host_levels() if level.name in names[names.index(cap) :])
-    if level != host_levels()[0] or not _host_features():
+    if level != host_levels()[0]:
         return portable_target(level, llvm.get_process_triple())
     # A virtual machine may lack what its CPU's name implies, so absent features are listed too.
     features = ",".join("-+"[present] + name for name, present in sorted(_host_features().items()))

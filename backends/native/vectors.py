@@ -114,7 +114,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         pairs = [
             self.pick(one, range(count), two) for one, two in zip(vectors[::2], vectors[1::2], strict=False)
         ]
-        return self.join(pairs + [self.widen(vectors[-1], count)] if len(vectors) % 2 else pairs)
+        return self.join([*pairs, self.widen(vectors[-1], count)] if len(vectors) % 2 else pairs)
 
     def in_pieces(self, count: int, operation: Callable[..., Vector], *vectors: Vector) -> Vector:
         """Apply an operation that takes exactly `count` lanes to vectors of any length."""

@@ -1,7 +1,7 @@
 """Winograd's minimal filtering: small dense convolutions in a half to a quarter of the multiplications.
 
 Along each sliding axis, a tile of m outputs is a product of polynomials. Both are evaluated at m + taps - 1
-points, multiplied there (still a contraction, over channels), and interpolated back. For integers it is exact.
+points, multiplied there (still a contraction, over channels), and interpolated back; exactly, for integers.
 """
 
 import itertools
@@ -44,7 +44,7 @@ def rewrite(step: Contract, level: Level) -> list[Step]:
             edge, *operands = (view.along(axis, slice(whole, None)) for view in views)
             rest.append(Contract(outputs=(edge,), inputs=tuple(operands), origins=step.origins))
         views = [view.along(axis, slice(whole)) for view in views]
-    steps = _transformed(*views, slides=slides, tiles=tiles)
+    steps = _transformed(views, slides, tiles)
     for part in steps:
         part.origins = step.origins
     return [*steps, *rest]
@@ -56,7 +56,7 @@ def _slides(out: View, a: View, b: View) -> list[Slide]:
         return []
     if a.varies(out.ndim - 1) or any(map(b.varies, range(out.ndim - 1))):
         return []
-    slides = []
+    slides: list[Slide] = []
     for taps in range(out.ndim, a.ndim - 1):
         axes = [axis for axis in range(out.ndim) if a.varies(axis) and a.strides[axis] == a.strides[taps]]
         if a.shape[taps] > 1:
@@ -79,7 +79,7 @@ def _choose_tiles(step: Contract, slides: Sequence[Slide], level: Level) -> tupl
     lanes, depth, filters = level.vector_bytes // 4, a.shape[-1], out.shape[-1]
     rate = lanes * (2 if width == 4 else 3)  # multiplications a cycle
     direct = a.size / rate
-    costs = {(): WORTHWHILE * direct}
+    costs: dict[tuple[int, ...], float] = {(): WORTHWHILE * direct}
     for points in itertools.product(sizes, repeat=len(slides)):
         tiles = tuple(count + 1 - a.shape[slide.taps] for count, slide in zip(points, slides, strict=True))
         if min(tiles) > 1 and min(depth, filters) >= lanes:
@@ -105,7 +105,8 @@ def _matrices(tile: int, taps: int) -> tuple[Array, Array, Array]:
     return inputs / scales, evaluation(taps) * scales, evaluation(tile).T
 
 
-def _transformed(out: View, a: View, b: View, slides: Sequence[Slide], tiles: Sequence[int]) -> list[Step]:
+def _transformed(views: Sequence[View], slides: Sequence[Slide], tiles: Sequence[int]) -> list[Step]:
+    out, a, b = views
     exact = out.dtype.kind == "i"
     dtype, gain = (np.int16, 2) if exact else (np.float32, 1)  # the weights' transform has halves
     rows, steps = out.ndim - 1, list[Step]()

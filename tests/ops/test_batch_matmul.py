@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from layers import Layers
 
+from layers import Layers
 from minirt import Builder
 from minirt.schema import ModelError
 from oracles import run_minirt

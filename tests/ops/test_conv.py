@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from layers import ACTIVATIONS, PADDINGS, SCHEMES, Layers
 
+from layers import ACTIVATIONS, PADDINGS, SCHEMES, Layers
 from minirt import Builder
 from minirt.schema import ModelError
 from oracles import run_minirt

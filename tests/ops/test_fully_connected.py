@@ -2,8 +2,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from layers import ACTIVATIONS, SCHEMES, Layers
 
+from layers import ACTIVATIONS, SCHEMES, Layers
 from minirt import Builder
 from minirt.schema import ModelError, Options, Quantization
 from oracles import assert_same, run_litert, run_minirt

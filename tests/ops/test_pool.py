@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from layers import ACTIVATIONS, PADDINGS, Layers
 
+from layers import ACTIVATIONS, PADDINGS, Layers
 from minirt import Builder
 from minirt.schema import ModelError
 from oracles import run_minirt

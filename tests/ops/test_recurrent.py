@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from streaming import assert_streams_match, litert, micro
 
 import minirt
 from minirt import Builder, ModelError
 from oracles import random_array
+from streaming import assert_streams_match, litert, micro
 
 STEPS, FEATURES, CELLS = 4, 7, 8
 

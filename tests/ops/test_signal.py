@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from streaming import assert_streams_match, micro, minirt_runner
 
 import minirt
 from minirt import Builder, ModelError
 from oracles import assert_matches, assert_same, random_array, run_micro, run_minirt
+from streaming import assert_streams_match, micro, minirt_runner
 
 TYPE_CODES = {np.float32: 0, np.int32: 2, np.int16: 7}
 

@@ -2,8 +2,8 @@ import struct
 
 import numpy as np
 import pytest
-from layers import ACTIVATIONS, PADDINGS, Layers
 
+from layers import ACTIVATIONS, PADDINGS, Layers
 from minirt import Builder
 from minirt.ops.window import Window
 from minirt.schema import ModelError
