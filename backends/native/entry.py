@@ -52,7 +52,7 @@ class Dispatcher:
         imports |= {"memmove": ctypes.memmove, "PyArray_NewFromDescr": _numpy_function(NEW_FROM_DESCR)}
         for name, function in imports.items():
             llvm.add_symbol(f"minirt_{name}", ctypes.cast(function, ctypes.c_void_p).value)
-        self._library = Library(target, ("dispatcher", object.__basicsize__), _emit)
+        self._library = Library(target, ("dispatcher", object.__basicsize__), [_emit])
         self._run = _MethodDefinition(b"run", self._library.address("run"), ONE_ARGUMENT, None)
         self._write = _MethodDefinition(b"write", self._library.address("write"), ONE_ARGUMENT, None)
         self._read = _MethodDefinition(b"read", self._library.address("read"), NO_ARGUMENTS, None)

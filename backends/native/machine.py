@@ -1,8 +1,9 @@
 """Kernels to machine code, and machine code into this process."""
 
 import functools
+import marshal
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 
@@ -11,13 +12,22 @@ from .kernel import Kernel
 from .target import Target
 
 
+Emit: TypeAlias = Callable[[Any], None]
+"""Adds functions to an llvmlite module."""
+
+MODULE_KERNELS = 6  # compiled together; more take more memory, and no less time
+
+
 class Library:
     """Loaded code, which lives as long as this object."""
 
-    def __init__(self, target: Target, description: object, emit: Callable[[Any], None]) -> None:
-        code = cached((target, description), lambda: object_code(target, emit))
+    def __init__(self, target: Target, description: object, modules: Sequence[Emit]) -> None:
+        objects = cached(
+            (target, description), lambda: marshal.dumps([object_code(target, m) for m in modules])
+        )
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        for code in marshal.loads(objects):
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
@@ -29,18 +39,22 @@ class Library:
 def load_kernels(target: Target, kernels: Sequence[Kernel]) -> tuple[Library, dict[Kernel, int]]:
     """The code of each distinct kernel, and its address."""
     distinct = list(dict.fromkeys(kernels))
-    library = Library(target, distinct, functools.partial(emit_kernels, target, distinct))
+    modules = [
+        functools.partial(emit_kernels, target, distinct[first : first + MODULE_KERNELS], first=first)
+        for first in range(0, len(distinct), MODULE_KERNELS)
+    ]
+    library = Library(target, distinct, modules)
     return library, {kernel: library.address(f"kernel{number}") for number, kernel in enumerate(distinct)}
 
 
-def emit_kernels(target: Target, kernels: Sequence[Kernel], module: Any) -> None:
+def emit_kernels(target: Target, kernels: Sequence[Kernel], module: Any, first: int = 0) -> None:
     from .loops import LoopNest  # here, since code from the cache needs no generator
 
-    for number, kernel in enumerate(kernels):
+    for number, kernel in enumerate(kernels, first):
         LoopNest(module, f"kernel{number}", kernel, target.level).emit()
 
 
-def object_code(target: Target, emit: Callable[[Any], None], assembly: bool = False) -> Any:
+def object_code(target: Target, emit: Emit, assembly: bool = False) -> Any:
     """Only LLVM's code generator runs: the vectors and loops are explicit, so its optimizer adds little."""
     from llvmlite import ir
 
@@ -51,12 +65,14 @@ def object_code(target: Target, emit: Callable[[Any], None], assembly: bool = Fa
     with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
         parsed.data_layout = str(machine.target_data)
         parsed.verify()
+        for block in (block for function in module.functions for block in function.blocks):
+            block.instructions.clear()  # they form cycles, which would otherwise pile up until a collection
         return machine.emit_assembly(parsed) if assembly else machine.emit_object(parsed)
 
 
 def _machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     kind = llvm.Target.from_triple(target.triple)
     return kind.create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True

@@ -89,6 +89,8 @@ def test_reductions(backend):
 )  # fmt: skip
 def test_each_instruction_set_gets_its_own_dot_product(name, instruction, monkeypatch):
     level = next(level for level in target.LEVELS if level.name == name)
+    machine.llvm.initialize_all_targets()
+    machine.llvm.initialize_all_asmprinters()
     other, listings = target.portable_target(level, f"{level.architecture}-unknown-linux-gnu"), []
 
     def list_kernels(_, kernels):
