@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..schema import Model, dump, validate
-from .c_arrays import ModelSource, model_bytes, open_model
-from .inputs import Sources, prepare_inputs
-from .ports import Port
-from .preparation import Preparation
-from .runner import Runner
+from .files.c_arrays import ModelSource, model_bytes, open_model
+from .graph.ports import Port
+from .graph.runner import Runner
+from .inputs.preparation import Preparation
+from .inputs.prepare import Sources, prepare_inputs
 
 ALIGNMENT = 16  # what TFLite Micro asks of a model's bytes
 

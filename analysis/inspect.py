@@ -5,10 +5,10 @@ from typing import Any
 
 from ..ops import REGISTRY
 from ..schema import Model, SubGraph, Tensor, TensorMap
-from .c_arrays import ModelSource, open_model
+from .files.c_arrays import ModelSource, open_model
+from .graph.nodes import Node, elements, is_constant, nodes, weight_sources
+from .graph.work import multiply_accumulates
 from .micro import MicroReport, check_micro
-from .nodes import Node, elements, is_constant, nodes, weight_sources
-from .work import multiply_accumulates
 
 
 @dataclass(frozen=True)

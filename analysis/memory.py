@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ..interpreter.planner import Block, extent, loads, tight_plan
 from ..schema import Model, dump
-from .c_arrays import ModelSource, model_bytes, open_model
+from .files.c_arrays import ModelSource, model_bytes, open_model
+from .graph.nodes import nodes, value_shaped
 from .micro import check_micro
 from .micro.arena import MicroArena, Place, micro_arena
 from .micro.check import operator_names
 from .micro.kernels import UNMODELLED
-from .nodes import nodes, value_shaped
 
 
 @dataclass

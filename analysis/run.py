@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .c_arrays import ModelSource, open_model
-from .classes import Labels, holds_scores, labels_for, read_labels
-from .inputs import Sources, prepare_inputs
-from .ports import Port, Shape
-from .preparation import Preparation
-from .runner import Runner
+from ..schema import plain
+from .files.c_arrays import ModelSource, open_model
+from .graph.labels import Labels, holds_scores, labels_for, read_labels
+from .graph.ports import Port, Shape
+from .graph.runner import Runner
+from .inputs.preparation import Preparation
+from .inputs.prepare import Sources, prepare_inputs
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def run_model(
         try:
             windows.append(runner(arrays))
         except ValueError as error:  # the inputs may be to blame, above all if they were made up
-            error.add_note("\n".join(prepared.notes))
+            error.add_note("\n".join(map(plain, prepared.notes)))
             raise
         if progress and len(prepared.runs) > 1:
             progress(len(windows), len(prepared.runs))

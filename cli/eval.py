@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 from ..analysis.evaluate import Evaluation, evaluate_model
-from ..analysis.preparation import Preparation
+from ..analysis.inputs.preparation import Preparation
 from ..schema import plain
 from . import CheckFailed, options
 from .files import InputPath, check_output

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ..analysis.export import export_model
-from ..analysis.preparation import Preparation
+from ..analysis.inputs.preparation import Preparation
 from ..schema import plain
 from . import options
 from .files import OUTPUT_FILE, check_output, write_output

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ..analysis.preparation import Preparation, split_name
+from ..analysis.inputs.preparation import Preparation, split_name
 from .files import INPUT_FILE, OUTPUT_FILE, protect
 
 Command = Callable[..., Any]

@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from ..analysis.images import find_layout
-from ..analysis.ports import Port
+from ..analysis.graph.ports import Port
+from ..analysis.inputs.images import find_layout
 
 
 def png_bytes(codes: np.ndarray, port: Port, notes: list[str]) -> bytes | None:

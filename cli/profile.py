@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..analysis.preparation import Preparation
+from ..analysis.inputs.preparation import Preparation
 from ..analysis.profile import Profile, profile_model
 from ..schema import plain
 from . import options

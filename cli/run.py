@@ -6,10 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
-from ..analysis.arrays import npy_bytes, npz_bytes
-from ..analysis.c_arrays import open_model
-from ..analysis.ports import Port, find_ports
-from ..analysis.preparation import Preparation
+from ..analysis.files.arrays import npy_bytes, npz_bytes
+from ..analysis.files.c_arrays import open_model
+from ..analysis.graph.ports import Port, find_ports
+from ..analysis.inputs.preparation import Preparation
 from ..analysis.run import Output, RunResult, run_model
 from ..schema import plain
 from . import options

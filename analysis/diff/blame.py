@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..nodes import Node
+from ..graph.nodes import Node
 from .layers import Layers
 from .noise import LayerDiff
 from .pairing import weight_distance

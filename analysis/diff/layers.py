@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schema import Model, SubGraph
-from ..entry import entered_at, with_main
-from ..nodes import Node, is_constant, nodes, weight_sources
-from ..ports import Port, find_ports
-from ..runner import Runner
+from ..graph.entry import entered_at, with_main
+from ..graph.nodes import Node, is_constant, nodes, weight_sources
+from ..graph.ports import Port, find_ports
+from ..graph.runner import Runner
 
 Values = dict[int, np.ndarray]  # by tensor
 Progress = Callable[[int, int], None] | None

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from ...schema import Model, dump
-from ..arrays import npz_bytes, read_npz
-from ..c_arrays import ModelSource, open_model
-from ..inputs import Sources
+from ..files.arrays import npz_bytes, read_npz
+from ..files.c_arrays import ModelSource, open_model
+from ..graph.nodes import byte_size
+from ..inputs.preparation import Preparation
+from ..inputs.prepare import Sources
 from ..micro import check_micro
-from ..nodes import byte_size
-from ..preparation import Preparation
 from .layers import Layer, Layers, Probe, Progress, difference
 from .samples import prepare_sample, split_samples
 

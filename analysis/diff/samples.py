@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..inputs import Source, Sources, prepare_inputs
-from ..ports import Port
-from ..preparation import Preparation
+from ..graph.ports import Port
+from ..inputs.preparation import Preparation
+from ..inputs.prepare import Source, Sources, prepare_inputs
 from .layers import Layers, difference
 from .pairing import pair_inputs
 

@@ -17,7 +17,7 @@ from ...schema import (
     called_subgraphs,
     stored_plan,
 )
-from ..nodes import Node, byte_size, is_constant, nodes
+from ..graph.nodes import Node, byte_size, is_constant, nodes
 from .kernels import channels, persistent_bytes, scratch_buffers
 
 MAX_DEPTH, MAX_STEPS = 100, 300_000

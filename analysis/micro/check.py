@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schema import Model, Tensor, called_subgraphs
-from ..nodes import SHAPE_INPUTS, Node, elements, is_constant, nodes, value_shaped
+from ..graph.nodes import SHAPE_INPUTS, Node, elements, is_constant, nodes, value_shaped
 from .kernels import KERNELS, channels, scratch_buffers
 
 _DATA_INPUT = {"EMBEDDING_LOOKUP": 1, "FILL": 1, "SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ...interpreter.planner import align
 from ...schema import Tensor, read_flexbuffer
-from ..nodes import Node, byte_size, elements
+from ..graph.nodes import Node, byte_size, elements
 
 
 class Kernel(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ...models.edit import drop_unused, without_plan
 from ...schema import PLAN_METADATA, Model, dump, load
-from ..c_arrays import ModelSource, open_model
+from ..files.c_arrays import ModelSource, open_model
+from ..graph.work import total_multiply_accumulates
 from ..memory import caveats, dynamic_tensors, file_bytes
 from ..micro.arena import MicroArena, micro_arena, with_plan
 from ..micro.check import check_micro, operator_names, resolver_lines
-from ..work import total_multiply_accumulates
 from .reorder import reorder
 from .rewrite import striped
 from .search import Choice, stripe_choices

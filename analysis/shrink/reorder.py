@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ...interpreter.planner import align, loads
 from ...schema import Model, called_subgraphs
+from ..graph.nodes import Node, byte_size, is_constant, nodes
 from ..micro.arena import schedule
 from ..micro.kernels import KERNELS, scratch_buffers
-from ..nodes import Node, byte_size, is_constant, nodes
 
 EFFORT = 200_000  # partial orders tried, over the whole search
 MAX_BEAM, MAX_CHOICES = 200, 8

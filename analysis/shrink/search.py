@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ...interpreter.planner import Block, align, loads
 from ...schema import Model
+from ..graph.nodes import nodes
+from ..graph.work import multiply_accumulates
 from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, schedule
 from ..micro.kernels import KERNELS, persistent_bytes
-from ..nodes import nodes
-from ..work import multiply_accumulates
 from .stripes import Layer, Piece, Run, Step, as_layer, stripe_steps
 
 MAX_LAYERS, MAX_STRIPES = 40, 48

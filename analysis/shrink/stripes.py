@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ...ops.window import Window
 from ...schema import Model, Tensor
+from ..graph.nodes import Node
 from ..micro.kernels import channels
-from ..nodes import Node
 
 _TYPES = ("FLOAT32", "INT8", "INT16")  # those that TFLite Micro can slice, pad and concatenate
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")

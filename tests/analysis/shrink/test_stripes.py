@@ -3,7 +3,7 @@ import pytest
 
 from arenas import Network, random_inputs
 from minirt import schema
-from minirt.analysis.nodes import nodes
+from minirt.analysis.graph.nodes import nodes
 from minirt.analysis.shrink.rewrite import striped
 from minirt.analysis.shrink.stripes import Run, as_layer
 from oracles import assert_same, run_litert, run_micro, run_minirt

@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from .ports import MAX_INPUT_BYTES, Shape
+from ..graph.ports import MAX_INPUT_BYTES, Shape
 
 
 @contextmanager

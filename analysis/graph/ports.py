@@ -8,10 +8,10 @@ from operator import mul
 
 import numpy as np
 
-from ..ops import Limits
-from ..ops.quantization import dequantize, quantize
-from ..schema import Model, Tensor
-from ..schema.metadata import TensorMetadata, tensor_metadata
+from ...ops import Limits
+from ...ops.quantization import dequantize, quantize
+from ...schema import Model, Tensor
+from ...schema.metadata import TensorMetadata, tensor_metadata
 
 Shape = tuple[int, ...]
 MAX_INPUT_BYTES = Limits().memory_bytes

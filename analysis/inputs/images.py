@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from .arrays import decoding
-from .image_files import ImageDecoder
-from .ports import OptionNeededError, Port, Shape
+from ..files.arrays import decoding
+from ..files.pictures import ImageDecoder
+from ..graph.ports import OptionNeededError, Port, Shape
 from .preparation import Preparation
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from minirt.analysis import Preparation, prepare_inputs
-from minirt.analysis.image_files import ImageDecoder
+from minirt.analysis.files.pictures import ImageDecoder
 from workbench import describe, echo
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ..schema import Model, ModelError, load
+from ...schema import Model, ModelError, load
 from .text import read_text
 
 ModelSource = Model | bytes | str | Path

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..interpreter import Interpreter
-from ..schema import Model
+from ...interpreter import Interpreter
+from ...schema import Model
 from .ports import find_ports
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ..schema import Model, Operator, SubGraph, Tensor
+from ...schema import Model, Operator, SubGraph, Tensor
 
 # The inputs whose values decide the shape of an operator's result.
 SHAPE_INPUTS = {

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..schema import Model
+from ...schema import Model
+from ..graph.ports import OptionNeededError
+from ..graph.runner import Runner
+from ..inputs.preparation import Preparation
+from ..inputs.prepare import InputReader
 from .datasets import Batch
-from .inputs import InputReader
-from .ports import OptionNeededError
-from .preparation import Preparation
-from .runner import Runner
 
 
 @dataclass(frozen=True)

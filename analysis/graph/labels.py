@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..schema import ModelError, associated_files
+from ...schema import ModelError, associated_files
+from ..files.text import parse_labels, read_text
 from .ports import Port, Shape
-from .text import parse_labels, read_text
 
 Labels = str | Path | Sequence[str] | None  # a file, the names themselves, or None for the model's own
 

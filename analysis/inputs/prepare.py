@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..schema import Model, ModelError, validate
-from .arrays import read_npy, read_npz
-from .c_arrays import ModelSource, open_model
-from .number_files import read_numbers
-from .ports import MAX_INPUT_BYTES, Port, find_ports
+from ...schema import Model, ModelError, validate
+from ..files.arrays import read_npy, read_npz
+from ..files.c_arrays import ModelSource, open_model
+from ..files.numbers import read_numbers
+from ..files.text import parse_literal
+from ..graph.ports import MAX_INPUT_BYTES, Port, find_ports
 from .preparation import Preparation, split_name
-from .text import parse_literal
 
 if TYPE_CHECKING:
     from .images import ImageReader

@@ -1,6 +1,6 @@
 """How much arithmetic a model does, counted from the shapes in its file."""
 
-from ..schema import Model
+from ...schema import Model
 from .nodes import Node, elements, nodes
 
 _RECURRENT = ("LSTM", "RNN", "SVDF")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from minirt import Builder
-from minirt.analysis.work import total_multiply_accumulates
+from minirt.analysis.graph.work import total_multiply_accumulates
 
 
 def ones(*shape):

@@ -6,11 +6,11 @@ import numpy as np
 import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .arrays import decoding
-from .c_arrays import open_model
-from .ports import MAX_INPUT_BYTES, OptionNeededError, Port
+from ..files.arrays import decoding
+from ..files.c_arrays import open_model
+from ..graph.ports import MAX_INPUT_BYTES, OptionNeededError, Port
+from ..graph.runner import Runner
 from .preparation import Preparation
-from .runner import Runner
 
 MAX_CHANNELS = 8
 FRONTEND_RATE = 16_000  # that of TFLite Micro's audio front end, whose file does not state it

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..schema import Model
-from .c_arrays import ModelSource, open_model
-from .classes import Labels, holds_scores, labels_for, read_labels
+from ...schema import Model
+from ..files.c_arrays import ModelSource, open_model
+from ..graph.labels import Labels, holds_scores, labels_for, read_labels
+from ..graph.ports import Port, find_ports
+from ..inputs.preparation import Preparation
+from ..inputs.prepare import input_ports
 from .datasets import BATCH_SIZE, open_dataset
-from .inputs import input_ports
-from .ports import Port, find_ports
-from .preparation import Preparation
 from .scoring import Job, Tally, Unreadable, score_batches
 
 SAMPLES_WORTH_A_PROCESS = 2000

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..models.edit import without_plan
-from ..schema import Model, SubGraph
+from ...models.edit import without_plan
+from ...schema import Model, SubGraph
 from .ports import find_ports
 
 
