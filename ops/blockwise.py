@@ -17,6 +17,8 @@ def block_scales(node: Node, weights: Tensor) -> Array | None:
         raise UnsupportedError(f"{weights} has {details.table}; quantize it by channels or by blocks")
     node.expect(weights, np.int8, rank=2)
     (rows, depth), size = weights.shape, details.block_size
+    if details.block_shape not in ((), (1, size)):
+        raise UnsupportedError(f"{weights} has blocks of {list(details.block_shape)}; use a block_size alone")
     node.require(
         0 < size <= depth and depth % size == 0, f"{weights} has rows of {depth}, in blocks of {size}"
     )

@@ -49,6 +49,12 @@ BINARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
     "LOGICAL_AND": (np.logical_and, (np.bool_,)),
     "LOGICAL_OR": (np.logical_or, (np.bool_,)),
     "RIGHT_SHIFT": (_shift_right, INTEGERS),
+    "STABLEHLO_ADD": (np.add, NUMBERS),
+    "STABLEHLO_AND": (np.bitwise_and, (np.bool_, *INTEGERS)),
+    "STABLEHLO_MAXIMUM": (np.maximum, NUMBERS),
+    "STABLEHLO_MINIMUM": (np.minimum, NUMBERS),
+    "STABLEHLO_MULTIPLY": (np.multiply, NUMBERS),
+    "STABLEHLO_SHIFT_LEFT": (np.left_shift, INTEGERS),
 }
 
 
@@ -57,7 +63,7 @@ BINARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
 def prepare_function(node: Node) -> Formula:
     formula, dtypes = (UNARY | BINARY)[node.site.name]
     x, *_ = define_broadcast(node, *dtypes)
-    if holds_codes(x) and node.site.name in UNARY:
+    if holds_codes(x) and node.site.name not in ("BITWISE_XOR", "RIGHT_SHIFT"):
         raise UnsupportedError(f"{x} is quantized; convert the model so that this operator stays float32")
     return formula
 

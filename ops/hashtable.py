@@ -1,8 +1,9 @@
-"""HASHTABLE and its IMPORT, FIND and SIZE: a map that is filled once."""
+"""HASHTABLE and its IMPORT, FIND and SIZE: a map that is filled once. HASHTABLE_LOOKUP is given its own."""
 
 import numpy as np
 
 from ..backends import Array, Program
+from .fill import blank
 from .node import Node
 from .registry import register
 from .tensor import Tensor
@@ -77,3 +78,25 @@ def prepare_size(node: Node) -> Array:
 @register("HASHTABLE_SIZE", prepare_size, inputs=1, stateful=True)
 def eval_size(node: Node, program: Program, table: Array) -> None:
     program.host(lambda: np.array([len(table[0] or ())]), [], [node.output.view])
+
+
+def prepare_lookup(node: Node) -> None:
+    wanted, keys, rows = node.inputs
+    for tensor in (wanted, keys):
+        node.expect(tensor, np.int32, rank=1)
+    node.require(keys.size and rows.shape[:1] == keys.shape, f"{rows} needs a row for each key in {keys}")
+    node.define((wanted.size, *rows.shape[1:]), rows.dtype)
+    node.define(wanted.shape, np.uint8, output=1)
+
+
+@register("HASHTABLE_LOOKUP", prepare_lookup, inputs=3, outputs=2)
+def eval_lookup(node: Node, program: Program, _: None) -> None:
+    """The keys are in rising order. A missing one gives a row of zeros, and a 0 in the second output."""
+
+    def find(wanted: Array, keys: Array, rows: Array) -> tuple[Array, Array]:
+        places = keys[:-1].searchsorted(wanted)
+        found, hits = rows[places], keys[places] == wanted
+        found[~hits] = blank(rows.dtype).array()
+        return found, hits
+
+    program.host(find, [x.view for x in node.inputs], [output.view for output in node.outputs])

@@ -150,7 +150,7 @@ UNION_ROWS = {
     """,
     "QuantizationDetails": """
         CustomQuantization custom:bytes
-        BlockwiseQuantization scales:int zero_points:int block_size:int
+        BlockwiseQuantization scales:int zero_points:int block_size:int block_shape:[int]
         MultiAxisQuantization scales:int zero_points:int block_size:int quantized_dimensions:[int]
     """,
     "SparseIndexVector": """

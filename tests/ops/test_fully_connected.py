@@ -67,6 +67,15 @@ def test_blockwise_weights(backend):
     layers.check(backend, partial(run_litert, resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES"))
 
 
+def test_blocks_that_span_rows_are_refused():
+    b = Builder()
+    scales = b.constant(np.ones((2, 2), np.float16))
+    details = Options("BlockwiseQuantization", scales=scales.index, block_size=32, block_shape=(2, 16))
+    weights = b.constant(np.ones((2, 64), int), "INT4", quantization=Quantization(details=details))
+    with pytest.raises(ModelError, match=r"blocks of \[2, 16\]"):
+        b.fully_connected(b.input([1, 64]), weights, None)
+
+
 def test_shuffled_weights(backend):
     layers = Layers("uint8")
     b, rng = layers.builder, layers.rng

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -30,6 +32,16 @@ def test_integers_and_booleans(backend):
     for operator in ("LOGICAL_AND", "LOGICAL_OR"):
         samples.add(None, operator, flags, np.array([[False], [True]]))
     samples.check(backend, run_litert)
+
+
+def test_stablehlo_twins(backend):
+    samples = Samples()
+    for dtype, names in [("float32", "ADD MULTIPLY MAXIMUM MINIMUM"), ("int32", "ADD AND"), ("bool", "AND")]:
+        x = samples.feed(samples.array((3, 7), dtype))
+        for name in names.split():
+            samples.add(None, f"STABLEHLO_{name}", x, samples.array((3, 7), dtype))
+    samples.add(None, "STABLEHLO_SHIFT_LEFT", samples.array(32, "int32"), np.arange(32, dtype=np.int32))
+    samples.check(backend, partial(run_litert, resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES"))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])

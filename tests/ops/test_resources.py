@@ -77,3 +77,12 @@ def test_hash_tables_match_litert(backend, flipped):
     )
     b.output(found, b.hashtable_size(table))
     assert_matches(b, [keys.reshape(2, 2)], backend)
+
+
+def test_lookup_in_sorted_keys(backend):
+    b = Builder()
+    wanted = b.input([6], np.int32)
+    for rows in (np.float32([[1, 2], [3, 4], [5, 6]]), np.array([b"a", b"bc", b"d"], object)):
+        for output in b.hashtable_lookup(wanted, np.int32([-3, 4, 9]), rows):
+            b.output(output)
+    assert_matches(b, [np.int32([9, -7, 4, 5, -3, 12])], backend)
