@@ -124,12 +124,12 @@ class Program:
         self._add(skip.target)
 
     @contextmanager
-    def loop(self) -> Iterator[Callable[[View], None]]:
+    def loop(self, turns: int = 1) -> Iterator[Callable[[View], None]]:
         """Repeat the block's steps. It yields `go_on_if(flag)`, which leaves the loop on a false flag.
 
-        What one turn hands to the next must first be written before the loop.
+        What one turn hands to the next must first be written before the loop. `turns` is for `costs`.
         """
-        top, end = Label(), Label()
+        top, end = Label(turns=turns), Label()
         self._add(top)
         yield lambda flag: self._add(Jump(inputs=(self._flag(flag),), target=end))
         self._add(Jump(target=top))
@@ -148,7 +148,7 @@ class Program:
         for sequence in sequences:
             shift = Shift(turn.broadcast_to(sequence.shape[1:]), sequence.strides[0], count)
             items.append(dataclasses.replace(sequence[0], shifts=(*sequence[0].shifts, shift)))
-        with self.loop() as go_on_if:
+        with self.loop(count) as go_on_if:
             yield items
             self.map(lambda done: done + 1, turn, out=turn)
             go_on_if(self.map(lambda done: done < count, turn))

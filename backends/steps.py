@@ -68,6 +68,8 @@ class Check(Step):
 class Label(Step):
     """Where jumps land."""
 
+    turns: int = 1  # of the loop that starts here, if that is known
+
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Jump(Step):

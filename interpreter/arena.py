@@ -7,6 +7,8 @@ from ..backends.view import ALIGNMENT, aligned_bytes
 from ..ops import Limits
 from .planner import Block, plan
 
+PATIENCE = 500  # far more ranges than a tensor of a real model meets
+
 
 def lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
     """The first and last step during which each scratch buffer matters."""
@@ -32,7 +34,9 @@ def place(
 ) -> tuple[dict[Buffer, Array], int]:
     """Memory for the steps' scratch buffers, and its size. `kept` buffers get theirs for good."""
     spans = lifetimes(steps) | {buffer: (0, len(steps)) for buffer in kept if buffer.storage is None}
-    offsets = plan([Block(buffer.nbytes, *span) for buffer, span in spans.items()], ALIGNMENT)
+    offsets = plan(
+        [Block(buffer.nbytes, *span) for buffer, span in spans.items()], ALIGNMENT, patience=PATIENCE
+    )
     size = max((offset + buffer.nbytes for buffer, offset in zip(spans, offsets, strict=True)), default=0)
     limits.check_memory(taken + size, "the tensor arena")
     arena = aligned_bytes(size)

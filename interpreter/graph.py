@@ -74,7 +74,8 @@ class Graph:
         if tensor.spec.is_variable:
             return self._sized(index, tensor.shape)
         if (data := constant_values(self.context.model, tensor, self.context.limits)) is not None:
-            self.context.reserve(data.nbytes if tensor.spec.sparsity else 0, tensor)
+            stored = np.frombuffer(self.context.model.buffers[tensor.spec.buffer].data, np.uint8)
+            self.context.reserve(0 if np.may_share_memory(data, stored) else data.nbytes, tensor)
             tensor.bound = View.of(data)
         elif not tensor.size:
             self.context.limits.check_tensor(tensor.shape, tensor.dtype.itemsize, tensor)

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, chain
+from math import inf
 from typing import NamedTuple
 
 
@@ -16,13 +17,19 @@ class Block(NamedTuple):
     last: int
 
 
-def plan(blocks: Sequence[Block], alignment: int = 16, fixed: Mapping[int, int] | None = None) -> list[int]:
+def plan(
+    blocks: Sequence[Block],
+    alignment: int = 16,
+    fixed: Mapping[int, int] | None = None,
+    patience: float = inf,
+) -> list[int]:
     """An aligned offset for each block: largest first, each as low as it fits, as TFLite Micro does.
 
-    `fixed` gives the offsets of the blocks, by index, that must not move.
+    `fixed` gives the offsets of the blocks, by index, that must not move. A block that meets more than
+    `patience` separate ranges goes on top of them, which keeps the time linear.
     """
     blocks = aligned(blocks, alignment)
-    return _place(blocks, _largest_first(blocks), fixed or {})
+    return _place(blocks, _largest_first(blocks), fixed or {}, patience)
 
 
 def tight_plan(blocks: Sequence[Block], alignment: int = 16, effort: int = 30_000) -> list[int]:
@@ -78,7 +85,9 @@ def _largest_first(blocks: Sequence[Block]) -> list[int]:
     return sorted(range(len(blocks)), key=lambda index: (blocks[index].size, index), reverse=True)
 
 
-def _place(blocks: Sequence[Block], order: Iterable[int], fixed: Mapping[int, int]) -> list[int]:
+def _place(
+    blocks: Sequence[Block], order: Iterable[int], fixed: Mapping[int, int], patience: float = inf
+) -> list[int]:
     """Put each block, in `order`, at the lowest offset that is free for all of its life."""
     # Two lives meet when one holds the other's start. A binary tree over the starts finds both kinds:
     # each node keeps the bytes taken by blocks that live through its span, and by those that start in it.
@@ -94,7 +103,7 @@ def _place(blocks: Sequence[Block], order: Iterable[int], fixed: Mapping[int, in
         path = [leaf >> level for level in range(leaf.bit_length())]
         span = _covering_nodes(leaf, len(starts) + bisect_right(starts, last))
         taken = [through[node] for node in path] + [starting[node] for node in span]
-        offset = offsets[index] = fixed[index] if index in fixed else _lowest_gap(taken, size)
+        offset = offsets[index] = fixed[index] if index in fixed else _lowest_gap(taken, size, patience)
         for edges in [through[node] for node in span] + [starting[node] for node in path]:
             low, high = bisect_left(edges, offset), bisect_right(edges, offset + size)
             edges[low:high] = (offset, offset + size)[low % 2 : 2 - high % 2]
@@ -113,8 +122,10 @@ def _covering_nodes(low: int, high: int) -> list[int]:
     return nodes
 
 
-def _lowest_gap(taken: Iterable[list[int]], size: int) -> int:
+def _lowest_gap(taken: Sequence[list[int]], size: int, patience: float) -> int:
     """The lowest room for `size` bytes, given lists of taken ranges as [start, end, start, end, ...]."""
+    if sum(map(len, taken)) > 2 * patience:
+        return max(edges[-1] for edges in taken if edges)
     edges = [*chain.from_iterable(taken)]
     offset = 0
     for start, end in zip(sorted(edges[::2]), sorted(edges[1::2]), strict=True):

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from ..backends import OperatorError, Program, View
+from ..backends import OperatorError, Program, Step, View
+from ..backends.costs import operations, weight_copies
 from ..backends.numpy import Replay
+from ..backends.view import aligned_bytes
 from ..ops import Eager, Kernel, Node, UnsupportedError
 from ..schema import ModelError
 from .arena import place
@@ -13,9 +15,10 @@ class UnsupportedOperatorError(OperatorError, UnsupportedError):
     """An UnsupportedError that names its operator."""
 
 
-def emit(kernel: Kernel, node: Node, program: Program) -> None:
+def emit(kernel: Kernel, node: Node, program: Program) -> int:
     """Size the node's outputs and add its steps to `program`, or compute it now if its inputs are constant.
 
+    Gives the number of its steps, without those of the subgraphs that it calls.
     Raises Dynamic, with `program` untouched, if only a run can size the outputs.
     """
     own = Program(node.site)
@@ -28,6 +31,8 @@ def emit(kernel: Kernel, node: Node, program: Program) -> None:
             else:
                 kernel.eval(node, own, kernel.prepare(node))
                 program.extend(own)
+            steps = [step for step in own.steps if step.origins == (node.site,)]
+            node.context.reserve(0 if folds else _bytes_made(node, steps), "its constants")
     except OperatorError:
         raise
     except UnsupportedError as error:
@@ -37,6 +42,14 @@ def emit(kernel: Kernel, node: Node, program: Program) -> None:
     for tensor in node.outputs:
         if not tensor.size:  # there is nothing for a run to tell
             tensor.bound = View.of(np.empty(tensor.shape, tensor.dtype))
+    return len(steps)
+
+
+def _bytes_made(node: Node, steps: list[Step]) -> int:
+    """Of the tables and strings that the operator made, which lie outside the arena."""
+    made = {view.buffer for step in steps for view in step.views() if view.buffer.storage is not None}
+    made -= {tensor.bound.buffer for tensor in node.operands if tensor and tensor.bound}
+    return sum(buffer.nbytes for buffer in made if not buffer.mutable)
 
 
 def _fold(kernel: Kernel, node: Node, program: Program) -> None:
@@ -48,10 +61,16 @@ def _fold(kernel: Kernel, node: Node, program: Program) -> None:
             output = node.define(np.shape(array), output=position)
             program.copy(View.of(array, output.dtype), output.view)
     results = [tensor for tensor in node.outputs if not tensor.is_constant]
+    if not results:
+        return
+    context = node.context
+    context.spend(operations(program.steps), "computing its constant output")
     for tensor in results:
-        node.context.reserve(tensor.size * tensor.dtype.itemsize, tensor)
-    if results:
-        memory, _ = place(program.steps, [tensor.view.buffer for tensor in results], node.context.limits)
-        Replay(program.steps, memory).run()
+        if (buffer := tensor.view.buffer).storage is None or tensor.dtype.hasobject:
+            context.reserve(buffer.nbytes, tensor)
+        if buffer.storage is None:
+            buffer.storage = aligned_bytes(buffer.nbytes)
+    memory, _ = place(program.steps, (), context.limits, context.taken + weight_copies(program.steps))
+    Replay(program.steps, memory).run()
     for tensor in results:
-        tensor.bound = View.of(tensor.view.array().copy())
+        tensor.bound = View.of(tensor.view.array())

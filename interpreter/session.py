@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..backends import Array, Program, Shape, View
-from ..ops import LOOP_TURNS, REGISTRY, Dynamic, Kernel, Limits, Site, State, Tensor
+from ..ops import LOOP_COUNTS, REGISTRY, Dynamic, Kernel, Limits, Site, State, Tensor
 from ..schema import Model
 from .cache import StageCache
 from .graph import Given, Graph, Tensors
@@ -19,6 +19,7 @@ from .stage import Stage
 
 BACKENDS = ("auto", "numpy", "native")
 EAGER_COMPILATIONS = 4  # of one stretch; shapes that keep changing must earn theirs
+USUAL_STEPS = 32  # at most, for each of an operator's inputs and outputs
 MOST_INLINED = 20_000  # operators that inlining and unrolling may add; further calls are made from Python
 
 Hook: TypeAlias = Callable[[Site, list[Array | None], list[Array]], object]
@@ -47,6 +48,7 @@ class Session:
         if backend == "native" and not self.can_compile:
             raise ValueError("the native back end needs llvmlite: install it, or choose the numpy back end")
         self.kernels = ChainMap({kernel.name: kernel for kernel in self.settings.operators}, REGISTRY)
+        self.has_builtin_kernels = not any(kernel.name in REGISTRY for kernel in self.settings.operators)
         self.graphs = [Graph(self, index, self.kernels) for index in range(len(model.subgraphs))]
         self.operator_count = sum(len(graph.sites) for graph in self.graphs)
         self.stages = StageCache(self.limits.memory_bytes)
@@ -55,15 +57,16 @@ class Session:
         self.taken = 0  # bytes held by the stages that are running or being prepared
         self.state_bytes = sum(state.view.buffer.nbytes for state in self.resources.values())
         self._repeats = -self.operator_count  # operators prepared in this invocation, beyond once each
+        self._operations = 0
         self._variants: Counter[Hashable] = Counter()
         self._compiled_steps = 0
 
     def begin(self) -> None:
         """Start an allocation or an invocation, with its limits afresh."""
-        self.taken, self._repeats = 0, -self.operator_count
+        self.taken, self._operations, self._repeats = 0, 0, -self.operator_count
         self.stages.invocation += 1
-        if turns := self.resources.get(LOOP_TURNS):
-            turns.reset()
+        if counts := self.resources.get(LOOP_COUNTS):
+            counts.reset()
 
     def enter(self, subgraph: int, given: Given, outermost: bool = False) -> Stage:
         """A subgraph's first stage."""
@@ -86,7 +89,7 @@ class Session:
         """Add one operator's steps to `program`, and its outputs to `tensors`."""
         self._repeats += 1
         if self._repeats > self.limits.repeated_operators + self.operator_count:
-            subject = f"{graph.sites[position]}: operators keep being prepared for new shapes"
+            subject = f"{graph.sites[position]}: operators keep being prepared for new shapes or parts"
             raise self.limits.exceeded("repeated_operators", subject)
         kernel, node = graph.node(position, tensors)
         hook, before = self.settings.hook, Program(node.site)
@@ -94,7 +97,9 @@ class Session:
         views = [tensor.view for tensor in node.operands if tensor] if hook else []
         views = [before.copy(view) if view.buffer.mutable else view for view in views]
         program.extend(before)
-        emit(stand_in or kernel, node, program)
+        steps = emit(stand_in or kernel, node, program)
+        # An operator of very many parts, such as a transposed convolution's phases, counts for as many.
+        self._repeats += max(steps - USUAL_STEPS * (len(node.operands) + len(node.outputs)), 0)
         tensors.update((tensor.index, tensor) for tensor in node.outputs)
         if hook:
 
@@ -112,6 +117,13 @@ class Session:
     def reserve(self, nbytes: int, subject: object) -> None:
         self.limits.check_memory(self.taken + self.state_bytes + nbytes, f"with {subject}, the model")
         self.taken += nbytes
+
+    def spend(self, operations: int, subject: object) -> None:
+        self._operations += operations
+        if self._operations > self.limits.operations:
+            raise self.limits.exceeded(
+                "operations", f"{subject} brings the work to {self._operations:,} operations"
+            )
 
     def state(
         self, key: Hashable, shape: Shape, dtype: DTypeLike, initial: Any = 0, owner: int | None = None

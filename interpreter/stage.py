@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..backends import Array, Buffer, Executable, Memory, Program, Step, View
+from ..backends.costs import compilation, operations, weight_copies
 from ..backends.numpy import Replay
 from ..backends.numpy.operands import assign
-from ..ops import LOOP_TURNS, Dynamic, Eager, NeedsValue
+from ..ops import LOOP_COUNTS, Dynamic, Eager, Limits, NeedsValue
+from ..schema import ModelError
 from . import arena
 from .graph import Graph, Tensors
 
@@ -51,11 +55,13 @@ class Stage:
         self.end = self._prepare(start, program)
         preserve = session.settings.preserve_all_tensors
         self._separate(list(tensors) if preserve else graph.spec.outputs, program)
-        if outermost and (turns := session.resources.get(LOOP_TURNS)):
+        if outermost and (counts := session.resources.get(LOOP_COUNTS)):
             program, rest = Program(), program  # a static model's invocation is nothing but this program
-            program.fill(turns.view, 0)
+            program.fill(counts.view, 0)
             program.extend(rest)
-        self.steps = program.steps
+        self.steps, self._operations = program.steps, operations(program.steps)
+        if self._operations > session.limits.operations:
+            raise _too_much_work(self.steps, session.limits)
 
         self.live = {i: x for i, x in tensors.items() if preserve or graph.last_reader.get(i, -1) >= self.end}
         self._readable = {*given, *self.live}
@@ -65,13 +71,15 @@ class Stage:
 
         self.executable: Executable
         self.compiled: Compiled | None = None
-        self.may_compile = session.can_compile and 0 < len(self.steps) <= session.limits.compiled_steps
+        cost = compilation(self.steps) if session.can_compile else 0
+        self.may_compile = 0 < cost <= session.limits.compiled_steps
         self._seconds_on_numpy = 0.0
-        cost = len(self.steps) + STEPS_OF_OVERHEAD
-        if self.may_compile and session.compiles_at_once((graph.index, start, self.number), cost):
+        if self.may_compile and session.compiles_at_once(
+            (graph.index, start, self.number), cost + STEPS_OF_OVERHEAD
+        ):
             self._compile()
-        else:
-            self.executable = Replay(self.steps, self._place(self.steps))
+        if self.compiled is None:
+            self.executable = Replay(self.steps, self._place(weight_copies(self.steps), self.steps))
 
     def holds(self, index: int) -> bool:
         """Whether a tensor keeps its value after the stage has run."""
@@ -114,24 +122,30 @@ class Stage:
                 program.origin = self.graph.writer[index]
                 self.tensors[index] = tensor.with_view(program.copy(tensor.view))
 
-    def _place(self, steps: Sequence[Step]) -> Memory:
-        session = self.session
-        memory, size = arena.place(steps, self._kept, session.limits, self.nbytes + session.state_bytes)
-        self.nbytes += size
+    def _place(self, weights: int, steps: Sequence[Step]) -> Memory:
+        taken = self.nbytes + self.session.state_bytes + weights
+        memory, size = arena.place(steps, self._kept, self.session.limits, taken)
+        self.nbytes += size + weights
         self.footprint += size
         return memory
 
     def _compile(self) -> None:
+        """Change to native code, unless its weights and temporaries would pass the memory limit."""
         from ..backends.native import Compiled
 
         self.may_compile = False
-        self.executable = self.compiled = Compiled(
-            self.steps, self._kept, self._place, self.session.settings.threads
-        )
-        self.footprint += BYTES_OF_A_LIBRARY
-        self.steps = []  # and with them the constants that were made only to be packed
+        session, weights = self.session, weight_copies(self.steps, native=True)
+        with suppress(ModelError):
+            session.limits.check_memory(self.nbytes + weights, "native code")
+            place = partial(self._place, weights)
+            self.executable = self.compiled = Compiled(
+                self.steps, self._kept, place, session.settings.threads
+            )
+            self.footprint += BYTES_OF_A_LIBRARY
+            self.steps = []  # and with them the constants that were made only to be packed
 
     def _run(self) -> None:
+        self.session.spend(self._operations, f"subgraph {self.graph.index}")
         if (seconds := self.session.seconds) is not None:
             for step, spent in self.executable.timings():
                 seconds[step] = seconds.get(step, 0.0) + spent
@@ -146,9 +160,7 @@ class Stage:
         self.executable.run()
         self._seconds_on_numpy += time.perf_counter() - start
         if self._seconds_on_numpy > SECONDS_TO_COMPILE_A_STEP * (len(self.steps) + STEPS_OF_OVERHEAD):
-            self.may_compile = 2 * self.nbytes <= self.session.limits.memory_bytes  # it takes a new arena
-            if self.may_compile:
-                self._compile()
+            self._compile()
 
     def _successor(self) -> Stage:
         self.session.taken = self.nbytes
@@ -187,6 +199,12 @@ class Stage:
                 assign(output, result)
         session.show(site, inputs, outputs)
         return stage
+
+
+def _too_much_work(steps: Sequence[Step], limits: Limits) -> ModelError:
+    heaviest = max(steps, key=lambda step: operations([step]))
+    subject = f"a run takes {operations(steps):,} operations"
+    return heaviest.error(str(limits.exceeded("operations", subject)))
 
 
 def _read_only(array: Array) -> Array:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from .custom import custom_operator, register_operator
-from .limits import LOOP_TURNS, Limits
+from .limits import LOOP_COUNTS, Limits
 from .node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
 from .registry import REGISTRY, Kernel, register
 from .tensor import Tensor
@@ -13,7 +13,7 @@ for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f".{_module.name}", __name__)
 
 __all__ = [
-    "LOOP_TURNS",
+    "LOOP_COUNTS",
     "MAX_RANK",
     "REGISTRY",
     "Context",

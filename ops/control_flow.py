@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array, Program, View
-from .limits import LOOP_TURNS
+from ..backends.costs import operations
+from .loop_limits import count_turns, counter, is_endless, overrun, refuse_early
 from .node import Dynamic, Eager, Node
 from .registry import register
 from .tensor import Tensor
@@ -121,11 +122,13 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
     _expect_same_shapes(carried, results)
     moves = [(new.view, old.view) for new, old in zip(results, carried, strict=True) if new.view != old.view]
     overwritten = {target.buffer for _, target in moves}
+    work = operations(test.steps + turn.steps)
+    refuse_early(node, program, work)
     with program.loop() as go_on_if:
         program.extend(test)
         go_on_if(flag.view)
         # A constant condition that lets one turn begin will never stop the loop: fail at once.
-        _count_turns(node, program, node.context.limits.loop_iterations + 1 if flag.is_constant else 1)
+        count_turns(node, program, node.context.limits.loop_iterations + 1 if flag.is_constant else 1, work)
         program.extend(turn)
         # A result may be a view of a loop variable, as when two swap: save it before any is overwritten.
         saved = [program.copy(source) if source.buffer in overwritten else source for source, _ in moves]
@@ -137,6 +140,8 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
 def _unroll(node: Node, condition: int, body: int) -> Program:
     """A loop whose condition follows from constants, so that each turn can have its own shapes."""
     program, values, turns = Program(node.site), node.inputs, 0
+    if is_endless(node, [tensor.view.array() if tensor.is_constant else None for tensor in values]):
+        raise Dynamic
     while True:
         test, flag = _trace_condition(node, condition, values)
         program.extend(test)
@@ -145,7 +150,7 @@ def _unroll(node: Node, condition: int, body: int) -> Program:
         turn, values = node.context.trace(body, values)
         program.extend(turn)
         turns += 1
-    _count_turns(node, program, turns)
+    count_turns(node, program, turns)
     return _finish(node, program, values)
 
 
@@ -154,7 +159,9 @@ def _iterate(
 ) -> list[Array]:
     context, start = node.context, _operands(node, arrays)
     values = [first if fixed else array for first, array, fixed in zip(start, arrays, invariant, strict=True)]
-    turns = context.state(LOOP_TURNS, (), np.int64).array()
+    turns = counter(node).array()
+    if is_endless(node, arrays):
+        raise ValueError(overrun(node))
     while True:
         (flag,) = context.call(condition, values)
         node.require(flag.size == 1, "its condition must be one boolean")
@@ -162,7 +169,7 @@ def _iterate(
             return [value.array() if isinstance(value, View) else value for value in values]
         turns[()] += 1
         if turns[()] > context.limits.loop_iterations:
-            raise ValueError(_too_many_turns(node))
+            raise ValueError(overrun(node))
         results = context.call(body, values)
         values = [old if fixed else new for old, new, fixed in zip(values, results, invariant, strict=True)]
 
@@ -171,16 +178,6 @@ def _trace_condition(node: Node, condition: int, values: Sequence[Tensor]) -> tu
     program, (flag,) = node.context.trace(condition, values)
     _check_flag(node, flag)
     return program, flag
-
-
-def _count_turns(node: Node, program: Program, count: int) -> None:
-    turns, most = node.context.state(LOOP_TURNS, (), np.int64), node.context.limits.loop_iterations
-    program.map(lambda done: done + count, turns, out=turns)
-    program.check(lambda done: done <= most, turns, message=_too_many_turns(node))
-
-
-def _too_many_turns(node: Node) -> str:
-    return str(node.context.limits.exceeded("loop_iterations", "this invocation's loops keep running"))
 
 
 def _operands(node: Node, arrays: Sequence[Array]) -> list[Any]:

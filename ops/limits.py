@@ -6,19 +6,20 @@ from dataclasses import dataclass
 
 from ..schema import ModelError
 
-LOOP_TURNS = "loop turns"
-"""The key of the state that counts an invocation's loop iterations."""
+LOOP_COUNTS = "loop counts"
+"""The key of the state that counts the turns and the operations of an invocation's loops."""
 
 
 @dataclass(frozen=True)
 class Limits:
     """Pass another as `Interpreter(..., limits=Limits(...))`."""
 
-    memory_bytes: int = 2 << 30  # of arenas, folded constants and state together
+    memory_bytes: int = 2 << 30  # of arenas, computed constants and state together
+    operations: int = 10**11  # elements visited, in one allocation or invocation
     loop_iterations: int = 1_000_000  # in one invocation, over all loops
     call_depth: int = 64
     repeated_operators: int = 50_000  # prepared again for further calls and shapes, in one invocation
-    compiled_steps: int = 30_000  # past it, NumPy runs the model
+    compiled_steps: int = 30_000  # new kinds count as several; past it, NumPy runs the model
 
     def exceeded(self, limit: str, subject: str) -> ModelError:
         """The error for going past the limit of that name."""

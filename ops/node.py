@@ -81,6 +81,8 @@ class Context(Protocol):
     model: Model
     limits: Limits
     resources: dict[Hashable, State]
+    has_builtin_kernels: bool  # the user has replaced none, so operators mean what their names say
+    taken: int  # bytes held by the stages that are running or being prepared
 
     def state(
         self, key: Hashable, shape: Shape, dtype: DTypeLike, initial: Any = 0, owner: int | None = None
@@ -90,6 +92,10 @@ class Context(Protocol):
 
     def reserve(self, nbytes: int, subject: object) -> None:
         """Count a constant that is about to be made against the memory limit."""
+        ...
+
+    def spend(self, operations: int, subject: object) -> None:
+        """Count work that is about to be done against its limit."""
         ...
 
     def trace(

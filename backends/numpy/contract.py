@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -9,11 +12,15 @@ from ..bounds import largest_sum
 from ..steps import Contract
 from ..view import Array, DType, Memory, View
 from .operands import reader
+from .pieces import LONG_ELEMENTS, Action, Key, in_pieces
 
 BLOCK_ELEMENTS = 1 << 18  # of unfolded windows at a time: they stay in cache, and memory stays bounded
 
 
-def bind_contract(step: Contract, memory: Memory) -> Callable[[], None]:
+_CONVERTED: WeakValueDictionary[tuple[View, DType], Array] = WeakValueDictionary()  # shared weights
+
+
+def bind_contract(step: Contract, memory: Memory) -> Action:
     (out,), (a, b) = step.outputs, step.inputs
     rows = [axis for axis in range(out.ndim) if not b.varies(axis)]
     columns = [axis for axis in range(out.ndim) if b.varies(axis) and not a.varies(axis)]
@@ -29,38 +36,43 @@ def bind_contract(step: Contract, memory: Memory) -> Callable[[], None]:
     def only(view: View, axes: list[int]) -> View:
         return view.remap([view.shape[axis] for axis in axes], [(axis, 1) for axis in axes])
 
-    result = only(out, batches + rows + columns).array(memory)
+    result: Any = only(out, batches + rows + columns).array(memory)
     left = only(a, batches + rows + summed)
     right = _operand(only(b, batches + summed + columns), memory, dtype)
-    limit = max(BLOCK_ELEMENTS // (size(batches) * size(summed)), 64)
-    keys = [(slice(None),) * len(batches) + key for key in blocks([a.shape[axis] for axis in rows], limit)]
-    pieces = [(reader(left[key], memory), result[(*key, ...)]) for key in keys]
-    batch, depth = size(batches), size(summed)
+    row = size(batches) * size(summed)
+    limit = max(BLOCK_ELEMENTS // row, min(64, LONG_ELEMENTS // row), 1)
+    batch, depth, matrix = size(batches), size(summed), list[Array]()
+
+    def piece(key: Key) -> Action:
+        key = (slice(None),) * len(batches) + key
+        read, destination = reader(left[key], memory), result[(*key, ...)]
+
+        def multiply() -> None:
+            product = read().astype(dtype, order="C", copy=False).reshape(batch, -1, depth) @ matrix[0]
+            _store(destination, product.reshape(destination.shape))
+
+        return multiply
+
+    multiply_all = in_pieces([a.shape[axis] for axis in rows], limit, piece)
 
     def run() -> None:
-        matrix = right().reshape(batch, depth, -1)
-        for read, destination in pieces:
-            product = read().astype(dtype, order="C", copy=False).reshape(batch, -1, depth) @ matrix
-            _store(destination, product.reshape(destination.shape))
+        matrix[:] = [right().reshape(batch, depth, -1)]
+        multiply_all()
+        matrix.clear()
 
     return run
 
 
-def blocks(shape: list[int], limit: int) -> list[tuple[slice, ...]]:
-    """Keys that cut `shape` along its leading axes into blocks of at most about `limit` elements."""
-    if math.prod(shape) <= limit:
-        return [()]
-    step = max(limit // math.prod(shape[1:]), 1)
-    inner = blocks(shape[1:], limit)
-    return [(slice(start, start + step), *key) for start in range(0, shape[0], step) for key in inner]
-
-
-def _bind_products(step: Contract, memory: Memory, dtype: DType) -> Callable[[], None]:
+def _bind_products(step: Contract, memory: Memory, dtype: DType) -> Action:
     (out,), (a, b) = step.outputs, step.inputs
-    result, right = out.array(memory), _operand(b.compact(), memory, dtype)
-    left = _operand(a, memory, dtype)
     axes, kept = list(range(a.ndim)), list(range(out.ndim))
-    return lambda: _store(result, np.einsum(left(), axes, right(), axes, kept))
+
+    def piece(key: Key) -> Action:
+        result, right = out[key].array(memory), _operand(b[key].compact(), memory, dtype)
+        left = _operand(a[key], memory, dtype)
+        return lambda: _store(result, np.einsum(left(), axes, right(), axes, kept))
+
+    return in_pieces(out.shape, max(LONG_ELEMENTS * out.size // a.size, 1), piece)
 
 
 def _operand(view: View, memory: Memory, dtype: DType) -> Callable[[], Array]:
@@ -69,8 +81,9 @@ def _operand(view: View, memory: Memory, dtype: DType) -> Callable[[], Array]:
     if view.dtype == dtype:
         return read
     if view.is_constant:
-        values = read().astype(dtype)
-        return lambda: values
+        if (values := _CONVERTED.get(key := (view.compact(), dtype))) is None:
+            values = _CONVERTED[key] = reader(key[0], memory)().astype(dtype)
+        return partial(np.broadcast_to, values, view.shape) if values.shape != view.shape else values.view
     (low, high), width = view.extent(), view.dtype.itemsize
     if view.shifts or high - low > view.size * width:
         return lambda: read().astype(dtype)

@@ -1,6 +1,7 @@
 """Reading and writing views, run-time shifts included, as NumPy arrays."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..view import Array, Memory, View
 def reader(view: View, memory: Memory, writeable: bool = True) -> Callable[[], Array]:
     """A function that gives the view's current elements."""
     shifted = view.shifts and view.size
-    choices = _choices(view, memory) if shifted else view.array(memory)
+    choices: Any = _choices(view, memory) if shifted else view.array(memory)
     if not writeable:
         choices.flags.writeable = False
     if not shifted:
@@ -35,11 +36,13 @@ def writer(view: View, memory: Memory) -> Callable[[Any], None]:
     """A function that stores values in the view."""
     assert all(shift.indices.compact().size <= 1 for shift in view.shifts), "only scalars may shift an output"
     destination = reader(view, memory)
+    if not view.shifts:
+        return partial(assign, destination())
     return lambda values: assign(destination(), values)
 
 
 def assign(destination: Array, values: Any) -> None:
-    if destination.dtype.kind in "iu" and getattr(values, "dtype", destination.dtype).kind == "f":
+    if getattr(values, "dtype", destination.dtype).kind == "f" and destination.dtype.kind in "iu":
         values = convert(values, destination.dtype)
     destination[...] = values
 

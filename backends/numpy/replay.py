@@ -4,19 +4,20 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
 from ..program import brief
 from ..steps import Check, Contract, Host, Jump, Label, Map, OperatorError, Reduce, Step
-from ..view import Memory, coalesce
-from .contract import bind_contract, blocks
+from ..view import Memory, View, coalesce
+from .contract import bind_contract
 from .operands import reader, writer
-
-Action = Callable[[], object]
+from .pieces import LONG_ELEMENTS, Action, Key, in_pieces
 
 MAP_ELEMENTS = 1 << 15  # a formula's temporaries stay in cache
 SHORT_FOLD = 64
+_scalar = itemgetter(())
 
 
 class Replay:
@@ -43,9 +44,9 @@ class Replay:
 
 
 def _run(actions: Sequence[Action], targets: Sequence[int | None]) -> None:
-    position = 0
+    position, end = 0, len(actions)
     with np.errstate(all="ignore"):
-        while position < len(actions):
+        while position < end:
             goes_on, target = actions[position](), targets[position]
             position = position + 1 if target is None or goes_on else target
 
@@ -82,21 +83,28 @@ def _bind_map(step: Map, memory: Memory) -> Action:
                 out, source = (view[..., 0].bitcast(f"V{width * view.shape[-1]}") for view in (out, source))
         write, read = writer(out, memory), reader(source.compact(), memory)
         return lambda: write(read())
-    pieces = [
-        (writer(out[key], memory), [reader(view[key].compact(), memory) for view in inputs])
-        for key in blocks(list(out.shape), MAP_ELEMENTS)
-    ]
 
-    def run() -> None:
-        for write, reads in pieces:
-            write(formula(*[read() for read in reads]))
+    def piece(key: Key) -> Action:
+        write, operands = writer(out[key], memory), [view[key].compact() for view in inputs]
+        if any(view.shifts for view in operands):
+            reads = [reader(view, memory) for view in operands]
+            return lambda: write(formula(*[read() for read in reads]))
+        arrays = [view.array(memory) for view in operands]
+        if not out.ndim and all(view.dtype.kind in "biu" for view in operands):
+            return lambda: write(formula(*map(_scalar, arrays)))  # a loop's counters; much faster than arrays
+        return lambda: write(formula(*arrays))
 
-    return run
+    return in_pieces(out.shape, MAP_ELEMENTS, piece)
 
 
 def _bind_reduce(step: Reduce, memory: Memory) -> Action:
     (out,), (source,) = step.outputs, step.inputs
-    result, read, ufunc = out.array(memory), reader(source, memory), step.ufunc
+    limit = max(LONG_ELEMENTS * out.size // source.size, 1)
+    return in_pieces(out.shape, limit, lambda key: _bind_fold(step.ufunc, source[key], out[key], memory))
+
+
+def _bind_fold(ufunc: np.ufunc, source: View, out: View, memory: Memory) -> Action:
+    result, read = out.array(memory), reader(source, memory)
     cells = source.shape[out.ndim :]
     if math.prod(cells) > min(SHORT_FOLD, out.size // SHORT_FOLD):
         # Along an outer axis NumPy adds one by one, which loses float32 precision on long sums.

@@ -1,0 +1,44 @@
+"""What a program will cost, known before it runs."""
+
+from collections.abc import Iterable, Sequence
+
+from .steps import Contract, Jump, Label, Step
+from .view import View
+
+STEP_OPERATIONS = 1000  # what even the smallest step costs on NumPy
+PRODUCTS = 16  # of a contraction, in the time of one other operation
+NEW_STEP, NEW_CONTRACTION = 5, 40  # the time to compile them, counted in steps whose code can be reused
+
+
+def operations(steps: Iterable[Step]) -> int:
+    """The elements that the steps visit, with one turn of each loop whose length only a run can tell."""
+    total, repeats = 0, 1
+    for step in steps:
+        elements = max((view.size for view in step.outputs + step.inputs), default=0)
+        total += repeats * max(
+            elements // PRODUCTS if isinstance(step, Contract) else elements, STEP_OPERATIONS
+        )
+        if isinstance(step, Label):
+            repeats *= step.turns
+        elif isinstance(step, Jump):
+            repeats //= step.target.turns
+    return total
+
+
+def compilation(steps: Sequence[Step]) -> int:
+    """The number of steps, with more for each that needs new code."""
+    kinds = {(isinstance(step, Contract), *(view.shape for view in step.inputs)) for step in steps}
+    return len(steps) + sum(NEW_CONTRACTION if contracts else NEW_STEP for contracts, *_ in kinds)
+
+
+def weight_copies(steps: Iterable[Step], native: bool = False) -> int:
+    """An estimate of the bytes that a back end takes to hold contractions' constants in its own form."""
+    copies: dict[View, int] = {}
+    for step in steps:
+        for view in step.inputs if isinstance(step, Contract) else ():
+            if view.is_constant:
+                # Native code converts, then packs; Winograd's transform first makes a window 4 times as big.
+                is_window = view.ndim > step.outputs[0].ndim + 1
+                each = (32 if is_window else 8) if native else 4 * (view.dtype.kind != "f")
+                copies[view.compact()] = each * view.compact().size
+    return sum(copies.values())

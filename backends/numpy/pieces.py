@@ -1,0 +1,34 @@
+"""Cutting a large step into pieces: temporaries stay small, and Ctrl-C gets through between them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+Action: TypeAlias = Callable[[], object]
+Key: TypeAlias = tuple[slice, ...]
+
+MOST_KEPT = 128  # bound pieces of one step
+LONG_ELEMENTS = 1 << 24  # that one NumPy call visits, where nothing else asks for fewer
+
+
+def in_pieces(shape: Sequence[int], limit: int, bind: Callable[[Key], Action]) -> Action:
+    """Do `shape` in blocks of about `limit` cells. Very many are bound anew in each run, and not kept."""
+    if math.prod(shape) <= limit:
+        return bind(())
+    kept = list(map(bind, _blocks(shape, limit))) if math.prod(shape) <= MOST_KEPT * limit else None
+
+    def run() -> None:
+        for action in kept or map(bind, _blocks(shape, 4 * limit)):
+            action()
+
+    return run
+
+
+def _blocks(shape: Sequence[int], limit: int) -> Iterator[Key]:
+    if math.prod(shape) <= limit:
+        yield ()
+        return
+    step = max(limit // math.prod(shape[1:]), 1)
+    for start in range(0, shape[0], step):
+        for key in _blocks(shape[1:], limit):
+            yield slice(start, start + step), *key
