@@ -1,0 +1,61 @@
+"""Guard pages: machine code that steps outside any buffer dies at once."""
+
+import contextlib
+import ctypes
+import mmap
+from unittest import mock
+
+import numpy as np
+
+from minirt.backends import View
+from minirt.interpreter import arena
+
+PAGE = mmap.PAGESIZE
+SIDES = ("start", "end")
+
+
+def fenced(array, side):
+    """A copy between two pages that cannot be touched, right against the one at its `side`."""
+    if array.dtype.hasobject:
+        return array
+    inner = -(-array.nbytes // PAGE) * PAGE
+    pages = np.frombuffer(mmap.mmap(-1, inner + 2 * PAGE), np.uint8)
+    for offset in (0, PAGE + inner):
+        address = ctypes.c_void_p(pages.ctypes.data + offset)
+        assert ctypes.pythonapi.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+    start = PAGE if side == "start" else PAGE + inner - array.nbytes
+    copy = pages[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@contextlib.contextmanager
+def guard_pages(side):
+    """Fence every tensor, temporary, state, constant and set of packed weights that is allocated inside."""
+    if side is None:
+        yield
+        return
+    from minirt.backends.native.linker import Linked
+
+    place, state, address = arena.place, View.state, Linked._address
+
+    def place_apart(steps, kept, *limits):
+        unplaced = [buffer for buffer in kept if buffer.storage is None]
+        memory, size = place(steps, kept, *limits)
+        memory = {buffer: fenced(array | 0xA5, side) for buffer, array in memory.items()}  # stale, not zero
+        for buffer in unplaced:
+            buffer.storage = memory[buffer]
+        return memory, size
+
+    def address_apart(linked, buffer, offset):
+        if buffer.constant and buffer not in moved:
+            moved[buffer], buffer.storage = buffer.storage, fenced(buffer.storage, side)
+        return address(linked, buffer, offset)
+
+    moved = {}
+    with (
+        mock.patch.object(arena, "place", place_apart),
+        mock.patch.object(View, "state", lambda array: state(fenced(array, side))),
+        mock.patch.object(Linked, "_address", address_apart),
+    ):
+        yield
