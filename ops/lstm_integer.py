@@ -32,15 +32,15 @@ class IntegerLstm(Lstm):
     """LiteRT's arithmetic."""
 
     term_bounds = (-(2**30), 2**30)  # of the hidden state's share of a gate
+    exponents = (-15, -9)  # the cell state's scales that its tanh can take
 
     def __init__(self, node: Node, direction: int, inputs: Sequence[Tensor]) -> None:
         super().__init__(node, direction, inputs)
         if (activation := node.options.fused_activation_function) != "TANH":
             raise UnsupportedError(f"an integer LSTM with the activation {activation}; use TANH, or floats")
         self.exponent = round(math.log2(self.cell.scale))
-        node.require(
-            -15 <= self.exponent <= -1, f"the scale of {self.cell} must lie between 2**-15 and 2**-1"
-        )
+        low, high = self.exponents
+        node.require(low <= self.exponent <= high, f"{self.cell} needs a scale from 2**{low} to 2**{high}")
         clip = node.options.cell_clip
         self.cell_limit = int(min(clip / self.cell.scale, INT16[1])) if clip > 0 else None
         self.prepare()
@@ -51,7 +51,6 @@ class IntegerLstm(Lstm):
             raise UnsupportedError(
                 "this integer LSTM must be int8 with 5 intermediates; convert it so, or to floats"
             )
-        node.require(self.exponent <= -9, f"the scale of {self.cell} must be at most 2**-9")
         self.gate_scales = [
             node.intermediates[gate].scale if self.norms else GATE_SCALE for gate in self.gates
         ]
@@ -180,6 +179,7 @@ class MicroLstm(IntegerLstm):
     """TFLite Micro's arithmetic: its FULLY_CONNECTED, MUL, LOGISTIC and TANH, each saturating to int16."""
 
     term_bounds = INT16
+    exponents = (-30, -1)
 
     def prepare(self) -> None:
         self.gate_scales = [GATE_SCALE] * len(self.gates)

@@ -108,7 +108,7 @@ def test_single_step_and_diagonal_lstm(backend):
 
 
 @pytest.mark.parametrize("scheme", ["int8", "int16"])
-@pytest.mark.parametrize(("exponent", "clip"), [(-10, 0.0), (-12, 0.7), (-15, 10.0)])
+@pytest.mark.parametrize(("exponent", "clip"), [(-10, 0.0), (-12, 0.7), (-15, 10.0), (-18, 10.0)])
 def test_plain_integer_lstm_is_micros(scheme, exponent, clip, backend):
     b = Layers(scheme)
     x = b.source(STEPS, STEPS, FEATURES)
