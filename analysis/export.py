@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..schema import Model, dump, validate
+from ..schema import validate
 from .files.c_arrays import ModelSource, model_bytes, open_model
 from .graph.ports import Port
 from .graph.runner import Runner
@@ -72,9 +72,7 @@ def export_model(
         raise ValueError(f"C cannot #include a file named {header_name}")
     preparation, opened = preparation or Preparation(), open_model(model)
     validate(opened)
-    data = (
-        dump(model) if isinstance(model, Model) else model if isinstance(model, bytes) else model_bytes(model)
-    )
+    data = model_bytes(model)
     arrays = {f"{name}_data": ("The .tflite file", "unsigned char", _hexadecimal(data), len(data))}
     notes: list[str] = []
     if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:

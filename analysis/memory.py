@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..interpreter.planner import Block, extent, loads, tight_plan
-from ..schema import Model, dump
+from ..schema import Model
 from .files.c_arrays import ModelSource, model_bytes, open_model
 from .graph.nodes import nodes, value_shaped
 from .micro import check_micro
@@ -71,7 +71,7 @@ def memory_report(source: ModelSource) -> MemoryReport:
     )
     subgraph, operator = timetable.steps[max(step, 0)] or (0, None)
     return MemoryReport(
-        flash_bytes=len(file_bytes(source)),
+        flash_bytes=len(model_bytes(source)),
         arena_bytes=max((each.offset + each.bytes for each in tensors), default=0),
         lower_bound_bytes=load[step],
         micro_head_bytes=micro.head,
@@ -124,10 +124,3 @@ def caveats(model: Model) -> list[str]:
     notes = [f"TFLite Micro will not run this model. {each}" for each in check_micro(model).problems[:3]]
     unmodelled = [name for name in operator_names(model) if name in UNMODELLED]
     return notes + [f"The scratch memory of {name} is not modelled: allow more." for name in unmodelled]
-
-
-def file_bytes(source: ModelSource) -> bytes:
-    """The model as it is stored in flash."""
-    if isinstance(source, Model):
-        return dump(source)
-    return source if isinstance(source, bytes) else model_bytes(source)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..backends import Shape
 from ..schema import plain
 from .files.c_arrays import ModelSource, open_model
 from .graph.labels import Labels, holds_scores, labels_for, read_labels
-from .graph.ports import Port, Shape
+from .graph.ports import Port
 from .graph.runner import Runner
 from .inputs.preparation import Preparation
 from .inputs.prepare import Sources, prepare_inputs
@@ -75,7 +76,9 @@ def run_model(
         real = port.decode(values)
         best = _rank(port, real, names, top, notes) if _is_score_vector(port, shape, shapes) else None
         outputs.append(Output(port.name, values, real, best))
-    if names is not None and not any(score.label is not None for out in outputs for score in out.top or ()):
+    if names is not None and not any(output.top for output in outputs):
+        notes.append("warning: no output is a vector of scores, so the labels are not used")
+    elif names is not None and not any(score.label is not None for out in outputs for score in out.top or ()):
         raise ValueError(f"there are {len(names)} labels, but no vector of as many scores among {shapes}")
     return RunResult(outputs, len(windows), notes)
 

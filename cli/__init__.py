@@ -1,6 +1,7 @@
 """The `minirt` command. Each subcommand is the `command` of the module that bears its name."""
 
 import gc
+import io
 import os
 import sys
 from functools import cache
@@ -73,3 +74,5 @@ def main() -> None:
 
     Exit codes: 0 fine, 1 a requested check failed, 2 a bad model, input or usage.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold letters that its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -13,11 +13,10 @@ from ..analysis.diff.runtimes import RUNTIMES
 from ..analysis.inputs.preparation import Preparation
 from ..schema import plain
 from . import CheckFailed, options
-from .files import INPUT_FILE, check_output
-from .plots import figure
+from .files import INPUT_FILE
+from .plots import BLUE, ORANGE, RED, figure
 from .printing import note, print_json, print_table, progress, shorten
 
-BLUE, ORANGE, RED = "#2f6fa7", "#f5a65b", "#b03a2e"
 MOST_LISTED, MOST_TICKS, TICK_WIDTH = 8, 70, 28
 OTHER_COLUMNS_WIDTH = 65
 
@@ -64,8 +63,6 @@ def command(
         return
     if not inputs:
         raise click.UsageError("give a second model, or --against litert or micro")
-    if plot:
-        check_output(plot)
     with progress("Comparing") as report:
         result = diff_models(model_path, inputs[0], inputs[1:], preparation, backend=backend, progress=report)
     _note_some(result.notes)

@@ -9,7 +9,7 @@ from ..analysis.evaluate import Evaluation, evaluate_model
 from ..analysis.inputs.preparation import Preparation
 from ..schema import plain
 from . import CheckFailed, options
-from .files import InputPath, check_output
+from .files import InputPath
 from .plots import figure
 from .printing import note, print_json, print_table, progress
 
@@ -22,11 +22,20 @@ MOST_CLASSES_SHOWN = 20
 @options.preparation_options
 @options.labels_option
 @click.option(
-    "--top", type=click.IntRange(min=1), default=5, show_default=True, help="The k of top-k accuracy."
+    "--top",
+    type=click.IntRange(min=1),
+    default=5,
+    metavar="K",
+    show_default=True,
+    help="The k of top-k accuracy.",
 )
 @click.option("--min-accuracy", type=options.Share(), help="Exit with 1 below this, such as 0.9 or 90%.")
 @click.option(
-    "-j", "--jobs", type=click.IntRange(min=1), help="Processes to use. [default: the cores, for a large set]"
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Processes to use. [default: the cores, for a large set]",
 )
 @options.plot_option
 @options.backend_option
@@ -55,8 +64,6 @@ def command(
       minirt eval model.tflite photos/ --range 0:1 --plot confusion.png
       minirt eval model.tflite test.npz --min-accuracy 95%
     """
-    if plot:
-        check_output(plot)
     with progress("Evaluating") as report:
         result = evaluate_model(
             model_path,

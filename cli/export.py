@@ -7,16 +7,20 @@ import click
 
 from ..analysis.export import export_model
 from ..analysis.inputs.preparation import Preparation
-from ..schema import plain
+from ..schema import plain, write_atomically
 from . import options
-from .files import OUTPUT_FILE, check_output, write_output
+from .files import OutputPath, will_write
 from .printing import note, print_json
 
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
 @options.model_argument
 @click.option(
-    "-o", "--output", type=OUTPUT_FILE, required=True, help="A .cc, .cpp or .c file; its .h goes beside it."
+    "-o",
+    "--output",
+    type=OutputPath(".cc", ".cpp", ".cxx", ".c"),
+    required=True,
+    help="A .cc, .cpp or .c file; its .h goes beside it.",
 )
 @click.option("--name", help="What the arrays' names start with. [default: the output's name]")
 @options.input_options
@@ -40,18 +44,14 @@ def command(
       minirt export model.tflite -o model.cc
       minirt export model.tflite sample.png -o model.cc
     """
-    if output.suffix.lower() not in (".c", ".cc", ".cpp", ".cxx"):
-        raise ValueError(f"-o names the source file (.cc, .cpp or .c), not {output.name}")
-    header = output.with_suffix(".h")
-    check_output(output)
-    check_output(header)
+    will_write(header := output.with_suffix(".h"))
     name = name or re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", output.stem, flags=re.ASCII))
     exported = export_model(
         model_path, inputs, preparation, name=name, header_name=header.name, backend=backend
     )
     note(*exported.notes)
-    write_output(header, exported.header.encode())
-    write_output(output, exported.source.encode())
+    write_atomically(header, exported.header.encode())
+    write_atomically(output, exported.source.encode())
     if as_json:
         print_json({"source": output, "header": header, "arrays": exported.arrays})
         return

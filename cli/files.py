@@ -1,50 +1,61 @@
-"""Files on the command line. Inputs are remembered as they are parsed, so that no output replaces one."""
+"""Files on the command line. Each is remembered as it is parsed, so that no output replaces an input."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..schema import write_atomically
+
+def _remembered(role: str) -> list[Path]:
+    paths: list[Path] = click.get_current_context().meta.setdefault(f"minirt.{role}", [])
+    return paths
 
 
-def protect(path: Path) -> None:
-    """Remember that the running command reads `path`."""
-    click.get_current_context().meta.setdefault("minirt.inputs", []).append(path)
+def _check(output: Path, source: Path) -> None:
+    places = [output, *output.resolve().parent.parents]  # a data set's samples lie in folders in its folder
+    if output.exists() and any(place.samefile(source) for place in places):
+        raise ValueError(f"{output} is an input of this command: choose another name for the output")
 
 
-def check_output(path: Path) -> None:
-    """Refuse a path that is an input of the running command, under any name."""
-    inputs = click.get_current_context().meta.get("minirt.inputs", [])
-    places = [path, *path.resolve().parent.parents]  # a data set's samples lie in folders inside its folder
-    if path.exists() and any(place.samefile(source) for place in places for source in inputs):
-        raise ValueError(f"{path} is an input of this command: choose another name for the output")
+def will_read(path: Path) -> None:
+    """Refuse a path that the running command also writes, under any name."""
+    _remembered("inputs").append(path)
+    for output in _remembered("outputs"):
+        _check(output, path)
 
 
-def write_output(path: Path, data: bytes) -> None:
-    """Write a whole file or none of it, and never over an input."""
-    check_output(path)
-    write_atomically(path, data)
+def will_write(path: Path) -> None:
+    """Refuse a path that the running command also reads, under any name."""
+    _remembered("outputs").append(path)
+    for source in _remembered("inputs"):
+        _check(path, source)
 
 
 class InputPath(click.Path):
-    """A path that must exist, and that `write_output` will not replace."""
+    """A path that must exist, and that no output may replace."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path: Any = super().convert(value, param, ctx)
-        protect(path)
+        will_read(path)
         return path
 
 
 class OutputPath(click.Path):
-    """A path whose folder must exist, so that a typo shows before the work and not after it."""
+    """A file to write, with one of these endings if any. A typo shows before the work and not after it."""
+
+    def __init__(self, *suffixes: str) -> None:
+        super().__init__(dir_okay=False, writable=True, path_type=Path)
+        self.suffixes = suffixes
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path: Any = super().convert(value, param, ctx)
         if not path.parent.is_dir():
             self.fail(f"there is no folder {path.parent}", param, ctx)
+        if self.suffixes and path.suffix.lower() not in self.suffixes:
+            raise ValueError(f"-o writes {', '.join(self.suffixes)}, not {path.name}")
+        will_write(path)
         return path
 
 
 INPUT_FILE = InputPath(exists=True, dir_okay=False, path_type=Path)
-OUTPUT_FILE = OutputPath(dir_okay=False, writable=True, path_type=Path)
+OUTPUT_FILE = OutputPath()

@@ -1,44 +1,36 @@
 """`minirt memory`: where a model's RAM goes."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from ..analysis.memory import MemoryReport, memory_report
 from ..schema import plain
 from . import CheckFailed
-from .options import json_option, model_argument, plot_option
-from .plots import figure
+from .options import ByteCount, json_option, model_argument, plot_option
+from .plots import INK, ORANGE, PALE_BLUE, RED, figure
 from .printing import note, print_json, print_table, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BLUE, ORANGE, RED, INK = "#a9cce8", "#f5a65b", "#b03a2e", "#33475b"
 MAX_ROWS, MAX_TICKS, MAX_LABELS = 12, 70, 500
-
-
-class ByteCount(click.ParamType):  # type: ignore[type-arg]
-    """A size such as 65536, 64k or 1.5M, where k is 1024 bytes."""
-
-    name = "size"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmg])i?)?b?", str(value).lower())
-        if not match:
-            self.fail(f"{value!r} is not a size such as 65536, 64k or 1.5M", param, ctx)
-        return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
 
 
 @click.command()
 @model_argument
-@click.option("--budget", type=ByteCount(), help="Exit 1 unless the recommended arena fits, as in 64k.")
+@click.option("--budget", type=ByteCount(), help="Exit with 1 unless the arena fits, as in 64k.")
 @plot_option
 @json_option
 def command(model_path: Path, budget: int | None, plot: Path | None, as_json: bool) -> None:
-    """Show where a model's RAM goes, and the arena that TFLite Micro needs."""
+    """Show where a model's RAM goes.
+
+    It gives the arena that TFLite Micro needs, and the operator and tensors that make its peak.
+
+    \b
+      minirt memory model.tflite --budget 64k --plot arena.png
+    """
     report = memory_report(model_path)
     if plot:
         _draw(report, plot, model_path.name)
@@ -61,11 +53,7 @@ def _print(report: MemoryReport) -> None:
         ("Arena", f"{report.arena_bytes:,}{more}", "the tensors, as minirt plans them"),
         ("Lower bound", f"{report.lower_bound_bytes:,}{more}", "the most that is alive at once"),
         ("TFLite Micro head", f"{report.micro_head_bytes:,}{more}", "tensors and reference kernels' scratch"),
-        (
-            "TFLite Micro tail",
-            f"{report.micro_tail_bytes:,}",
-            "an estimate for 64 bits; 32-bit targets need less",
-        ),
+        ("TFLite Micro tail", f"{report.micro_tail_bytes:,}", "an estimate; 32-bit targets need less"),
         ("Recommended arena", f"{report.micro_recommended_bytes:,}{more}", "both, and room to start"),
     ]
     print_table(["Memory", ">Bytes", "What it holds"], rows)
@@ -80,7 +68,7 @@ def _print(report: MemoryReport) -> None:
             (
                 each.index,
                 "dynamic" if each.dynamic else f"{each.bytes:,}",
-                each.type,
+                each.type.lower(),
                 [*each.shape],
                 shorten(each.name),
             )
@@ -126,7 +114,7 @@ def _draw_tensors(axes: "Axes", report: MemoryReport, unit: int) -> None:
         left, right = tensor.first - 0.5, tensor.last + 0.5
         low, size = tensor.offset / unit, tensor.bytes / unit
         boxes.append([(left, low), (right, low), (right, low + size), (left, low + size)])
-        colors.append(ORANGE if left < report.peak.step < right else BLUE)
+        colors.append(ORANGE if left < report.peak.step < right else PALE_BLUE)
         label = f"#{tensor.index}"
         if size > 2 * line:
             label += "\ndynamic" if tensor.dynamic else f"\n{round(size, 1):g}"

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from ..analysis.inputs.preparation import Preparation, split_name
-from .files import INPUT_FILE, OUTPUT_FILE, protect
+from .files import INPUT_FILE, OUTPUT_FILE, will_read
 
 Command = Callable[..., Any]
 
@@ -38,23 +39,35 @@ class Share(click.ParamType):  # type: ignore[type-arg]
         return round(share, 12)
 
 
+class ByteCount(click.ParamType):  # type: ignore[type-arg]
+    """A size such as 65536, 64k or 1.5M, where k is 1024 bytes."""
+
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmg])i?)?b?", str(value).lower())
+        if not match:
+            self.fail(f"{value!r} is not a size such as 65536, 64k or 1.5M", param, ctx)
+        return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
+
+
 # Settings for a command whose INPUT may be a number like -1.5, which click would take for an option.
 NEGATIVE_INPUTS = {"ignore_unknown_options": True}
 
 
-def _protect_inputs(ctx: click.Context, param: click.Parameter, inputs: tuple[str, ...]) -> tuple[str, ...]:
+def _check_inputs(ctx: click.Context, param: click.Parameter, inputs: tuple[str, ...]) -> tuple[str, ...]:
     for text in inputs:
-        if text.startswith("--"):
+        if re.match(r"(?i)-(?!inf|nan)[-a-z]", text) and not Path(text).exists():
             raise click.NoSuchOption(
                 text, possibilities=[name for each in ctx.command.params for name in each.opts], ctx=ctx
             )
         if isinstance(source := split_name(text)[1], Path):
-            protect(source)
+            will_read(source)
     return inputs
 
 
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
-inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_protect_inputs)
+inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_check_inputs)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 plot_option = click.option("--plot", type=OUTPUT_FILE, help="Draw the result in a .png, .svg or .pdf file.")
 labels_option = click.option(
@@ -68,7 +81,12 @@ backend_option = click.option(
     help="What computes: NumPy, or machine code compiled for this CPU.",
 )
 threads_option = click.option(
-    "--threads", type=click.IntRange(min=1), default=1, show_default=True, help="Threads for native code."
+    "--threads",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    show_default=True,
+    help="Threads for native code.",
 )
 
 _PREPARATION_OPTIONS = [
@@ -108,7 +126,14 @@ _FILL_OPTIONS = [
         metavar="random|zeros|iota|NUMBER",
         help="Values for inputs that are not given. [default: random, if none is given]",
     ),
-    click.option("--seed", type=click.IntRange(min=0), default=12345, show_default=True, help="For --fill."),
+    click.option(
+        "--seed",
+        type=click.IntRange(min=0),
+        default=12345,
+        metavar="N",
+        show_default=True,
+        help="For --fill.",
+    ),
 ]
 
 

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .files import write_output
+from ..schema import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+BLUE, PALE_BLUE, ORANGE, RED, INK = "#2f6fa7", "#a9cce8", "#f5a65b", "#b03a2e", "#33475b"
 
 
 @contextmanager
@@ -27,4 +29,4 @@ def figure(path: Path, width: float = 9, height: float = 5) -> Iterator["Figure"
         yield drawing
         picture = io.BytesIO()
         drawing.savefig(picture, format=path.suffix.removeprefix(".") or "png")
-    write_output(path, picture.getvalue())
+    write_atomically(path, picture.getvalue())

@@ -25,6 +25,11 @@ def shorten(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
+def bar(share: float, width: int = 20) -> str:
+    """A bar that is `width` long for a share of 1."""
+    return ("\N{FULL BLOCK}" if "utf" in sys.stdout.encoding.lower() else "#") * round(width * share)
+
+
 def print_json(data: object) -> None:
     """Print dataclasses, arrays and containers as strict JSON, in which NaN and infinity are strings."""
     click.echo(json.dumps(_jsonable(data), allow_nan=False, default=str))
@@ -80,6 +85,6 @@ def progress(description: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task(description, total=None)
+        yield lambda done, total: display.update(task, completed=done, total=total)

@@ -7,17 +7,22 @@ import click
 
 from ..analysis.inputs.preparation import Preparation
 from ..analysis.profile import Profile, profile_model
-from ..schema import plain
+from ..schema import plain, write_atomically
 from . import options
-from .files import OUTPUT_FILE, check_output, write_output
-from .printing import note, print_json, print_table, progress, shorten
+from .files import OUTPUT_FILE
+from .printing import bar, note, print_json, print_table, progress, shorten
 
 BAR_WIDTH = 16
 
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
 @options.model_argument
-@click.option("--runs", type=click.IntRange(1, 10**7), help="Runs to time. [default: half a second's worth]")
+@click.option(
+    "--runs",
+    type=click.IntRange(1, 10**7),
+    metavar="N",
+    help="Runs to time. [default: half a second's worth]",
+)
 @click.option("--trace", type=OUTPUT_FILE, help="Write a JSON trace that ui.perfetto.dev opens.")
 @options.input_options
 @options.backend_option
@@ -42,15 +47,13 @@ def command(
       minirt profile model.tflite
       minirt profile model.tflite --threads 2 --trace trace.json
     """
-    if trace:
-        check_output(trace)
     with progress("Timing") as report:
         result = profile_model(
             model_path, inputs, preparation, runs=runs, backend=backend, threads=threads, progress=report
         )
     note(*result.notes)
     if trace:
-        write_output(trace, result.trace().encode())
+        write_atomically(trace, result.trace().encode())
     if as_json:
         print_json(result)
     else:
@@ -71,7 +74,7 @@ def _show(result: Profile) -> None:
                 f"{row.seconds * scale:,.2f}",
                 f"{row.gmacs_per_second:.1f}" if row.gmacs_per_second else "",
                 f"{row.share:.1%}",
-                "\N{FULL BLOCK}" * round(BAR_WIDTH * row.share / largest),
+                bar(row.share / largest, BAR_WIDTH),
             )
             for row in result.rows
         ],

@@ -1,20 +1,17 @@
 """`minirt run`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 
-from ..analysis.files.arrays import npy_bytes, npz_bytes
-from ..analysis.files.c_arrays import open_model
-from ..analysis.graph.ports import Port, find_ports
 from ..analysis.inputs.preparation import Preparation
-from ..analysis.run import Output, RunResult, run_model
-from ..schema import plain
+from ..analysis.run import Output, run_model
+from ..schema import plain, write_atomically
 from . import options
-from .files import OUTPUT_FILE, check_output, write_output
-from .printing import note, print_json, progress
+from .files import OutputPath
+from .output_files import encode_outputs
+from .printing import bar, note, print_json, progress
 
 MOST_VALUES_SHOWN = 200
 
@@ -23,8 +20,15 @@ MOST_VALUES_SHOWN = 200
 @options.model_argument
 @options.input_options
 @options.labels_option
-@click.option("--top", type=click.IntRange(min=1), default=5, show_default=True, help="Classes to show.")
-@click.option("-o", "--output", type=OUTPUT_FILE, help="Save raw outputs as .npz or .npy, or a .png picture.")
+@click.option(
+    "--top", type=click.IntRange(min=1), default=5, metavar="K", show_default=True, help="Classes to show."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=OutputPath(".npz", ".npy", ".png"),
+    help="Save raw outputs as .npz or .npy, or a .png picture.",
+)
 @options.backend_option
 @options.threads_option
 @options.json_option
@@ -50,14 +54,9 @@ def command(
       minirt run micro_speech.tflite yes.wav --frontend preprocessor.tflite
       minirt run sine.cc 1.57 --json
     """
-    if output:
-        check_output(output)
-        if output.suffix.lower() not in (".npz", ".npy", ".png"):
-            raise ValueError(f"-o writes .npz, .npy or .png, not {output.name}")
-    model = open_model(model_path)
     with progress("Running") as report:
         result = run_model(
-            model,
+            model_path,
             inputs,
             preparation,
             labels=labels,
@@ -67,73 +66,58 @@ def command(
             progress=report,
         )
     note(*result.notes)
-    ports = find_ports(model, preparation.signature)[1]
     if output:
-        write_output(output, _file(output.suffix.lower(), result.outputs, ports))
+        write_atomically(output, encode_outputs(output.suffix.lower(), result.outputs))
     if as_json:
         print_json({"outputs": [_record(each) for each in result.outputs]})
     else:
-        _show(result, ports)
+        for each in result.outputs:
+            _show(each, result.windows)
 
 
 def _record(output: Output) -> dict[str, object]:
-    values = output.values
-    record: dict[str, Any] = {
-        "name": output.name,
-        "dtype": _type(values),
-        "shape": values.shape,
-        "values": values,
-    }
-    return record if output.top is None else record | {"top": output.top}
+    values, top = output.values, {} if output.top is None else {"top": output.top}
+    return {"name": output.name, "dtype": _type(values), "shape": values.shape, "values": values, **top}
 
 
 def _type(values: np.ndarray) -> str:
     return "string" if values.dtype.kind in "OS" else values.dtype.name
 
 
-def _show(result: RunResult, ports: list[Port]) -> None:
+def _show(output: Output, windows: int) -> None:
     """Plain text, because a table library would take as long to import as a small model takes to run."""
-    for output, port in zip(result.outputs, ports, strict=True):
-        real = output.real
-        heading = click.style(plain(output.name) or "output", bold=True)
+    real, top = output.real, output.top or []
+    heading = click.style(plain(output.name) or "output", bold=True)
+    remarks = ", dequantized" * (real.dtype != output.values.dtype)
+    click.echo(f"{heading}: {_type(output.values)} {list(real.shape)}{remarks}")
+    are_shares = bool(top) and real.min() >= 0 and real.max() <= 1
+    are_probabilities = are_shares and abs(real.sum(dtype=float) / windows - 1) < 0.1
+    if not (are_probabilities or (top and top[0].label)):  # otherwise the ranking says it all
+        _show_values(real)
+    if top:
+        ranked = [best for best in top if best.score or not are_shares] or top  # zeros are in no order
+        names = [f"{best.index:7}  {plain(best.label or '')}".rstrip() for best in ranked]
+        width = max(map(len, names))
         click.echo(
-            f"{heading}: {_type(output.values)} {list(real.shape)}"
-            + ", dequantized" * bool(port.quantization)
+            f"{'class':>7}".ljust(width) + f"{'score':>10}" + f"  (mean of {windows} windows)" * (windows > 1)
         )
-        if not output.top or not (output.top[0].label or result.windows > 1 or real.size > MOST_VALUES_SHOWN):
-            _show_values(real)
-        if output.top:
-            click.echo("     score  class" + f"  (mean of {result.windows} windows)" * (result.windows > 1))
-            for best in output.top:
-                click.echo(f"{best.score:10.4f}  {best.index:5}  {plain(best.label or '')}".rstrip())
+        for name, best in zip(names, ranked, strict=True):
+            click.echo(f"{name:{width}}{best.score:10.4f}  {bar(best.score) if are_shares else ''}".rstrip())
 
 
 def _show_values(real: np.ndarray) -> None:
     is_tiny = real.dtype.kind == "f" and abs(real).max(initial=0) < 0.01
     edge = 3 if real.squeeze().ndim < 3 else 2
-    with np.printoptions(4, MOST_VALUES_SHOWN, edge, linewidth=100, suppress=not is_tiny):
+    with np.printoptions(
+        precision=4,
+        threshold=MOST_VALUES_SHOWN,
+        edgeitems=edge,
+        linewidth=100,
+        suppress=not is_tiny,
+        floatmode="maxprec_equal",
+        formatter={"object": lambda text: repr(text.decode(errors="replace"))},
+    ):
         click.echo(np.array2string(real, separator=", "))
     if real.size > MOST_VALUES_SHOWN and real.dtype.kind in "iuf":
         with np.errstate(invalid="ignore"):
             click.echo(f"min {real.min():.4g}, mean {real.mean(dtype=float):.4g}, max {real.max():.4g}")
-
-
-def _file(suffix: str, outputs: list[Output], ports: list[Port]) -> bytes:
-    if suffix == ".npz":
-        arrays: dict[str, np.ndarray] = {}
-        for position, output in enumerate(outputs):
-            is_usable = output.name and output.name.isprintable() and output.name not in arrays
-            arrays[output.name if is_usable else f"output_{position}"] = output.values
-        return npz_bytes(arrays)
-    if suffix == ".npy":
-        if len(outputs) != 1:
-            raise ValueError(f"an .npy holds one array, and the model has {len(outputs)} outputs: use .npz")
-        return npy_bytes(outputs[0].values)
-    from .output_images import png_bytes
-
-    for output, port in zip(outputs, ports, strict=True):
-        steps: list[str] = []
-        if picture := png_bytes(output.values, port, steps):
-            note(f"output '{output.name}' drawn with {', '.join(steps)}")
-            return picture
-    raise ValueError(f"no output is shaped like a picture: {[list(each.values.shape) for each in outputs]}")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
+from ..analysis.files.c_arrays import C_SUFFIXES
 from ..analysis.shrink import Shrunk, shrink_model
+from ..schema import write_atomically
 from . import CheckFailed
-from .files import OUTPUT_FILE, check_output, write_output
-from .memory import ByteCount
-from .options import json_option, model_argument
+from .files import OUTPUT_FILE
+from .options import ByteCount, json_option, model_argument
 from .printing import note, print_json, print_table, progress
 
 _ROWS = ["Head", "Tail (estimate)", "RAM in all", "Recommended arena", "Flash", "Multiply-accumulates"]
@@ -37,16 +38,21 @@ def _percentage(ctx: click.Context, param: click.Parameter, text: str) -> float:
 )
 @json_option
 def command(model_path: Path, output: Path, budget: int | None, max_extra_work: float, as_json: bool) -> None:
-    """Rewrite a model so that stock TFLite Micro runs it in less RAM.
+    """Rewrite a model to run in less RAM on stock TFLite Micro.
 
     It reorders operators, computes the largest layers in stripes, and stores a memory plan. The file is
     written only if both models give the same answers. If nothing fits --budget, it writes the smallest
-    model that it found and exits 1.
+    model that it found and exits with 1.
+
+    \b
+      minirt shrink model.tflite -o small.tflite
+      minirt shrink model.tflite -o small.tflite --budget 256k --max-extra-work 50%
     """
-    check_output(output)
+    if output.suffix.lower() in C_SUFFIXES:
+        raise ValueError(f"-o writes a .tflite file, not {output.name}: `minirt export` then makes a C array")
     with progress("Shrinking") as report:
         shrunk = shrink_model(model_path, budget, max_extra_work, report)
-    write_output(output, shrunk.data)
+    write_atomically(output, shrunk.data)
     if as_json:
         print_json({name: value for name, value in vars(shrunk).items() if name != "data"})
     else:
@@ -54,13 +60,17 @@ def command(model_path: Path, output: Path, budget: int | None, max_extra_work: 
     note(*shrunk.notes)
     if not shrunk.fits:
         needed = shrunk.after.micro_recommended_bytes
-        raise CheckFailed(f"the best found, written to {output}, needs {needed:,} bytes: over {budget:,}")
+        raise CheckFailed(
+            f"nothing fits {budget:,} bytes with up to {max_extra_work:.0%} more work; "
+            f"the best found needs {needed:,}, and is written to {output}"
+        )
 
 
 def _print(shrunk: Shrunk) -> None:
     figures = zip(_ROWS, astuple(shrunk.before), astuple(shrunk.after), strict=True)
     rows = [
-        (name, f"{old:,}", f"{new:,}", f"{new / old - 1:+.1%}" if old else "") for name, old, new in figures
+        (name, f"{old:,}", f"{new:,}", f"{new / old - 1:+.1%}" if new != old else "")
+        for name, old, new in figures
     ]
     print_table(["", ">Before", ">After", ">Change"], rows)
     if not shrunk.changes:

@@ -60,10 +60,6 @@ class Layers:
         """Take the shapes from a run, since those in the file may be placeholders."""
         self.shapes |= {index: array.shape for index, array in values.items()}
 
-    def is_real(self, index: int) -> bool:
-        """Whether a tensor holds real numbers, as floats or as codes."""
-        return self.ports[index].dtype.kind == "f" or self.ports[index].quantization is not None
-
 
 class Probe:
     """Runs a graph, and gives its inputs along with the chosen tensors."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..graph.ports import Port
 from ..inputs.preparation import Preparation
-from ..inputs.prepare import Source, Sources, prepare_inputs
+from ..inputs.prepare import Sources, prepare_inputs
 from .layers import Layers, difference
 from .pairing import pair_inputs
 
@@ -18,7 +18,7 @@ def split_samples(inputs: Sources, count: int) -> list[Sources]:
     """Cut a list of inputs into samples, each with as many as the model takes."""
     if not isinstance(inputs, Sequence) or isinstance(inputs, str):
         return [inputs]
-    listed: list[Source] = list(inputs)
+    listed = list(inputs)
     size = 1 if not count or all(str(source).endswith(".npz") for source in listed) else count
     return [listed[start : start + size] for start in range(0, len(listed), size)] or [[]]
 
@@ -30,12 +30,8 @@ def prepare_sample(side: Layers, sample: Sources, preparation: Preparation, note
         notes.append(
             f"no input given, so the codes are random (seed {preparation.seed}): real ones tell more"
         )
-        return [
-            [
-                np.frombuffer(random.bytes(x.size * x.dtype.itemsize), x.dtype).reshape(x.shape)
-                for x in side.inputs
-            ]
-        ]
+        codes = [np.frombuffer(random.bytes(x.size * x.dtype.itemsize), x.dtype) for x in side.inputs]
+        return [[each.reshape(x.shape) for each, x in zip(codes, side.inputs, strict=True)]]
     prepared = prepare_inputs(side.original, sample, preparation)
     notes += prepared.notes
     return prepared.runs

@@ -1,4 +1,4 @@
-"""A classifier's accuracy on labelled data."""
+"""Matching a data set's classes to a model's, and summing up its answers."""
 
 import os
 import re
@@ -90,7 +90,7 @@ def evaluate_model(
         if progress:
             progress(total.pairs.total() + len(total.unreadable), dataset.count)
     if not total.pairs:
-        reason = f": {total.unreadable[0].reason}" if total.unreadable else ""
+        reason = "".join(f"; {first.sample}: {first.reason}" for first in total.unreadable[:1])
         raise ValueError(f"{data} has no sample that can be read{reason}")
     shown = dict(enumerate(names)) if names else {index: str(name) for name, index in indices.items()}
     return _summarize(total, shown, job.top, notes)
@@ -154,7 +154,7 @@ def _summarize(total: Tally, labels: dict[int, str], top: int, notes: list[str])
     notes.append(f"the first sample: {total.example}")
     if total.clipped:
         notes.append(
-            f"warning: {total.clipped} samples were clipped to the input's range (pixels need --range)"
+            f"warning: {total.clipped} samples were clipped to the input's range: see --range and --raw"
         )
     samples, correct = total.pairs.total(), int(confusion.trace())
     unreadable = sorted(total.unreadable, key=lambda entry: entry.sample)

@@ -111,4 +111,6 @@ def _classes(labels: np.ndarray) -> list[str] | list[int]:
 
 def open_dataset(path: Path) -> FolderSet | ArraySet:
     """The data set at this path."""
+    if path.is_file() and path.suffix.lower() != ".npz":
+        raise ValueError(f"{path} is neither a folder of class folders nor an .npz")
     return FolderSet(path) if path.is_dir() else ArraySet(path)

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from ...schema import Model
-from ..graph.ports import OptionNeededError
 from ..graph.runner import Runner
-from ..inputs.preparation import Preparation
-from ..inputs.prepare import InputReader
+from ..inputs.preparation import OptionNeededError, Preparation
+from ..inputs.reader import InputReader
 from .datasets import Batch
+
+GROUP_VALUES = 2**17
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,21 @@ class _Scorer:
 
     def score(self, batch: Batch) -> Tally:
         tally, truths, windows = Tally(), [], []
-        read: Any = self.reader.read_file if isinstance(batch.samples, list) else self.reader.read
+        for group in self._groups(batch, tally):
+            for truth, tensors in group:
+                self.runner.reset()
+                windows.append([self.runner([tensor])[self.job.output] for tensor in tensors])
+                truths.append(truth)
+        if truths:
+            order = np.argsort(-self._scores(windows), axis=1, kind="stable")[:, : self.job.top]
+            tally.pairs.update(zip(truths, order[:, 0].tolist(), strict=True))
+            tally.in_top = int((order == np.array(truths)[:, None]).sum())
+        return tally
+
+    def _groups(self, batch: Batch, tally: Tally) -> Iterator[list[tuple[int, list[np.ndarray]]]]:
+        """Classes and tensors, several at a time: a decoder and a model push each other out of the cache."""
+        read: Any = self.reader.read_file if isinstance(batch.samples, list) else self.reader.read_row
+        group, held = [], 0
         for position, (sample, name) in enumerate(
             zip(batch.samples, batch.classes, strict=True), batch.start
         ):
@@ -80,22 +95,17 @@ class _Scorer:
             except OptionNeededError:
                 raise
             except (ValueError, OSError) as error:
-                tally.unreadable.append(
-                    Unreadable(sample if isinstance(sample, str) else f"#{position}", str(error))
-                )
+                title = sample if isinstance(sample, str) else f"#{position}"
+                tally.unreadable.append(Unreadable(title, str(error).removeprefix(f"cannot read {title}: ")))
                 continue
-            tally.clipped += steps[-1].startswith("warning")
-            tally.example = tally.example or ", ".join(
-                step for step in steps if not step.startswith("warning")
-            )
-            self.runner.reset()
-            windows.append([self.runner([tensor])[self.job.output] for tensor in tensors])
-            truths.append(self.job.indices[name])
-        if truths:
-            order = np.argsort(-self._scores(windows), axis=1, kind="stable")[:, : self.job.top]
-            tally.pairs.update(zip(truths, order[:, 0].tolist(), strict=True))
-            tally.in_top = int((order == np.array(truths)[:, None]).sum())
-        return tally
+            is_clipped = steps[-1].startswith("warning")
+            tally.clipped += is_clipped
+            tally.example = tally.example or ", ".join(steps[: len(steps) - is_clipped])
+            group.append((self.job.indices[name], tensors))
+            if (held := held + len(tensors) * tensors[0].size) > GROUP_VALUES:
+                yield group
+                group, held = [], 0
+        yield group
 
     def _scores(self, windows: list[list[np.ndarray]]) -> np.ndarray:
         """Each sample's mean scores. A lone score is the probability of class 1."""

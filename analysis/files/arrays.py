@@ -9,7 +9,10 @@ from typing import IO
 
 import numpy as np
 
-from ..graph.ports import MAX_INPUT_BYTES, Shape
+from ...backends import Shape
+from ...ops import Limits
+
+MAX_INPUT_BYTES = Limits().memory_bytes
 
 
 @contextmanager
@@ -18,7 +21,8 @@ def decoding(path: str | Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+        reason = getattr(error, "strerror", None) or getattr(error, "error_string", error)  # without the path
+        raise ValueError(f"cannot read {path}: {reason}") from error
 
 
 class StoredArray:

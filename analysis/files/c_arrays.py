@@ -3,30 +3,35 @@
 import re
 from pathlib import Path
 
-from ...schema import Model, ModelError, load
+from ...schema import Model, ModelError, dump, load
 from .text import read_text
 
 ModelSource = Model | bytes | str | Path
 
 _IDENTIFIER = b"TFL3"
-_C_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino"}
+C_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino"}
 
 
 def open_model(source: ModelSource) -> Model:
     """The model in a .tflite file of any name, in a C array, or in bytes."""
     if isinstance(source, Model):
         return source
-    if isinstance(source, bytes) or Path(source).suffix.lower() not in _C_SUFFIXES:
+    if isinstance(source, bytes) or Path(source).suffix.lower() not in C_SUFFIXES:
         return load(source)
     return load(model_bytes(source))
 
 
-def model_bytes(path: str | Path) -> bytes:
-    """The flatbuffer that a file holds, as it is or as a C array."""
-    data = Path(path).read_bytes()
-    if data[4:8] == _IDENTIFIER or Path(path).suffix.lower() not in _C_SUFFIXES:
-        return data
-    source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", read_text(Path(path)), flags=re.DOTALL)
+def model_bytes(source: ModelSource) -> bytes:
+    """The model as it is stored in flash."""
+    if isinstance(source, Model | bytes):
+        return source if isinstance(source, bytes) else dump(source)
+    path = Path(source)
+    data = path.read_bytes()
+    return data if data[4:8] == _IDENTIFIER or path.suffix.lower() not in C_SUFFIXES else _c_array(path)
+
+
+def _c_array(path: Path) -> bytes:
+    source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", read_text(path), flags=re.DOTALL)
     models = [body for body in re.findall(r"\{([^{}]*)\}", source) if _is_model(body)]
     if len(models) != 1:
         raise ModelError(

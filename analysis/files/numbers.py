@@ -18,9 +18,11 @@ _COMMENT = re.compile(rf"(?!{_MISSING})#.*")
 Row = tuple[int, list[str]]  # a line's number and its cells
 
 
-def read_numbers(path: Path, count: int, notes: list[str]) -> np.ndarray:
+def read_numbers(path: Path, count: int, notes: list[str], has_bools: bool = False) -> np.ndarray:
     """The grid of numbers in a CSV, TSV or plain text file. `count` is how many are expected."""
     text = re.sub(r"[\[\]{}]", " ", read_text(path).translate(PLAIN_SIGNS))
+    if has_bools:
+        text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
     lines = [(number, _COMMENT.sub("", line)) for number, line in enumerate(text.splitlines(), 1)]
     try:
         delimiter, header, rows = _split([(number, line) for number, line in lines if line.strip(' \t,;"')])

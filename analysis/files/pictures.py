@@ -1,11 +1,15 @@
 """Decoding picture files."""
 
 import io
+import os
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from .arrays import decoding
+
 SMALL_FILE_BYTES = 2**16
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _PNG_ENDING = 16  # the pixel chunk's checksum, and the empty chunk that ends the file
 
 
@@ -37,11 +41,18 @@ class ImageDecoder:
 
     def open(self, path: str) -> Image.Image:
         """The picture in a file, valid until the next call."""
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path would add a tenth to the time)
-            data = file.read()
-        if (recipe := self.recipe) and recipe.fits(data):
+        with decoding(path):
+            descriptor = os.open(path, _READ_BYTES)  # a file object would cost more than a small picture does
+            try:
+                data, recipe = os.read(descriptor, SMALL_FILE_BYTES), self.recipe
+                if not (recipe and len(data) < SMALL_FILE_BYTES and recipe.fits(data)):
+                    return self._parse(data + io.FileIO(descriptor, closefd=False).readall())
+            finally:
+                os.close(descriptor)
             recipe.canvas.frombytes(data[recipe.offset :], recipe.codec, recipe.arguments)
             return recipe.canvas
+
+    def _parse(self, data: bytes) -> Image.Image:
         stream = io.BytesIO(data)
         try:
             image = Image.open(stream)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...backends import Shape
 from ...schema import ModelError, associated_files
 from ..files.text import parse_labels, read_text
-from .ports import Port, Shape
+from .ports import Port
 
 Labels = str | Path | Sequence[str] | None  # a file, the names themselves, or None for the model's own
 
 
 def holds_scores(port: Port, shape: Shape) -> bool:
     """Whether an output of this shape is one vector, of real values and not of indices."""
-    is_real = port.dtype.kind == "f" or port.quantization is not None or port.dtype.name in ("int8", "uint8")
+    is_real = port.is_real or port.dtype.name in ("int8", "uint8")
     return is_real and bool(shape) and shape[-1] > 0 and set(shape[:-1]) <= {1}
 
 

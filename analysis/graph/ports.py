@@ -8,17 +8,10 @@ from operator import mul
 
 import numpy as np
 
-from ...ops import Limits
+from ...backends import Shape
 from ...ops.quantization import dequantize, quantize
 from ...schema import Model, Tensor
 from ...schema.metadata import TensorMetadata, tensor_metadata
-
-Shape = tuple[int, ...]
-MAX_INPUT_BYTES = Limits().memory_bytes
-
-
-class OptionNeededError(ValueError):
-    """The fault lies with the options or the model, so no other file would fare better."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +61,13 @@ class Port:
         shape = (-1,) + (1,) * later_axes if stored.scale.size > 1 else ()
         return stored.scale.reshape(shape), zero_point.reshape(shape)
 
+    @property
+    def is_real(self) -> bool:
+        """Whether it holds real numbers, as floats or as codes."""
+        return self.dtype.kind == "f" or self.quantization is not None
+
     def __str__(self) -> str:
-        return f"input '{self.name}' ({self.dtype} {list(self.open_shape)})"
+        return f"input '{self.name}' ({self.tensor.type.lower()} {list(self.open_shape)})"
 
     def fit(self, data: np.ndarray) -> np.ndarray:
         """Give `data` this input's shape, by adding, merging or splitting axes. Open ones follow the data."""

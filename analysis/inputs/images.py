@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..files.arrays import decoding
-from ..files.pictures import ImageDecoder
-from ..graph.ports import OptionNeededError, Port, Shape
-from .preparation import Preparation
+from ...backends import Shape
+from ..graph.ports import Port
+from .preparation import OptionNeededError, Preparation
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  # for Pillow's terse modes
 
 
 class Layout(NamedTuple):
@@ -47,7 +47,7 @@ def _input_layout(port: Port) -> Layout:
         if side > 3 and side * side * channels == port.size:
             layout = Layout(side, side, channels, "HWC")
     if layout is None or port.dtype.kind not in "iuf":
-        raise OptionNeededError(f"{port} does not have the shape of a picture")
+        raise ValueError(f"{port} does not have the shape of a picture")
     return layout
 
 
@@ -55,30 +55,27 @@ class ImageReader:
     """Fits pictures to one input."""
 
     def __init__(self, port: Port, preparation: Preparation) -> None:
-        self.port, self.layout, self.decoder = port, _input_layout(port), ImageDecoder()
+        self.port, self.layout = port, _input_layout(port)
         self.mean, self.std, self.is_codes, self.explanation = _pixel_scaling(port, preparation)
         if {self.mean.size, self.std.size} - {1, self.layout.channels} or not self.std.all():
             raise OptionNeededError(f"{port} needs a mean and a nonzero std, for all channels or for each")
         self.wraps = preparation.raw and port.dtype == np.int8
-        self.table: np.ndarray | None = (
-            None  # the tensor's value for each byte, if that tells the whole story
-        )
+        self.table: np.ndarray | None = None  # the tensor's value for each byte, if all channels agree
         with suppress(ValueError):
             warnings: list[str] = []
             table = self._encode(np.arange(256, dtype=np.uint8)[:, None], warnings)
             self.table = table.ravel() if table.shape == (256, 1) and not warnings else None
 
-    def read(self, path: str, notes: list[str]) -> np.ndarray:
-        """A picture file as the input's tensor."""
+    def from_picture(self, image: Image.Image, notes: list[str]) -> np.ndarray:
+        """A picture of any size and mode as the input's tensor."""
         height, width, channels, axes = self.layout
-        with decoding(path):
-            image, mode = self.decoder.open(path), _MODES[channels]
-            size = (image.width if width < 0 else width, image.height if height < 0 else height)
-            notes += _describe(image.size, image.mode, size, mode), self.explanation
-            if image.mode != mode or "transparency" in image.info:
-                image = _convert(image, mode, notes)
-            if image.size != size:
-                image = image.resize(size, Image.Resampling.BILINEAR)
+        mode, old_size = _MODES[channels], image.size
+        size = (old_size[0] if width < 0 else width, old_size[1] if height < 0 else height)
+        notes += _describe(old_size, image.mode, size, mode), self.explanation
+        if image.mode != mode or "transparency" in image.info:
+            image = _convert(image, mode, notes)
+        if old_size != size:
+            image = image.resize(size, Image.Resampling.BILINEAR)
         if image.mode == mode:
             pixels = np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
         else:  # deep grey, so the colours are alike and there is no transparency
@@ -113,7 +110,11 @@ class ImageReader:
 
 @lru_cache(maxsize=1)
 def _describe(size: Shape, mode: str, new_size: Shape, new_mode: str) -> str:
-    return f"{size[0]}x{size[1]} {mode} picture as {new_size[0]}x{new_size[1]} {new_mode}"
+    old, new = (
+        f"{width}x{height} {_WORDS.get(name, name)}"
+        for (width, height), name in [(size, mode), (new_size, new_mode)]
+    )
+    return f"{old} picture" + f" as {new}" * (new != old)
 
 
 def _pixel_scaling(port: Port, preparation: Preparation) -> tuple[np.ndarray, np.ndarray, bool, str]:
@@ -144,7 +145,7 @@ def _pixel_scaling(port: Port, preparation: Preparation) -> tuple[np.ndarray, np
 def _convert(image: Image.Image, mode: str, notes: list[str]) -> Image.Image:
     """The picture in this mode. Deep grey keeps its precision, as floats of 0..255."""
     if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, np.float32)
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0)
         depths = (1, 255, 65535) if image.mode == "F" else (65535, 2**31 - 1)
         white = next((depth for depth in depths if values.max() <= depth), float(values.max()))
         notes.append(f"{white} taken as white")

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
+class OptionNeededError(ValueError):
+    """The fault lies with the options, so no other file would fare better."""
+
+
 @dataclass(frozen=True)
 class Preparation:
     """How files become tensors. Each field is the command-line option of its name."""
@@ -29,6 +33,11 @@ class Preparation:
         numbers = (*(self.pixel_range or ()), *(self.mean or ()), *(self.std or ()))
         if not all(map(math.isfinite, numbers)) or 0 in (self.std or ()):
             raise ValueError("--range, --mean and --std take finite numbers, and --std cannot be 0")
+
+    @property
+    def scales_pixels(self) -> bool:
+        """Whether the options say what black and white are worth."""
+        return bool(self.pixel_range or self.mean or self.std)
 
 
 def split_name(text: str) -> tuple[str | None, Path | str]:

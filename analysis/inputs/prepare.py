@@ -1,32 +1,19 @@
-"""From what users have (files, literals, arrays or nothing at all) to a model's input tensors."""
+"""Matching what the user gave to a model's inputs, and filling the rest."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...schema import Model, ModelError, validate
-from ..files.arrays import read_npy, read_npz
+from ..files.arrays import MAX_INPUT_BYTES, read_npz
 from ..files.c_arrays import ModelSource, open_model
-from ..files.numbers import read_numbers
-from ..files.text import parse_literal
-from ..graph.ports import MAX_INPUT_BYTES, Port, find_ports
+from ..graph.ports import Port, find_ports
 from .preparation import Preparation, split_name
+from .reader import InputReader, Source
 
-if TYPE_CHECKING:
-    from .images import ImageReader
-    from .sound import SoundReader
-
-Source = str | Path | np.ndarray  # a str is written as on the command line: [NAME=]FILE or [NAME=]LITERAL
 Sources = Sequence[Source] | Mapping[str, Source]
-
-SOUND_SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
-TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json"}
-BYTES_SUFFIXES = {".bin", ".raw"}
 
 
 @dataclass(frozen=True)
@@ -78,84 +65,6 @@ def input_ports(model: Model, signature: str | None) -> list[Port]:
             f"the model's inputs hold {count:,} values, over the limit of {most:,} for preparing them"
         )
     return ports
-
-
-class InputReader:
-    """Reads any number of sources for one input."""
-
-    def __init__(self, port: Port, preparation: Preparation, backend: str = "numpy") -> None:
-        self.port, self.preparation, self.backend = port, preparation, backend
-
-    @cached_property
-    def images(self) -> "ImageReader":
-        from .images import ImageReader
-
-        return ImageReader(self.port, self.preparation)
-
-    @cached_property
-    def sounds(self) -> "SoundReader":
-        from .sound import SoundReader
-
-        return SoundReader(self.port, self.preparation, self.backend)
-
-    def read(self, source: Source, notes: list[str]) -> list[np.ndarray]:
-        """The tensor for each invocation, from a file, a literal or an array."""
-        if isinstance(source, str):
-            source = _parse_strings(source) if self.port.dtype.hasobject else parse_literal(source)
-        if isinstance(source, Path):
-            return self.read_file(str(source), notes)
-        return [self.from_array(np.asarray(source), notes)]
-
-    def read_file(self, path: str, notes: list[str]) -> list[np.ndarray]:
-        """The tensor for each invocation, from the kind of file that the name's ending says."""
-        suffix = path[path.rfind(".") :].lower()
-        if suffix in SOUND_SUFFIXES:
-            return self.sounds.read(Path(path), notes)
-        if suffix == ".npy":
-            return [self.from_array(read_npy(Path(path)), notes)]
-        if suffix in TEXT_SUFFIXES:
-            return [self._from_text(Path(path), notes)]
-        if suffix in BYTES_SUFFIXES:
-            return [self._from_bytes(Path(path), notes)]
-        return [self.images.read(path, notes)]
-
-    def from_array(self, array: np.ndarray, notes: list[str], may_be_codes: bool = True) -> np.ndarray:
-        """An array as the tensor. With a pixel range among the options, it holds pixels of 0..255."""
-        port, options = self.port, self.preparation
-        fitted = port.fit(array)
-        if array.dtype == np.uint8 and (options.pixel_range or options.mean or options.std):
-            return self.images.from_pixels(fitted, notes)
-        if not may_be_codes and array.dtype == port.dtype and port.quantization:
-            fitted = fitted.astype(float)
-        is_codes = fitted.dtype == port.dtype or options.raw
-        meaning = " taken as raw codes" if is_codes else " taken as real and quantized"
-        notes.append(f"values shaped {list(fitted.shape)}{meaning if port.quantization else ''}")
-        return port.encode(fitted, notes, raw=options.raw)
-
-    def _from_text(self, path: Path, notes: list[str]) -> np.ndarray:
-        grid = read_numbers(path, self.port.size, notes)
-        is_transposed = grid.shape[::-1] == tuple(size for size in self.port.shape if size != 1)
-        if grid.size == self.port.size and not is_transposed and self.port.open_shape.count(-1) < 2:
-            grid = grid.reshape(self.port.shape)  # text is often wrapped at a width that means nothing
-        try:
-            return self.from_array(grid, notes, may_be_codes=False)
-        except ValueError as error:
-            raise ValueError("; ".join([f"{path}: {error}", *notes])) from None
-
-    def _from_bytes(self, path: Path, notes: list[str]) -> np.ndarray:
-        port, size = self.port, path.stat().st_size
-        if port.dtype.hasobject or size % port.dtype.itemsize:
-            raise ValueError(f"{port} takes {port.size * port.dtype.itemsize} bytes, and {path} has {size}")
-        notes.append(f"its {size} bytes as they are")
-        values = np.fromfile(path, port.dtype)
-        return port.fit(values.view(np.uint8) != 0 if port.dtype == bool else values)
-
-
-def _parse_strings(text: str) -> np.ndarray:
-    try:
-        return np.array(json.loads(text) if text.startswith(("[", '"')) else text, str)
-    except (ValueError, RecursionError):
-        raise ValueError(f"""'{text[:80]}' is not a list of strings such as ["a","b"]""") from None
 
 
 def _assign(inputs: Sources, ports: list[Port], notes: list[str]) -> dict[Port, tuple[str, Source]]:

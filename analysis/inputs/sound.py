@@ -6,11 +6,11 @@ import numpy as np
 import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..files.arrays import decoding
+from ..files.arrays import MAX_INPUT_BYTES, decoding
 from ..files.c_arrays import open_model
-from ..graph.ports import MAX_INPUT_BYTES, OptionNeededError, Port
+from ..graph.ports import Port
 from ..graph.runner import Runner
-from .preparation import Preparation
+from .preparation import OptionNeededError, Preparation
 
 MAX_CHANNELS = 8
 FRONTEND_RATE = 16_000  # that of TFLite Micro's audio front end, whose file does not state it
@@ -58,11 +58,11 @@ class SoundReader:
 
     def _load(self, path: Path, notes: list[str]) -> np.ndarray:
         """Samples of -1..1 by channel, at the model's rate."""
-        with decoding(path), path.open("rb") as stream, soundfile.SoundFile(stream) as sound:
+        with decoding(path), soundfile.SoundFile(path) as sound:
             rate, channels = sound.samplerate, sound.channels
             most_frames = sound.frames * max(1, self.rate / rate)
-            if not 0 < most_frames * max(channels, self.channels) * 4 <= MAX_INPUT_BYTES:
-                raise ValueError(f"it is empty, or its samples take over {MAX_INPUT_BYTES:,} bytes")
+            if most_frames * max(channels, self.channels) * 4 > MAX_INPUT_BYTES:
+                raise ValueError(f"its samples take over {MAX_INPUT_BYTES:,} bytes")
             samples: np.ndarray = sound.read(dtype="float32", always_2d=True)
         notes.append(f"{len(samples) / rate:.2f} s of sound at {rate} Hz")
         if channels != self.channels:
@@ -100,9 +100,7 @@ class SoundReader:
         elif raw:
             samples = samples * 32768
         elif port.quantization and port.quantization[1].min() == np.iinfo(port.dtype).min:
-            raise OptionNeededError(
-                f"{port} has no negative values, so it takes features: give --frontend MODEL"
-            )
+            raise ValueError(f"{port} has no negative values, so it takes features: give --frontend MODEL")
         return port.encode(samples, notes, slack=1)
 
 
@@ -127,9 +125,7 @@ def _sound_layout(port: Port) -> tuple[int, int, bool]:
             return length // port.metadata.channels, port.metadata.channels, False
         if channels <= MAX_CHANNELS:
             return length, channels, channels in port.shape[:axis]
-    raise OptionNeededError(
-        f"{port} does not have the shape of sound: if it takes features, give --frontend MODEL"
-    )
+    raise ValueError(f"{port} does not have the shape of sound: if it takes features, give --frontend MODEL")
 
 
 def _whole_windows(samples: np.ndarray, length: int, step: int, notes: list[str]) -> np.ndarray:

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from ...models.edit import drop_unused, without_plan
 from ...schema import PLAN_METADATA, Model, dump, load
-from ..files.c_arrays import ModelSource, open_model
+from ..files.c_arrays import ModelSource, model_bytes, open_model
+from ..graph.entry import with_main
 from ..graph.work import total_multiply_accumulates
-from ..memory import caveats, dynamic_tensors, file_bytes
+from ..memory import caveats, dynamic_tensors
 from ..micro.arena import MicroArena, micro_arena, with_plan
 from ..micro.check import check_micro, operator_names, resolver_lines
 from .reorder import reorder
 from .rewrite import striped
 from .search import Choice, stripe_choices
-from .verify import FLOAT_ROUNDING, exposing, verify
+from .verify import FLOAT_ROUNDING, verify
 
 FINALISTS = 6  # estimates are close, so only this many are built for each aim
 TAIL_ERROR = 64  # stripes must save more bytes than the estimate of their tail could be out by
@@ -63,7 +64,8 @@ def shrink_model(
 
     `max_extra_work` limits the added multiply-accumulates, as a share of the model's own.
     """
-    original, data = open_model(source), file_bytes(source)
+    original, data = open_model(source), model_bytes(source)
+    before = _footprint(original, data)
     notes, changes, result = caveats(original), [], original
     if dynamic_tensors(original) and not check_micro(original).runs:
         notes.append("The model has dynamic tensors, whose sizes are not known until it runs.")
@@ -78,7 +80,7 @@ def shrink_model(
     after = _footprint(result, data)
     return Shrunk(
         data=data,
-        before=_footprint(original, file_bytes(source)),
+        before=before,
         after=after,
         fits=budget is None or after.micro_recommended_bytes <= budget,
         changes=changes,
@@ -124,8 +126,12 @@ def _best_candidate(
 
 def _verify(original: Model, base: Model, choice: Choice, result: Model) -> None:
     verify(original, result, FLOAT_ROUNDING if choice.runs else 0)
+    # A classifier's last layers could hide a wrong row before them.
     if seams := [index for run, _ in choice.runs for index in run.outputs]:
-        verify(exposing(base, seams), exposing(striped(base, choice.runs), seams), FLOAT_ROUNDING)
+        whole, cut = (
+            with_main(each, each.subgraphs[0], seams) for each in (base, striped(base, choice.runs))
+        )
+        verify(whole, cut, FLOAT_ROUNDING)
 
 
 def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> list[str]:

@@ -1,12 +1,9 @@
 """Runs a model and its rewrite on the same inputs, and refuses any difference."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 
-from ...interpreter import Interpreter
 from ...schema import Model, ModelError, Tensor
+from ..graph.runner import Runner
 
 RUNS = 2  # the second starts from the state that the first left
 # BLAS picks its order of summing by a matrix's shape, so a float stripe may differ here in its last bits.
@@ -17,23 +14,15 @@ FLOAT_ROUNDING = 1e-5
 def verify(original: Model, rewritten: Model, rounding: float = 0) -> None:
     """Raise `ModelError` unless the outputs are equal; floats to within `rounding` of their largest."""
     graph = original.subgraphs[0]
-    interpreters = [Interpreter(model_content=model, backend="numpy") for model in (original, rewritten)]
+    runners = [Runner(model, backend="numpy") for model in (original, rewritten)]
     generator = np.random.default_rng(0)
     for _ in range(RUNS):
         inputs = [_test_input(graph.tensors[index], generator) for index in graph.inputs]
-        results = [interpreter(*inputs) for interpreter in interpreters]
-        expected, actual = (each if isinstance(each, tuple) else (each,) for each in results)
+        expected, actual = (runner(inputs) for runner in runners)
         for index, ours, theirs in zip(graph.outputs, actual, expected, strict=True):
             if not _is_same(ours, theirs, rounding):
                 name = graph.tensors[index].name
                 raise ModelError(f"the shrunk model answers differently in tensor {index} '{name}'")
-
-
-def exposing(model: Model, tensors: Sequence[int]) -> Model:
-    """The model with only these outputs. A classifier's last layers could hide a wrong row before them."""
-    return replace(
-        model, subgraphs=[replace(model.subgraphs[0], outputs=tuple(tensors)), *model.subgraphs[1:]]
-    )
 
 
 def _test_input(tensor: Tensor, generator: np.random.Generator) -> np.ndarray:
