@@ -140,6 +140,7 @@ class Program:
         """Repeat the block along the views' first axis, which is not empty; it yields their current items."""
         count = sequences[0].shape[0]
         assert count > 0 and all(sequence.shape[0] == count for sequence in sequences)
+        assert not any(shift.indices.varies(0) for sequence in sequences for shift in sequence.shifts)
         if count == 1:
             yield [sequence[0] for sequence in sequences]
             return

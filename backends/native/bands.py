@@ -52,6 +52,8 @@ class _Chain:
             nest.fold and any(v.is_constant and v.varies(0) and v.varies(-1) for v in nest.inputs)
         ):
             return False
+        if any(shift.indices.varies(0) for view in nest.views() for shift in view.shifts):
+            return False  # a band moves by a stride, and gathered rows do not
         spans, written = dict(self._spans), self._written | {view.buffer for view in nest.outputs}
         for view in nest.views():
             span = _span(view)

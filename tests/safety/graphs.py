@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from unittest import mock
 
 import numpy as np
 
@@ -31,6 +32,17 @@ MOVES = """unary unary binary binary add add select convert fold fold rows shuff
     dense control convolve convolve convolve convolve convolve pool pool enlarge"""
 FOLDS = "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 
+# With these, even a small graph meets what is otherwise kept for large ones.
+EAGERNESS = {
+    "native.winograd": {"WORTHWHILE": 100},
+    "native.bands": {"LARGE_BYTES": 128, "BAND_BYTES": 256, "FEWEST_CELLS": 16},
+    "native.linker": {"SHARED_CYCLES": 100, "RECORD_CYCLES": 20_000},
+    "native.compiled": {"THREADED_CYCLES": 0, "usable_cores": lambda: 2},
+    "numpy.contract": {"BLOCK_ELEMENTS": 4096, "LONG_ELEMENTS": 20_000},
+    "numpy.replay": {"MAP_ELEMENTS": 2048, "LONG_ELEMENTS": 4096},
+    "numpy.pieces": {"MOST_KEPT": 4},
+}
+
 
 def random_graph(seed):
     """A model's bytes, two lists of inputs, and which outputs are rough."""
@@ -48,10 +60,13 @@ def random_graph(seed):
 
 
 def compare(seed):
-    """Two seeds in three run between guard pages, and the third in a shared arena."""
+    """The seed also chooses guard pages or a shared arena, one thread or two, and usual or low thresholds."""
     model, runs, rough = random_graph(seed)
-    expected = _results(model, runs, "numpy")
-    with guard_pages([*SIDES, None][seed % 3]):
+    with contextlib.ExitStack() as stack:
+        for module, values in EAGERNESS.items() if seed % 4 > 1 else ():
+            stack.enter_context(mock.patch.multiple(f"minirt.backends.{module}", **values))
+        expected = _results(model, runs, "numpy")
+        stack.enter_context(guard_pages([*SIDES, None][seed % 3]))
         actual = _results(model, runs, "native", threads=1 + seed % 2)
     for ours, theirs in zip(actual, expected, strict=True):
         if isinstance(ours, str) or isinstance(theirs, str):

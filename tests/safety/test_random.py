@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import pytest
 
+from minirt import Builder
+from oracles import run_minirt
 from safety import graphs, mutants
 
 
@@ -42,3 +44,10 @@ def test_a_fence_stops_the_first_stray_byte(side, offset):
     """
     child = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (child.stdout, child.returncode < 0) == ("0000000000\n", True)
+
+
+def test_cache_bands_follow_gathered_rows(backend):
+    x, rows = np.arange(2**18, dtype=np.float32).reshape(512, 512), np.arange(512, dtype=np.int32)[::-1]
+    b = Builder()
+    b.output(b.fully_connected(b.gather(b.input(x.shape), rows), np.eye(512, dtype=np.float32), None))
+    np.testing.assert_array_equal(run_minirt(b, [x], backend)[0], x[rows])
