@@ -13,9 +13,8 @@ from .node import Node
 from .quantization import centred, clamp, multiplier, output_codes, rescale
 from .tensor import Tensor
 
-# Abramowitz and Stegun, 7.1.26: erfc to within 1.5e-7.
-ERFC_STRETCH = 0.3275911
-ERFC_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+# Abramowitz and Stegun, 7.1.28: erfc to within 3e-7, with no exponential.
+ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)
 
 
 @elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
@@ -76,10 +75,8 @@ def prepare_elu(node: Node) -> Formula:
 
 
 def _erfc(x: Value) -> Value:
-    fraction, series = 1 / (1 + ERFC_STRETCH * np.abs(x)), 0.0
-    for coefficient in ERFC_SERIES:
-        series = (series + coefficient) * fraction
-    tail = series * np.exp(-x * x)
+    series = functools.reduce(lambda total, coefficient: total * np.abs(x) + coefficient, ERFC_SERIES)
+    tail = 1 / np.square(np.square(np.square(np.square(series))))
     return np.where(x < 0, 2 - tail, tail)
 
 

@@ -70,9 +70,11 @@ def eval_divide(node: Node, program: Program, formula: Formula) -> None:
 
 def prepare_pow(node: Node) -> Formula:
     _, exponent = define_broadcast(node, *FLOATS, np.int32, np.int64)
-    known = exponent.is_constant and exponent.size == 1
-    cheap = CHEAP_POWERS.get(node.value(exponent).item()) if known else None
-    return np.power if cheap is None else lambda x, _: cheap(x)
+    known = node.value(exponent).item() if exponent.is_constant and exponent.size == 1 else 0
+    if cheap := CHEAP_POWERS.get(known):
+        return lambda x, _: cheap(x)
+    # Whole powers must stay exact and take negative bases; the others need not.
+    return (lambda x, y: np.exp(np.log(x) * y)) if known % 1 > 0 else np.power
 
 
 @register("POW", prepare_pow, inputs=2)

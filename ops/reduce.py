@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..backends import Array, Formula, Program, Value, View, requantize
+from ..backends import Formula, Program, Value, View, requantize
 from ..backends.scalars import INT32_MAX, INT32_MIN
 from .arithmetic import running_sum
 from .division import divide_toward_zero
@@ -13,6 +13,7 @@ from .node import INDEX_TYPES, Node
 from .quantization import centred, expect_quantization, multiplier, output_codes, quantize, requantize_wide
 from .registry import register
 
+FEW_TERMS = 64
 FOLDS = {
     "REDUCE_ALL": np.logical_and,
     "REDUCE_ANY": np.logical_or,
@@ -152,9 +153,13 @@ def eval_cumsum(node: Node, program: Program, axis: int) -> None:
         program.fill(target.along(axis, slice(1)), 0)
         source, target = source.along(axis, slice(-1)), target.along(axis, slice(1, None))
 
-    def accumulate(values: Array) -> Array:
-        return values.cumsum(axis, values.dtype)
-
-    program.host(accumulate, [source], [target])
+    if source.size and source.shape[axis] ** 2 <= max(source.size, FEW_TERMS**2):
+        order = axis, *(other for other in range(x.ndim) if other != axis)
+        source, target = source.transpose(*order), target.transpose(*order)
+        total = program.fill(View.scratch(source.shape[1:], source.dtype), 0)
+        with program.each(source, target) as (term, cell):
+            program.copy(program.map(np.add, total, term, out=total), cell)
+    else:  # too many turns, with too little to do in each
+        program.host(lambda values: values.cumsum(axis, values.dtype), [source], [target])
     if holds_codes(x):
         program.map(running_sum(x, output), sums, out=output.view)

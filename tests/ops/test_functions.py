@@ -16,6 +16,7 @@ def test_floats(backend):
     for operator in sorted({*UNARY, "ABS", "EXP", "LOG", "RSQRT", "SQRT"} - {"LOGICAL_NOT"}):
         samples.add(None, operator, x)
     samples.add(None, "ATAN2", x, samples.array(55))
+    samples.add(None, "POW", x, np.float32(1.7))
     samples.check(backend, run_litert)
 
 

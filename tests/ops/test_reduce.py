@@ -75,6 +75,7 @@ def test_cumsum(backend):
     samples = Samples()
     for direction, (dtype, axis) in itertools.product(DIRECTIONS, [("float32", 0), ("int32", -1)]):
         samples.add(None, "CUMSUM", samples.array((4, 5), dtype), axis, **direction)
+    samples.add(None, "CUMSUM", samples.array((2, 100)), 1, reverse=True)
     samples.check(backend, run_litert)
 
 
