@@ -1,6 +1,5 @@
 """The stages that were prepared before, kept for when their shapes recur."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from .stage import Stage
@@ -15,22 +14,22 @@ class StageCache:
     def __init__(self, memory_limit: int) -> None:
         self.invocation = 0
         self._memory_limit = memory_limit
-        self._stages: OrderedDict[Hashable, Stage] = OrderedDict()
+        self._stages: dict[Hashable, Stage] = {}  # oldest first
 
     def get(self, key: Hashable, build: Callable[[], Stage]) -> Stage:
-        if (stage := self._stages.get(key)) is None:
+        if (stage := self._stages.pop(key, None)) is None:
             self._make_room()
-            stage = self._stages[key] = build()
-        self._stages.move_to_end(key)
+            stage = build()
+        self._stages[key] = stage
         stage.last_used = self.invocation
         return stage
 
     def _make_room(self) -> None:
         nbytes = sum([stage.footprint for stage in self._stages.values()])
         while self._stages:
-            oldest = next(iter(self._stages.values()))
+            key, oldest = next(iter(self._stages.items()))
             # What this invocation has used, a loop in it may need again at once.
             room = self._memory_limit if oldest.last_used == self.invocation else MOST_BYTES
             if len(self._stages) < MOST_STAGES and nbytes <= room:
                 return
-            nbytes -= self._stages.popitem(last=False)[1].footprint
+            nbytes -= self._stages.pop(key).footprint

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..backends import Array, Program, View
 from ..backends.costs import operations
-from .loop_limits import count_turns, counter, is_endless, overrun, refuse_early
+from .loop_limits import count_turns, counter, is_endless, is_steady, overrun, refuse_early
 from .node import Dynamic, Eager, Node
 from .registry import register
 from .tensor import Tensor
@@ -66,8 +66,9 @@ def prepare_while(node: Node) -> Program:
     invariant = [before == after for before, after in zip(graph.inputs, graph.outputs, strict=True)]
     with suppress(Dynamic):
         return _loop(node, condition, body, invariant)
-    with suppress(Dynamic):
-        return _unroll(node, condition, body)
+    if not is_steady(node, invariant):
+        with suppress(Dynamic):
+            return _unroll(node, condition, body)
     raise Eager(lambda *arrays: _iterate(node, condition, body, invariant, arrays))
 
 
@@ -124,11 +125,11 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
     overwritten = {target.buffer for _, target in moves}
     work = operations(test.steps + turn.steps)
     refuse_early(node, program, work)
+    never_ends = flag.is_constant or is_steady(node, invariant)  # once it has begun
     with program.loop() as go_on_if:
         program.extend(test)
         go_on_if(flag.view)
-        # A constant condition that lets one turn begin will never stop the loop: fail at once.
-        count_turns(node, program, node.context.limits.loop_iterations + 1 if flag.is_constant else 1, work)
+        count_turns(node, program, node.context.limits.loop_iterations + 1 if never_ends else 1, work)
         program.extend(turn)
         # A result may be a view of a loop variable, as when two swap: save it before any is overwritten.
         saved = [program.copy(source) if source.buffer in overwritten else source for source, _ in moves]
@@ -159,7 +160,7 @@ def _iterate(
 ) -> list[Array]:
     context, start = node.context, _operands(node, arrays)
     values = [first if fixed else array for first, array, fixed in zip(start, arrays, invariant, strict=True)]
-    turns = counter(node).array()
+    turns, never_ends = counter(node).array(), is_steady(node, invariant)
     if is_endless(node, arrays):
         raise ValueError(overrun(node))
     while True:
@@ -168,7 +169,7 @@ def _iterate(
         if not flag.item():
             return [value.array() if isinstance(value, View) else value for value in values]
         turns[()] += 1
-        if turns[()] > context.limits.loop_iterations:
+        if never_ends or turns[()] > context.limits.loop_iterations:
             raise ValueError(overrun(node))
         results = context.call(body, values)
         values = [old if fixed else new for old, new, fixed in zip(values, results, invariant, strict=True)]

@@ -6,9 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from ..backends import Array, Program, View
+from ..schema import BUILTIN_CODES
 from .forecast import Forecast
 from .limits import LOOP_COUNTS
 from .node import Node
+from .registry import REGISTRY
 
 TURNS, WORK = COUNTED = "loop_iterations", "operations"
 NEVER = 2**61  # a greater limit would overflow the counters
@@ -50,6 +52,20 @@ def is_endless(node: Node, values: Sequence[Array | None]) -> bool:
         starts = [values[position] for position in forecast.positions]
         return all(start is not None for start in starts) and not forecast.may_end(*starts)
     return False
+
+
+def is_steady(node: Node, invariant: Sequence[bool]) -> bool:
+    """Whether a loop's condition reads nothing that changes, so that a first turn means no last one."""
+    model = node.context.model
+    graph = model.subgraphs[node.options.cond_subgraph_index]
+    read = {*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)}
+    names = [model.operator_name(operator) for operator in graph.operators]
+    return (
+        node.context.has_builtin_kernels
+        and all(name in BUILTIN_CODES and name in REGISTRY and not REGISTRY[name].stateful for name in names)
+        and not any(tensor.is_variable for tensor in graph.tensors)
+        and all(fixed for index, fixed in zip(graph.inputs, invariant, strict=True) if index in read)
+    )
 
 
 def _is_heavy(node: Node, work: int) -> bool:

@@ -45,7 +45,7 @@ EAGERNESS = {
 
 
 def random_graph(seed):
-    """A model's bytes, two lists of inputs, and which outputs are rough."""
+    """A model's bytes, three lists of inputs, the last of them extreme, and which outputs are rough."""
     rng = np.random.default_rng(seed)
     graph = Graph(rng, Builder(), int(rng.choice([100, 1000, 1000, 20_000, 20_000, 300_000])))
     if seed % 5:
@@ -56,6 +56,7 @@ def random_graph(seed):
     outputs = [x for x in graph.values[1:-1] if x not in graph.read or rng.random() < 0.1] + graph.values[-1:]
     graph.b.output(outputs)
     runs = [[make() for make in graph.makers] for _ in range(2)]
+    runs.append([_extremes(rng, x) for x in runs[0]])
     return graph.b.to_bytes(), runs, [x in graph.rough for x in outputs]
 
 
@@ -68,17 +69,27 @@ def compare(seed):
         expected = _results(model, runs, "numpy")
         stack.enter_context(guard_pages([*SIDES, None][seed % 3]))
         actual = _results(model, runs, "native", threads=1 + seed % 2)
-    for ours, theirs in zip(actual, expected, strict=True):
+    for ours, theirs, is_extreme in zip(actual, expected, (False, False, True), strict=True):
         if isinstance(ours, str) or isinstance(theirs, str):
             assert ours == theirs
             continue
         for found, wanted, is_rough in zip(ours, theirs, rough, strict=True):
-            if is_rough:
+            if not is_rough:
+                np.testing.assert_array_equal(found, wanted, strict=True)
+            elif not is_extreme:
                 largest = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=1))
                 tolerance = largest * (1e-2 if wanted.dtype == np.float16 else 1e-4)
                 np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance, strict=True)
-            else:
-                np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def _extremes(rng, x):
+    """Indices are left alone, so that the run goes on."""
+    if x.dtype.kind == "b" or (x.dtype.kind == "i" and x.dtype.itemsize > 2 and x.max() < 1000):
+        return x
+    limits = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype)
+    values = [limits.min, limits.max, *([np.nan, np.inf, -np.inf, -0.0, 2.5] if x.dtype.kind == "f" else [])]
+    chosen = rng.choice(np.array(values, x.dtype), x.shape if rng.random() < 0.7 else ())
+    return np.where(rng.random(x.shape) < rng.choice([0.1, 1]), chosen, x)
 
 
 def _results(model, runs, backend, threads=1):
@@ -112,7 +123,8 @@ class Graph:
     def coding(self, dtype):
         limits = np.iinfo(dtype)
         zero = 0 if limits.bits > 8 else self.pick([limits.min, self.number(limits.min, limits.max)])
-        return self.pick([8, self.rng.uniform(2, 12)]) / 2**limits.bits, zero
+        width = 2 ** self.rng.uniform(-12, 16) if self.rng.random() < 0.1 else self.rng.uniform(2, 12)
+        return self.pick([8, width, width]) / 2**limits.bits, zero
 
     def rescaled(self, x):
         return {"quantization": self.coding(x.dtype)} if x.quantization else {}

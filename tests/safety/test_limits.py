@@ -74,6 +74,22 @@ def test_a_counted_loop_is_refused_before_its_first_turn(backend, test, step, en
     assert interpreter(end, end, ONE) == end
 
 
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_condition_that_cannot_change_is_refused_at_once(backend, grows):
+    b = Builder()
+    condition, body = b.subgraph(), b.subgraph()
+    start, (flag, _), (same, x) = (
+        [part.input([], bool), part.input([None])] for part in (b, condition, body)
+    )
+    condition.output(condition.logical_not(flag))
+    body.output(same, body.pad(x, [[0, int(grows)]]))
+    b.output(b.op("WHILE", *start, cond_subgraph_index=condition, body_subgraph_index=body)[1])
+    interpreter = Interpreter(None, b.to_bytes(), backend=backend, limits=HUGE)
+    with pytest.raises(ModelError, match="loop_iterations"):
+        interpreter(False, ONE)
+    assert interpreter(True, ONE) == ONE
+
+
 @pytest.mark.parametrize("eager", [False, True])
 def test_the_forecast_refuses_only_what_counting_would(backend, eager):
     limits, top = Limits(loop_iterations=10), 2**31 - 1
