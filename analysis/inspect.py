@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..ops import REGISTRY
-from ..schema import Model, SubGraph, Tensor, TensorMap
+from ..schema import Model, SignatureDef, SubGraph, Tensor
 from .files.c_arrays import ModelSource, open_model
 from .graph.nodes import Node, elements, is_constant, nodes, weight_sources
 from .graph.work import multiply_accumulates
@@ -93,19 +93,17 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
                 )
             )
 
-    def named(subgraph: int, entries: list[TensorMap]) -> dict[str, TensorSummary]:
-        return {entry.name: tensors[subgraph][entry.tensor_index] for entry in entries}
+    def signature(entry: SignatureDef) -> Signature:
+        summaries, sides = tensors[entry.subgraph_index], (entry.inputs, entry.outputs)
+        inputs, outputs = ({each.name: summaries[each.tensor_index] for each in side} for side in sides)
+        return Signature(entry.signature_key, entry.subgraph_index, inputs, outputs)
 
     return Inspection(
         description=model.description,
         metadata=[entry.name for entry in model.metadata],
         inputs=[tensors[0][index] for index in model.subgraphs[0].inputs],
         outputs=[tensors[0][index] for index in model.subgraphs[0].outputs],
-        signatures=[
-            Signature(each.signature_key, at, named(at, each.inputs), named(at, each.outputs))
-            for each in model.signature_defs
-            for at in [each.subgraph_index]
-        ],
+        signatures=[*map(signature, model.signature_defs)],
         operators=operators,
         parameters=sum(weights.values()),
         parameter_bytes=sum(len(model.buffers[buffer].data) for buffer in weights),

@@ -13,28 +13,44 @@ from minirt import schema
 MICRO_ARENA_BYTES = 32 * 2**20
 
 
-def run_minirt(model, inputs, backend):
-    return _run(minirt.Interpreter(model_content=_to_bytes(model), backend=backend), inputs)
+def minirt_runner(model, backend):
+    """Each runner is a function from inputs to outputs, and keeps the model's state between calls."""
+    return _runner(minirt.Interpreter(model_content=_to_bytes(model), backend=backend))
 
 
-def run_litert(model, inputs, resolver="BUILTIN_REF"):
+def litert_runner(model, resolver="BUILTIN_REF"):
     """LiteRT, by default with its reference kernels."""
     litert = pytest.importorskip("ai_edge_litert.interpreter")
     kernels = litert.OpResolverType[resolver]
-    interpreter = litert.Interpreter(model_content=_to_bytes(model), experimental_op_resolver_type=kernels)
-    return _run(interpreter, inputs)
+    return _runner(litert.Interpreter(model_content=_to_bytes(model), experimental_op_resolver_type=kernels))
 
 
-def run_micro(model, inputs):
+def micro_runner(model):
     """TFLite Micro, which takes every shape from the file."""
     micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     data = _to_bytes(model)
     interpreter = micro.Interpreter.from_bytes(data, arena_size=MICRO_ARENA_BYTES)
-    for position, values in enumerate(inputs):
-        interpreter.set_input(np.asarray(values, order="C"), position)
-    interpreter.invoke()
     count = len(schema.load(data).subgraphs[0].outputs)
-    return [np.array(interpreter.get_output(position)) for position in range(count)]
+
+    def run(inputs):
+        for position, values in enumerate(inputs):
+            interpreter.set_input(np.asarray(values, order="C"), position)
+        interpreter.invoke()
+        return [np.array(interpreter.get_output(position)) for position in range(count)]
+
+    return run
+
+
+def run_minirt(model, inputs, backend):
+    return minirt_runner(model, backend)(inputs)
+
+
+def run_litert(model, inputs, resolver="BUILTIN_REF"):
+    return litert_runner(model, resolver)(inputs)
+
+
+def run_micro(model, inputs):
+    return micro_runner(model)(inputs)
 
 
 def random_array(rng, shape, dtype):
@@ -69,17 +85,34 @@ def assert_matches(model, inputs, backend, oracle=run_litert):
     return actual
 
 
+def assert_streams_match(model, runs, backend, oracle_runner):
+    """Check a model with state. `runs` has the inputs of each invocation."""
+    ours, theirs = minirt_runner(model, backend), oracle_runner(model)
+    for inputs in runs:
+        for actual, expected in zip(ours(inputs), theirs(inputs), strict=True):
+            assert_same(actual, expected)
+
+
 def _to_bytes(model):
     return model if isinstance(model, bytes) else model.to_bytes()
 
 
-def _run(interpreter, inputs):
-    details = interpreter.get_input_details()
-    for detail, values in zip(details, inputs, strict=True):
-        if tuple(detail["shape"]) != np.shape(values):
-            interpreter.resize_tensor_input(detail["index"], np.shape(values))
-    interpreter.allocate_tensors()
-    for detail, values in zip(details, inputs, strict=True):
-        interpreter.set_tensor(detail["index"], np.asarray(values))
-    interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+def _runner(interpreter):
+    is_allocated = False
+
+    def run(inputs):
+        nonlocal is_allocated
+        details = interpreter.get_input_details()
+        for detail, values in zip(details, inputs, strict=True):
+            if tuple(detail["shape"]) != np.shape(values):
+                interpreter.resize_tensor_input(detail["index"], np.shape(values))
+                is_allocated = False
+        if not is_allocated:
+            interpreter.allocate_tensors()
+            is_allocated = True
+        for detail, values in zip(details, inputs, strict=True):
+            interpreter.set_tensor(detail["index"], np.asarray(values))
+        interpreter.invoke()
+        return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+    return run

@@ -1,4 +1,4 @@
-"""Models that show what they were given, and the command line, for the tests of run, eval and export."""
+"""Models that show what they were given, and the command line."""
 
 import io
 import json

@@ -113,7 +113,8 @@ class Comparison:
         a, b = self.a, self.b
         a.measure(expected)
         b.measure(actual)
-        self.partners = {y: x for y, x in pair_layers(a, b).items() if x in expected and y in actual}
+        numeric = {index for index, values in expected.items() if values.dtype.kind in "biufc"}
+        self.partners = {y: x for y, x in pair_layers(a, b).items() if x in numeric and y in actual}
         if not any(y in b.writer for y in self.partners):
             raise ValueError("the models are not twins: they have no numeric layer in common")
         graph, self.feeds = _isolate(a, b, self.partners)

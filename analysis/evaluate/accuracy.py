@@ -2,10 +2,11 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ..inputs.preparation import Preparation
 from ..inputs.prepare import input_ports
 from .datasets import BATCH_SIZE, open_dataset
 from .scoring import Job, Tally, Unreadable, score_batches
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 SAMPLES_WORTH_A_PROCESS = 2000
 MOST_DEFAULT_JOBS = 8
@@ -59,7 +63,7 @@ def evaluate_model(
     top: int = 5,
     backend: str = "auto",
     threads: int = 1,
-    executor: Executor | None = None,
+    executor: "Executor | None" = None,
     jobs: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Evaluation:
@@ -113,7 +117,7 @@ def _class_indices(
     """The model's index for each class of the data: by label, else by number, else in alphabetical order."""
 
     def key(name: str) -> str:
-        return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+        return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
     numbered = list(enumerate(labels or ()))[::-1]  # so that the first of two equal labels wins
     known = {key(synonym): index for index, label in numbered for synonym in label.split(",")}
@@ -157,15 +161,6 @@ def _summarize(total: Tally, labels: dict[int, str], top: int, notes: list[str])
             f"warning: {total.clipped} samples were clipped to the input's range: see --range and --raw"
         )
     samples, correct = total.pairs.total(), int(confusion.trace())
-    unreadable = sorted(total.unreadable, key=lambda entry: entry.sample)
-    return Evaluation(
-        samples,
-        correct,
-        correct / samples,
-        top,
-        total.in_top / samples,
-        classes,
-        confusion.tolist(),
-        unreadable,
-        notes,
-    )
+    accuracy, top_accuracy = correct / samples, total.in_top / samples
+    unreadable, rows = sorted(total.unreadable, key=lambda entry: entry.sample), confusion.tolist()
+    return Evaluation(samples, correct, accuracy, top, top_accuracy, classes, rows, unreadable, notes)

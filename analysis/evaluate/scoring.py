@@ -5,9 +5,8 @@ import signal
 import threading
 from collections import Counter, deque
 from collections.abc import Iterator
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +15,9 @@ from ..graph.runner import Runner
 from ..inputs.preparation import OptionNeededError, Preparation
 from ..inputs.reader import InputReader
 from .datasets import Batch
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 GROUP_VALUES = 2**17
 
@@ -133,7 +135,7 @@ def _score_in_worker(job: Job, batch: Batch) -> Tally:
     return tally
 
 
-def _spread(job: Job, batches: Iterator[Batch], executor: Executor, in_flight: int) -> Iterator[Tally]:
+def _spread(job: Job, batches: Iterator[Batch], executor: "Executor", in_flight: int) -> Iterator[Tally]:
     """Like `executor.map`, which would take in every batch at once."""
     pending: deque[Future[Tally]] = deque()
     try:
@@ -149,7 +151,7 @@ def _spread(job: Job, batches: Iterator[Batch], executor: Executor, in_flight: i
 
 
 def score_batches(
-    job: Job, batches: Iterator[Batch], executor: Executor | None, jobs: int
+    job: Job, batches: Iterator[Batch], executor: "Executor | None", jobs: int
 ) -> Iterator[Tally]:
     """Each batch's tally, from the executor's `jobs` workers, or from as many new processes, or from here."""
     if executor:

@@ -12,6 +12,7 @@ from .text import PLAIN_SIGNS, read_text
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*(?!\1)[.,]\d+")  # 1,200.5 or 1.200,5
 _MISSING = r"#?N/?A|null|none|#[A-Z/0]+[!?]"  # how spreadsheets mark a cell that has no value
 _COMMENT = re.compile(rf"(?!{_MISSING})#.*")
 
@@ -59,7 +60,12 @@ def _cells(line: str, delimiter: str) -> list[str]:
         return line.split()
     while cells and not cells[-1].strip():
         cells.pop()
-    return [cell.strip() for cell in cells]
+    return [_ungrouped(cell.strip()) for cell in cells]
+
+
+def _ungrouped(cell: str) -> str:
+    """Drop the marks between thousands, where a decimal mark after them leaves no doubt."""
+    return cell.replace(match[1], "") if (match := _GROUPED_DECIMAL.fullmatch(cell)) else cell
 
 
 def _is_heading(cells: list[str]) -> bool:

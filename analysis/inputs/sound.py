@@ -117,12 +117,9 @@ def _sound_layout(port: Port) -> tuple[int, int, bool]:
     if port.shape and port.size and port.dtype.kind in "iuf":
         axis = _time_axis(port)
         length, channels = port.open_shape[axis], port.size // port.shape[axis]
-        if (
-            channels == 1
-            and 1 < port.metadata.channels <= MAX_CHANNELS
-            and length % port.metadata.channels == 0
-        ):
-            return length // port.metadata.channels, port.metadata.channels, False
+        interleaved = port.metadata.channels
+        if channels == 1 and 1 < interleaved <= MAX_CHANNELS and length % interleaved == 0:
+            return length // interleaved, interleaved, False
         if channels <= MAX_CHANNELS:
             return length, channels, channels in port.shape[:axis]
     raise ValueError(f"{port} does not have the shape of sound: if it takes features, give --frontend MODEL")

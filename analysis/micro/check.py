@@ -9,6 +9,7 @@ from ...schema import Model, Tensor, called_subgraphs
 from ..graph.nodes import SHAPE_INPUTS, Node, elements, is_constant, nodes, value_shaped
 from .kernels import KERNELS, channels, scratch_buffers
 
+_UNKNOWN_TYPES = {"STRING", "VARIANT", "INT2"}
 _DATA_INPUT = {"EMBEDDING_LOOKUP": 1, "FILL": 1, "SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
 _WEIGHTS_INPUT = {"UNIDIRECTIONAL_SEQUENCE_LSTM": 2} | dict.fromkeys(
     ["BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV"], 1
@@ -135,17 +136,12 @@ def _problems(model: Model, node: Node, is_dynamic: bool) -> Iterator[str]:
 def _type_problems(node: Node) -> Iterator[str]:
     name, types = node.name, KERNELS[node.name].types
     data = node.input(_DATA_INPUT.get(name, 0))
-    if unknown := {node.graph.tensors[i].type for i in node.reads + node.writes} & {
-        "STRING",
-        "VARIANT",
-        "INT2",
-    }:
+    if unknown := {node.graph.tensors[index].type for index in node.reads + node.writes} & _UNKNOWN_TYPES:
         yield f"type {min(unknown)} is not supported"
     if types and data.type not in types:
         yield f"type {data.type} is not supported, only {', '.join(types)}"
-    if name in _WEIGHTS_INPUT and data.type == "FLOAT32" != (
-        weights := node.input(_WEIGHTS_INPUT[name]).type
-    ):
+    weights = node.input(_WEIGHTS_INPUT[name]).type if name in _WEIGHTS_INPUT else data.type
+    if data.type == "FLOAT32" != weights:
         yield f"hybrid weights ({weights}, on FLOAT32 data) are not supported: quantize the model fully"
     if name in _INT32_INPUT and (indices := node.input(_INT32_INPUT[name]).type) != "INT32":
         yield f"indices of type {indices} are not supported, only INT32"

@@ -53,6 +53,7 @@ def test_the_ways_that_an_npz_is_laid_out(arrays):
         (["ant", "bee", "cat"], None),
         ([str(number) for number in range(12)], None),
         (["Sea_Lion", "tench", "ant"], ["sea lion", "tench, Tinca tinca", "ant"]),
+        (["the\N{COMBINING ACUTE ACCENT}", "café"], ["thé", "café"]),
     ],
 )
 def test_folders_match_classes_by_label_number_or_order(folders, labels):
@@ -113,6 +114,27 @@ def test_unreadable_files_are_named_and_the_rest_still_run():
     assert [Path(entry.sample).name for entry in result.unreadable] == ["broken.png"]
     with pytest.raises(ValueError, match="--range"):
         evaluate_model(b.build(), "data", labels=labels)
+
+
+def test_a_stray_file_of_another_kind_is_only_unreadable():
+    write_folders(["a", "b"])
+    Path("data", "a", "README.md").write_text("Two classes")
+    Path("data", "b", "sound.wav").write_text("RIFF")
+    Image.new("L", (2, 2)).save(Path("data", "b", "picture.png"))
+    result = evaluate_model(echo([2]), "data")
+    assert (result.correct, len(result.unreadable)) == (2, 3)
+
+
+def test_bytes_shaped_like_pictures_are_pixels():
+    def classifier(*typing):
+        b = Builder()
+        b.output(b.reshape(b.input([1, 2, 2], *typing), [1, 4]))
+        return b.build()
+
+    np.savez("data.npz", x=np.uint8([[[100, 200], [0, 0]]]), y=[1])
+    assert evaluate_model(classifier(np.int8, "x", (1 / 255, -128)), "data.npz").accuracy == 1
+    with pytest.raises(ValueError, match="--range"):
+        evaluate_model(classifier(), "data.npz")
 
 
 def test_an_executor_is_never_given_more_than_is_allowed():

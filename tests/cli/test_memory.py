@@ -1,23 +1,21 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 from arenas import bottleneck, chain
 from minirt import save
-from minirt.cli import main
+from workbench import command
 
 
 @pytest.fixture(autouse=True)
-def models(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def models(in_scratch_folder):
     save(bottleneck(), "wide.tflite")
     save(chain([8, 4]), "tiny.tflite")
 
 
 def minirt(line):
-    return CliRunner().invoke(main, line.split())
+    return command(*line.split())
 
 
 def test_memory_names_the_peak():
@@ -46,7 +44,7 @@ def test_shrink_meets_a_budget_and_lists_the_new_operators():
 
 def test_shrink_writes_its_best_when_nothing_fits(tmp_path):
     result = minirt("shrink wide.tflite -o small.tflite --budget 1k --json")
-    assert result.exit_code == 1
+    assert (result.exit_code, "nothing fits 1,024 bytes" in result.stderr) == (1, True)
     assert json.loads(result.stdout)["after"]["flash_bytes"] == (tmp_path / "small.tflite").stat().st_size
 
 
@@ -56,6 +54,6 @@ def test_shrink_says_when_nothing_is_saved(tmp_path):
     assert (tmp_path / "same.tflite").read_bytes() == (tmp_path / "tiny.tflite").read_bytes()
 
 
-@pytest.mark.parametrize("options", ["-o wide.tflite", "-o out.tflite --max-extra-work 0.25"])
-def test_shrink_refuses_its_input_as_output_and_a_bare_share(options):
+@pytest.mark.parametrize("options", ["-o wide.tflite", "-o out.cc", "-o out.tflite --max-extra-work 0.25"])
+def test_shrink_refuses_a_wrong_output_and_a_bare_share(options):
     assert minirt(f"shrink wide.tflite {options}").exit_code == 2

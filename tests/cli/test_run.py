@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
 import minirt
+from minirt.cli import main
 from workbench import EXAMPLES, command, command_json, describe, echo, refusal, saved
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -29,6 +31,36 @@ def test_codes_are_shown_as_real_values():
     model = saved(echo([1], np.int8, (1 / 256, -128)))
     assert "0.9414" in command("run", model, "113", "--raw").stdout
     assert command_json("run", model, "-113", "--raw")["outputs"][0]["values"] == [-113]
+
+
+def test_probabilities_are_ranked_and_other_vectors_are_shown_too():
+    model = saved(echo([3]))
+    assert command("run", model, "0.25,0,0.75").stdout.splitlines()[1:] == [
+        "  class     score",
+        "      2    0.7500  " + 15 * "\N{FULL BLOCK}",
+        "      0    0.2500  " + 5 * "\N{FULL BLOCK}",
+    ]
+    assert "min 0, mean 149.5, max 299" in command("run", saved(echo([300])), "--fill", "iota").stdout
+
+
+def test_strings_are_shown_as_text():
+    assert "['né']" in command("run", saved(echo([1], object)), "né").stdout
+
+
+def test_a_terminal_may_lack_a_label_s_letters():
+    model = saved(describe(echo([2]), labels=["猫", "dog"]))
+    printed = CliRunner(charset="cp1252").invoke(main, ["run", model, "1,0"]).stdout
+    assert r"\u732b" in printed and "####" in printed
+
+
+def test_labels_that_no_output_could_use_are_only_a_warning():
+    Path("labels.txt").write_text("ant\nbee")
+    result = command("run", saved(echo([2, 2])), "--labels", "labels.txt")
+    assert (result.exit_code, "labels are not used" in result.stderr) == (0, True)
+
+
+def test_help_cuts_no_summary():
+    assert "..." not in command("--help").stdout.partition("Commands:")[2]
 
 
 def test_notes_go_to_stderr():
@@ -82,11 +114,9 @@ def test_a_signature_picks_its_subgraph():
 def test_outputs_are_saved(shape):
     pixels = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
     Image.fromarray(pixels).save("in.png")
+    model = saved(echo(shape, name="file"))
     for name in ("out.png", "out.npy", "out.npz"):
-        assert (
-            command("run", saved(echo(shape, name="file")), "in.png", "--range", "-1:1", "-o", name).exit_code
-            == 0
-        )
+        assert command("run", model, "in.png", "--range", "-1:1", "-o", name).exit_code == 0
     np.testing.assert_array_equal(Image.open("out.png"), pixels)
     with np.load("out.npz") as archive:
         np.testing.assert_array_equal(archive["file"], np.load("out.npy"))
@@ -97,6 +127,7 @@ def test_an_input_is_never_overwritten():
     np.save("x.npy", [1, 2])
     Path("link.npy").hardlink_to("x.npy")
     assert "is an input" in refusal("run", saved(echo([2])), "x=x.npy", "-o", "link.npy")
+    assert "is an input" in refusal("run", "-o", "link.npy", "model.tflite", "--labels", "x.npy")
     assert np.load("x.npy").dtype.kind == "i"
 
 
@@ -106,11 +137,12 @@ def test_an_input_is_never_overwritten():
         ("missing.tflite", "does not exist"),
         ("junk.npz", "not a TFLite model"),
         ("model.tflite junk.npz", "cannot read junk.npz"),
-        ("model.tflite junk.wav", "cannot read junk.wav"),
-        ("model.tflite junk.jpg --raw", "not a picture"),
+        ("model.tflite junk.wav", "cannot read junk.wav: Format"),
+        ("model.tflite junk.jpg", "not a picture"),
         ("model.tflite --fill some", "--fill takes"),
         ("model.tflite --range 1", "--range takes"),
         ("model.tflite --jsno", "--json"),
+        ("model.tflite -x", "No such option"),
         ("model.tflite -o out.txt", "-o writes"),
         ("model.tflite -o out.png", "shaped like a picture"),
         ("model.tflite -o nowhere/out.npy", "no folder"),

@@ -1,7 +1,7 @@
 import numpy as np
 
 from minirt import Builder
-from streaming import assert_streams_match, litert, minirt_runner
+from oracles import assert_streams_match, litert_runner, minirt_runner
 
 
 def test_seeded_sequences_are_litert_s(backend):
@@ -13,7 +13,7 @@ def test_seeded_sequences_are_litert_s(backend):
         b.output(b.multinomial(logits, np.int32(shape[-1]), **seeds))
     runs = np.random.default_rng(0).standard_normal((3, 1, 3, 5), np.float32)
     runs[..., 1, 2] = -np.inf
-    assert_streams_match(b, runs, backend, litert)
+    assert_streams_match(b, runs, backend, litert_runner)
 
 
 def test_without_a_seed_every_draw_is_new(backend):

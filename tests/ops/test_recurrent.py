@@ -5,8 +5,7 @@ import pytest
 
 import minirt
 from minirt import Builder, ModelError
-from oracles import random_array
-from streaming import assert_streams_match, litert, micro
+from oracles import assert_streams_match, litert_runner, micro_runner, random_array
 
 STEPS, FEATURES, CELLS = 4, 7, 8
 
@@ -96,7 +95,7 @@ def test_real_lstm(scheme, extras, backend):
         else {}
     )
     b.add_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", x, 3, extras, time_major=time_major, **options)
-    b.check(backend, litert)
+    b.check(backend, litert_runner)
 
 
 def test_single_step_and_diagonal_lstm(backend):
@@ -104,7 +103,7 @@ def test_single_step_and_diagonal_lstm(backend):
     b.add_lstm("LSTM", b.source(2, FEATURES), 2, fused_activation_function="RELU")
     x = b.source(2, STEPS, FEATURES)
     b.add_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", x, 2, ["diagonal"], diagonal_recurrent_tensors=True)
-    b.check(backend, litert)
+    b.check(backend, litert_runner)
 
 
 @pytest.mark.parametrize("scheme", ["int8", "int16"])
@@ -113,7 +112,7 @@ def test_plain_integer_lstm_is_micros(scheme, exponent, clip, backend):
     b = Layers(scheme)
     x = b.source(STEPS, STEPS, FEATURES)
     b.add_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", x, STEPS, (), exponent, cell_clip=clip, time_major=not clip)
-    b.check(backend, micro)
+    b.check(backend, micro_runner)
 
 
 @pytest.mark.parametrize("extras", EXTRAS, ids="-".join)
@@ -124,7 +123,7 @@ def test_other_integer_lstms_are_literts(extras, backend):
         b.add_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", x, 2, extras, -9 - 2 * len(extras), **options)
     else:
         b.add_lstm("LSTM", b.source(2, FEATURES), 2, exponent=-9)
-    b.check(backend, litert)
+    b.check(backend, litert_runner)
 
 
 @pytest.mark.parametrize("auxiliary", ["none", "backward", "weighted"])
@@ -149,7 +148,7 @@ def test_bidirectional(cell, auxiliary, backend):
         "fused_activation_function": "TANH",
     }
     b.output(b.op(f"BIDIRECTIONAL_SEQUENCE_{cell}", x, *operands, outputs=2 - weighted, **options))
-    b.check(backend, litert)
+    b.check(backend, litert_runner)
 
 
 def rnn_operands(b, batch):
@@ -162,7 +161,7 @@ def test_rnn(scheme, backend):
     b.output(b.op("RNN", b.source(2, FEATURES), *rnn_operands(b, 2), fused_activation_function="RELU"))
     x = b.source(3, STEPS, FEATURES)
     b.output(b.op("UNIDIRECTIONAL_SEQUENCE_RNN", x, *rnn_operands(b, 3), fused_activation_function="TANH"))
-    b.check(backend, litert)
+    b.check(backend, litert_runner)
 
 
 def add_svdf(b, state_type, rank=2, memory=5):
@@ -184,7 +183,7 @@ def add_svdf(b, state_type, rank=2, memory=5):
 def test_svdf(scheme, state_type, backend):
     b = Layers(scheme)
     add_svdf(b, state_type)
-    b.check(backend, micro if b.is_integer else litert, runs=7)
+    b.check(backend, micro_runner if b.is_integer else litert_runner, runs=7)
 
 
 def test_rnn_by_hand(backend):

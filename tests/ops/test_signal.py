@@ -5,8 +5,16 @@ import pytest
 
 import minirt
 from minirt import Builder, ModelError
-from oracles import assert_matches, assert_same, random_array, run_micro, run_minirt
-from streaming import assert_streams_match, micro, minirt_runner
+from oracles import (
+    assert_matches,
+    assert_same,
+    assert_streams_match,
+    micro_runner,
+    minirt_runner,
+    random_array,
+    run_micro,
+    run_minirt,
+)
 
 TYPE_CODES = {np.float32: 0, np.int32: 2, np.int16: 7}
 
@@ -43,7 +51,7 @@ def test_window_scaling_and_energy(backend):
     b.output(b.op("SignalWindow", x, random_array(rng, [20], np.int16), shift=12))
     b.output(b.op("SignalFftAutoScale", x), b.op("SignalEnergy", x, start_index=0, end_index=20))
     runs = [[random_array(rng, [40], np.int16) // divisor] for divisor in (1, 2, 100, 30000)]
-    assert_streams_match(b, [*runs, [np.zeros(40, np.int16)]], backend, micro)
+    assert_streams_match(b, [*runs, [np.zeros(40, np.int16)]], backend, micro_runner)
 
 
 def test_filter_bank(backend):
@@ -65,7 +73,7 @@ def test_square_root(backend):
     ]
     x = np.concatenate([spread(rng, 300, np.uint64), *edges])
     b.output(b.op("SignalFilterBankSquareRoot", b.input(x.shape, np.uint64), b.input([], np.int32)))
-    assert_streams_match(b, [[x, np.array(bits, np.int32)] for bits in (0, 3)], backend, micro)
+    assert_streams_match(b, [[x, np.array(bits, np.int32)] for bits in (0, 3)], backend, micro_runner)
 
 
 @pytest.mark.parametrize("clamping", [False, True])
@@ -78,7 +86,7 @@ def test_noise_reduction_gain_and_logarithm(clamping, backend):
     cleaned, noise = b.op("SignalFilterBankSpectralSubtraction", x, **smoothing)
     b.output(cleaned, noise, b.op("SignalPCAN", x, noise, random_array(rng, [125], np.int16), snr_shift=6))
     b.output(b.op("SignalFilterBankLog", x, input_correction_bits=3 * clamping, output_scale=1600))
-    assert_streams_match(b, [[spread(rng, 2001, np.uint32)] for _ in range(3)], backend, micro)
+    assert_streams_match(b, [[spread(rng, 2001, np.uint32)] for _ in range(3)], backend, micro_runner)
 
 
 def test_delay_and_overlap_add(backend):
@@ -88,7 +96,7 @@ def test_delay_and_overlap_add(backend):
         b.output(b.op("SignalOverlapAdd", x, T=TYPE_CODES[dtype], frame_step=3))
     b.output(*(b.op("SignalDelay", x, delay_length=length) for length in (0, 3, 11)))
     runs = [[random_array(rng, x.shape, dtype) for dtype in (np.float32, np.int16)] for _ in range(4)]
-    assert_streams_match(b, runs, backend, micro)
+    assert_streams_match(b, runs, backend, micro_runner)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +115,7 @@ def test_delay_and_overlap_add(backend):
 def test_frames_and_when_they_are_valid(name, shape, options, backend):
     b, rng = Builder(), np.random.default_rng(0)
     b.output(b.op(name, b.input(shape, np.int16), **options))
-    ours, theirs = minirt_runner(b.to_bytes(), backend), micro(b.to_bytes())
+    ours, theirs = minirt_runner(b.to_bytes(), backend), micro_runner(b.to_bytes())
     for _ in range(6):
         inputs = [random_array(rng, shape, np.int16)]
         (frames, valid), (expected, expected_valid) = ours(inputs), theirs(inputs)

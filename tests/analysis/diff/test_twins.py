@@ -99,3 +99,9 @@ def test_inputs_pair_by_name_and_shapes_come_from_the_run():
 def test_strangers_are_refused():
     with pytest.raises(ValueError, match="not twins"):
         diff_models(residual(), echo((4,)))
+
+
+def test_strings_are_passed_over():
+    b = Builder()
+    b.output(b.input([1], object), b.relu(b.input([1])))
+    assert [layer.operator for layer in diff_models(b.build(), b.build()).layers] == ["input", "RELU"]

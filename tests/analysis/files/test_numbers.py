@@ -4,10 +4,10 @@ from minirt.analysis import prepare_inputs
 from workbench import echo
 
 
-def read(folder, text, shape=(1, 2, 2), encoding="utf-8"):
+def read(folder, text, shape=(1, 2, 2), dtype="float32", encoding="utf-8"):
     path = folder / "numbers.csv"
     path.write_bytes(text.encode(encoding))
-    return prepare_inputs(echo(shape), [path]).runs[0][0].ravel().tolist()
+    return prepare_inputs(echo(shape, dtype), [path]).runs[0][0].ravel().tolist()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,15 @@ def read(folder, text, shape=(1, 2, 2), encoding="utf-8"):
 )
 def test_the_ways_that_numbers_are_saved(tmp_path, text):
     assert read(tmp_path, text) == [0.5, -1.25, 3, 400]
+
+
+@pytest.mark.parametrize("text", ['"1,200.5",0.5', "1.200,5;0,5", "1\N{NO-BREAK SPACE}200,5\t0,5"])
+def test_thousands_may_be_marked_before_a_decimal_mark(tmp_path, text):
+    assert read(tmp_path, text, [2]) == [1200.5, 0.5]
+
+
+def test_a_spreadsheet_s_bools(tmp_path):
+    assert read(tmp_path, "a,b\nTRUE,FALSE", [2], bool) == [True, False]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -54,6 +54,13 @@ def test_an_array_of_pixels_takes_the_range_too():
     np.testing.assert_array_equal(prepared.runs[0][0], (pixels - np.array([1, 2, 3])[:, None, None]) / 2)
 
 
+def test_a_range_scales_any_integers_and_says_when_it_does_not_apply():
+    model, options = echo([6, 8, 3]), Preparation(pixel_range=(0, 1))
+    np.savetxt("pixels.csv", PIXELS.reshape(6, -1), "%d", ",")
+    np.testing.assert_allclose(prepare_inputs(model, ["pixels.csv"], options).runs[0][0], PIXELS / 255, 1e-6)
+    assert "not scaled as pixels" in prepare_inputs(model, [PIXELS / 255], options).notes[0]
+
+
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "CMYK"])
 def test_every_mode(mode):
     image = PHOTO.convert(mode)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,7 @@ def test_real_values_are_clipped_with_a_warning_and_never_wrap():
     assert prepared.runs[0][0].tolist() == [127, -77]
     assert prepared.notes[-1].startswith("warning: 1 of 2 values were clipped to 0..1")
     assert "clipped" not in str(prepare_inputs(INT8, ["[0, 1]"]).notes)
+    assert "--raw" in prepare_inputs(INT8, ["[-128, 5]"]).notes[-1]
 
 
 def test_only_the_tensors_own_type_is_taken_as_codes():
@@ -109,13 +112,20 @@ def test_array_files_keep_their_values_whatever_their_layout():
     np.save("odd.npy", np.asfortranarray(values.astype(">f4")))
     values.astype(np.float32).tofile("raw.bin")
     assert tensors(echo([2, 3]), "odd.npy") == tensors(echo([2, 3]), "raw.bin") == [values.tolist()]
-    with pytest.raises(ValueError, match="takes 4 values, not 6"):
+    with pytest.raises(ValueError, match=r"takes 4 values, not 6: raw\.bin has 24 bytes"):
         tensors(echo([4]), "raw.bin")
+
+
+def test_a_file_for_a_string_input_is_one_string():
+    Path("review.txt").write_text("1 café\n", "utf-16")
+    Path("photo.jpg").write_bytes(b"\xff\xd8\0")
+    assert tensors(echo([1], object), "review.txt") == [["1 café".encode()]]
+    assert tensors(echo([1], object), "photo.jpg") == [[b"\xff\xd8\0"]]
 
 
 def test_pickles_and_oversized_arrays_are_refused():
     np.savez("pickle.npz", x=np.array([{}, {}]))
-    with open("huge.npy", "wb") as file:  # noqa: PTH123
+    with Path("huge.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(
             file, {"descr": "<f4", "fortran_order": False, "shape": (2**40,)}
         )
