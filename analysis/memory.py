@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..interpreter.planner import Block, extent, loads, tight_plan
-from ..schema import Model
+from ..schema import Model, validate
 from .files.c_arrays import ModelSource, model_bytes, open_model
 from .graph.nodes import nodes, value_shaped
 from .micro import check_micro
@@ -58,7 +58,7 @@ class MemoryReport:
 
 def memory_report(source: ModelSource) -> MemoryReport:
     """The model's flash and RAM: our plan, its lower bound and peak, and what TFLite Micro will need."""
-    model = open_model(source)
+    validate(model := open_model(source))
     micro, dynamic = micro_arena(model), dynamic_tensors(model)
     timetable = micro.timetable
     tensors = _allocations(model, micro, dynamic)

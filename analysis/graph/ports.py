@@ -98,7 +98,7 @@ class Port:
             return values
         if kind == "O" and given in "SU":
             return (np.char.encode(values) if given == "U" else values).astype(object)
-        if given not in {"O": "", "c": "biufc"}.get(kind, "biuf"):
+        if given not in {"O": "", "V": "", "c": "biufc"}.get(kind, "biuf"):
             raise ValueError(f"{self} cannot take values of type {values.dtype}")
         if self.quantization and not raw:
             return self._quantize(values, notes, slack)

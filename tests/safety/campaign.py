@@ -87,7 +87,12 @@ def fuzz(seconds, corpus, models):
                 return mutants.mutate(np.random.default_rng(seed), data)[:most]
         return atheris.Mutate(data, most)
 
-    options = [f"-max_total_time={seconds}", f"-timeout={6 * MOST_SECONDS}", f"-artifact_prefix={corpus}/"]
+    options = [
+        f"-max_total_time={seconds}",
+        "-rss_limit_mb=8192",
+        f"-timeout={6 * MOST_SECONDS}",
+        f"-artifact_prefix={corpus}/",
+    ]
     atheris.Setup(["fuzz", str(corpus), *options], case, custom_mutator=mutator)
     atheris.Fuzz()
 

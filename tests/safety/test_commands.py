@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from minirt import schema
+from minirt.schema.writer import write_model
 from workbench import EXAMPLES, command, refusal, saved
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -88,3 +89,12 @@ def test_nothing_is_unpickled(name):
     np.savez("trap.npz", x=np.array([Trap()]), y=[0])
     assert "pickled" in refusal(name, "model.tflite", "trap.npz")
     assert not Path("unpickled").exists()
+
+
+@pytest.mark.parametrize("name", ["run", "inspect --micro", "memory", "shrink -o out.tflite"])
+@pytest.mark.parametrize(("field", "value"), [("shape", (1, -8, 8, 1)), ("type", "BFLOAT16"), ("buffer", 99)])
+def test_a_damaged_model_gives_no_traceback(name, field, value):
+    model = schema.load("float.tflite")
+    setattr(model.subgraphs[0].tensors[model.subgraphs[0].inputs[0]], field, value)
+    Path("model.tflite").write_bytes(write_model(model))
+    assert command(*name.split(), "model.tflite").exit_code in ((2,) if name == "run" else (0, 1, 2))
