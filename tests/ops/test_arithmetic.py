@@ -56,6 +56,13 @@ def test_adding_many_int8_tensors(backend):
     codes.check(backend, run_micro)
 
 
+def test_a_difference_that_calibration_saw_as_zero(backend):
+    samples = Samples()
+    a, b = (samples.feed(codes, "int16", (1e-4, 0)) for codes in ([5, 5, 5], [5, 4, 9]))
+    samples.add(np.int16([0, 32767, -32768]), "SUB", a, b, quantization=(3.6e-43, 0))
+    samples.check(backend)
+
+
 def test_the_ways_to_divide_integers(backend):
     samples = Samples()
     a, b = samples.feed([7, -7, 7, -7, -(2**31)], "int32"), samples.feed([2, 2, -2, -2, -1], "int32")
