@@ -1,5 +1,6 @@
 """The `minirt` command. Each subcommand is the `command` of the module that bears its name."""
 
+import atexit
 import gc
 import io
 import os
@@ -30,6 +31,7 @@ class CheckFailed(click.ClickException):
 @cache
 def _load(name: str) -> Any:
     """Import a command. Modules live to the end, and looking for garbage in them takes a seventh of a run."""
+    atexit.register(gc.freeze)  # for those imported later
     gc.disable()
     try:
         return import_module(f".{name}", __name__).command

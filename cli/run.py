@@ -106,17 +106,11 @@ def _show(output: Output, windows: int) -> None:
 
 
 def _show_values(real: np.ndarray) -> None:
+    if real.dtype.hasobject:
+        real = np.char.decode(real.astype(bytes), errors="replace")
     is_tiny = real.dtype.kind == "f" and abs(real).max(initial=0) < 0.01
     edge = 3 if real.squeeze().ndim < 3 else 2
-    with np.printoptions(
-        precision=4,
-        threshold=MOST_VALUES_SHOWN,
-        edgeitems=edge,
-        linewidth=100,
-        suppress=not is_tiny,
-        floatmode="maxprec_equal",
-        formatter={"object": lambda text: repr(text.decode(errors="replace"))},
-    ):
+    with np.printoptions(4, MOST_VALUES_SHOWN, edge, 100, suppress=not is_tiny, floatmode="maxprec_equal"):
         click.echo(np.array2string(real, separator=", "))
     if real.size > MOST_VALUES_SHOWN and real.dtype.kind in "iuf":
         with np.errstate(invalid="ignore"):

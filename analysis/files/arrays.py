@@ -15,14 +15,19 @@ from ...ops import Limits
 MAX_INPUT_BYTES = Limits().memory_bytes
 
 
+def unreadable(path: str | Path, error: Exception) -> ValueError:
+    """An error that names the file, for whatever a decoder raises: on damaged data, nearly anything."""
+    reason = getattr(error, "strerror", None) or getattr(error, "error_string", error)  # without the path
+    return ValueError(f"cannot read {path}: {reason}")
+
+
 @contextmanager
 def decoding(path: str | Path) -> Iterator[None]:
-    """Name the file in whatever a decoder raises: on damaged data, they raise nearly anything."""
+    """Report any failure as the file's."""
     try:
         yield
     except Exception as error:
-        reason = getattr(error, "strerror", None) or getattr(error, "error_string", error)  # without the path
-        raise ValueError(f"cannot read {path}: {reason}") from error
+        raise unreadable(path, error) from error
 
 
 class StoredArray:

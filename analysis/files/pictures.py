@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from .arrays import decoding
+from .arrays import unreadable
 
 SMALL_FILE_BYTES = 2**16
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -41,7 +41,7 @@ class ImageDecoder:
 
     def open(self, path: str) -> Image.Image:
         """The picture in a file, valid until the next call."""
-        with decoding(path):
+        try:
             descriptor = os.open(path, _READ_BYTES)  # a file object would cost more than a small picture does
             try:
                 data, recipe = os.read(descriptor, SMALL_FILE_BYTES), self.recipe
@@ -51,6 +51,8 @@ class ImageDecoder:
                 os.close(descriptor)
             recipe.canvas.frombytes(data[recipe.offset :], recipe.codec, recipe.arguments)
             return recipe.canvas
+        except Exception as error:
+            raise unreadable(path, error) from error
 
     def _parse(self, data: bytes) -> Image.Image:
         stream = io.BytesIO(data)
