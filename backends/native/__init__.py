@@ -1,8 +1,4 @@
-"""The native back end. A program's steps pass through these files in turn:
-
-lowering (with tracer, recipes and contraction) -> fusion -> kernel (with schedule) -> loops (with
-arithmetic and vectors) -> machine -> compiled, which links the calls for the dispatcher.
-"""
+"""The native back end: it fuses a program's steps and compiles them. `compiled.py` shows the passes."""
 
 from .compiled import Compiled
 

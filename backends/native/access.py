@@ -27,6 +27,10 @@ class Access(NamedTuple):
         for indices, _ in self.shifts + self.moved:
             yield from indices.parts()
 
+    def at(self, cell: Shape) -> int:
+        """The offset of a cell near to where the loops stand."""
+        return self.offset + sum([index * stride for index, stride in zip(cell, self.strides, strict=False)])
+
     def varies(self, axis: int) -> bool:
         return any(part.strides[axis] for part in self.parts())
 

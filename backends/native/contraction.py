@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..bounds import largest_sum, value_range
 from ..program import Program
 from ..steps import Contract, Step
-from ..view import STAY, Buffer, DType, View, coalesce
+from ..view import Buffer, DType, View, coalesce
 from .nest import Nest, spread
 from .target import Level
 from .tracer import Trace, Tracer, traceable
@@ -48,7 +48,8 @@ class Contractions:
             total = self._integer(a, b, kept, largest_sum(step), out.dtype)
         if total.dtype.kind == "f" and out.dtype.kind != "f":  # a whole number, known to be in range
             total = total.apply("cast", dtype=np.int32 if total.dtype == np.float32 else np.int64)
-        total.trace.store(total, out.remap(total.trace.shape, _stay_after(kept, len(total.trace.shape))))
+        first_cells = (..., *[0] * (out.ndim - kept))
+        total.trace.store(total, spread(out[first_cells], total.trace.shape))
         return [*self._program.steps, Nest.of(total.trace.instructions, kept, step.origins)]
 
     def _integer(self, a: View, b: View, kept: int, bound: int, dtype: DType) -> Tracer:
@@ -65,14 +66,15 @@ class Contractions:
                 return self._dot(a, b, kept, np.dtype(np.int16), np.dtype(np.int8 if narrow else np.int16))
         if shorts and level.architecture == "aarch64":  # which multiplies, widens and adds in one
             return self._plain(a, b, kept, np.int16, np.int32)
-        exact = np.float32 if bound <= 2**24 else np.int32 if fits_int32 else np.float64
-        return self._plain(a, b, kept, *[np.int64 if bound > 2**53 and not fits_int32 else exact] * 2)
+        # Floats add whole numbers exactly while these fit their mantissa, and in half the instructions.
+        wide = np.int32 if fits_int32 else np.float64 if bound <= 2**53 else np.int64
+        exact = np.float32 if bound <= 2**24 else wide
+        return self._plain(a, b, kept, exact, exact)
 
     def _plain(self, a: View, b: View, kept: int, operands: DTypeLike, sums: DTypeLike) -> Tracer:
         trace, dtype = Trace(a.shape), np.dtype(operands)
-        if (
-            a.size > a.compact().size or a.size * a.dtype.itemsize > a.buffer.nbytes
-        ):  # reread, so convert once
+        is_reread = a.size > a.compact().size or a.size * a.dtype.itemsize > a.buffer.nbytes
+        if is_reread:
             a = self._convert(a, dtype)
         left, right = trace.load(a), trace.load(self._arrange(b, a, kept, dtype))
         return left.astype(sums).apply("fold", right, detail="fma")
@@ -105,19 +107,17 @@ class Contractions:
         """`a + bias` as `dtype`, in a buffer that can be read a little past its end if `slack` is asked."""
         if a.dtype == dtype and not slack:
             return a
-        formula = (lambda x: x.astype(np.int16) + bias) if bias else None
+
+        def converted(source: View) -> View:
+            out = View.scratch([source.size + LANE_BYTES], dtype)[: source.size].reshape(*source.shape)
+            return self._program.map((lambda x: x.astype(np.int16) + bias) if bias else None, source, out=out)
+
         count, distinct = a.buffer.nbytes // a.dtype.itemsize, a.compact()
         if a.shifts or count > 2 * distinct.size:  # a small part of its buffer
-            flat = View.scratch([distinct.size + LANE_BYTES], dtype)[: distinct.size]
-            return self._program.map(formula, distinct, out=flat.reshape(*distinct.shape)).broadcast_to(
-                a.shape
-            )
+            return converted(distinct).broadcast_to(a.shape)
         known, key = self._converted.setdefault(a.buffer, {}), (a.dtype, dtype, bias)
         if key not in known:
-            whole = View(a.buffer, a.dtype, (count,), (a.dtype.itemsize,))
-            known[key] = self._program.map(
-                formula, whole, out=View.scratch([count + LANE_BYTES], dtype)[:count]
-            ).buffer
+            known[key] = converted(View(a.buffer, a.dtype, (count,), (a.dtype.itemsize,))).buffer
         offset, *strides = (place // a.dtype.itemsize * dtype.itemsize for place in (a.offset, *a.strides))
         return View(known[key], dtype, a.shape, tuple(strides), offset)
 
@@ -127,9 +127,8 @@ class Contractions:
             values = b.compact().array()
             converted = np.zeros((*values.shape[:-1], b.shape[-1] + padding), dtype)
             converted[..., : b.shape[-1]] = values
-            self._weights[b, dtype, padding] = View.of(converted).broadcast_to(
-                (*b.shape[:-1], converted.shape[-1])
-            )
+            shape = (*b.shape[:-1], b.shape[-1] + padding)
+            self._weights[b, dtype, padding] = View.of(converted).broadcast_to(shape)
         return self._weights[b, dtype, padding]
 
     def _arrange(self, b: View, a: View, kept: int, dtype: DType, inner: int = 0) -> View:
@@ -147,7 +146,3 @@ class Contractions:
         if b.dtype != dtype or not moved.is_contiguous:
             moved = self._program.copy(moved, View.scratch(moved.shape, dtype))
         return moved.transpose(*map(order.index, range(b.ndim))).broadcast_to(b.shape)
-
-
-def _stay_after(kept: int, ndim: int) -> list[tuple[int, int]]:
-    return [(axis, 1) if axis < kept else STAY for axis in range(ndim)]

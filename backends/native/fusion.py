@@ -2,13 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Collection, Hashable, Sequence
 
 from ..steps import Check, Jump, Label, Step
-from ..view import STAY, Buffer, Move, View
+from ..view import Buffer, View
+from .alignment import align, overlap
 from .nest import Code, Nest
 
 MOST_INSTRUCTIONS = 160
@@ -28,60 +26,6 @@ def fuse(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
     return _inline_sources(_drop_unread(merged + block.steps, kept), kept)
 
 
-class _Embedding(NamedTuple):
-    """How one view's axes walk through another that contains it."""
-
-    shape: list[int]  # the inner view's axes, split where they run on from one outer axis to the next
-    splits: list[Move]  # those in terms of the inner view
-    moves: list[Move]  # and in terms of the outer one
-    origin: list[int]
-
-
-def _embed(inner: View, outer: View) -> _Embedding | None:
-    if inner.shifts or outer.shifts or inner.dtype != outer.dtype:
-        return None
-    axes = sorted(range(outer.ndim), key=lambda axis: -outer.strides[axis])
-    reach = 0
-    for axis in reversed(axes):  # the outer view must visit no element twice
-        if outer.strides[axis] <= reach:
-            return None
-        reach += outer.strides[axis] * (outer.shape[axis] - 1)
-    found, rest = _Embedding([], [], [], [0] * outer.ndim), inner.offset - outer.offset
-    for axis in axes:
-        found.origin[axis], rest = divmod(rest, outer.strides[axis])
-    low, high = found.origin.copy(), found.origin.copy()
-    for old in reversed(range(inner.ndim)):
-        size, stride, taken = inner.shape[old], inner.strides[old], 1
-        while size > 1:
-            part, move = size, STAY
-            if stride:
-                axis = next((axis for axis in axes if outer.strides[axis] <= abs(stride)), -1)
-                if axis < 0 or stride % outer.strides[axis]:
-                    return None
-                step = stride // outer.strides[axis]
-                part, move = min(size, -(-outer.shape[axis] // abs(step))), (axis, step)
-                if part < 2 or size % part:
-                    return None
-                (high if step > 0 else low)[axis] += (part - 1) * step
-            found.shape.insert(0, part)
-            found.splits.insert(0, (old, taken))
-            found.moves.insert(0, move)
-            size, stride, taken = size // part, stride * part, taken * part
-    inside = min(low, default=0) >= 0 and all(at < size for at, size in zip(high, outer.shape, strict=True))
-    return found if inside and not rest else None
-
-
-def _align(host: Nest, inner: View, guest: Nest, outer: View) -> tuple[Nest, Nest] | None:
-    """Both nests over the host's loops, such that the guest's `outer` view becomes the host's `inner`."""
-    found = _embed(inner, outer)
-    if found is None:
-        return None
-    kept = sum(axis < host.kept for axis, _ in found.splits)
-    if tuple(found.shape) != host.shape:
-        host = host.remap(found.shape, found.splits, (), kept)
-    return host, guest.remap(found.shape, found.moves, found.origin, kept)
-
-
 def _stored(nest: Nest) -> dict[View, int]:
     return {i.detail: i.args[0] for i in nest.code if i.op == "store"}
 
@@ -92,22 +36,7 @@ def _reads(step: Step) -> list[View]:
     ]
 
 
-def _overlap(one: View, other: View) -> bool:
-    if one.buffer is not other.buffer:
-        return False
-    (low, high), (start, end) = one.extent(), other.extent()
-    if high <= start or end <= low or one.shifts or other.shifts:
-        return low < end and start < high
-    anchor = np.zeros(1, np.uint8)
-
-    def addresses(view: View) -> np.ndarray:  # never read
-        first = np.lib.stride_tricks.as_strided(anchor, (2,), (view.offset,))[1:]
-        return np.lib.stride_tricks.as_strided(first, (*view.shape, view.dtype.itemsize), (*view.strides, 1))
-
-    return bool(np.may_share_memory(addresses(one), addresses(other), max_work=64))  # type: ignore[arg-type]
-
-
-def _origins(*nests: Nest) -> tuple[object, ...]:
+def _origins(*nests: Nest) -> tuple[Hashable, ...]:
     return tuple(dict.fromkeys(origin for nest in nests for origin in nest.origins))
 
 
@@ -158,7 +87,7 @@ class _Block:
     def _merge(self, host: Step, at: int, output: int, guest: Nest, outer: View) -> Nest | None:
         if not isinstance(host, Nest) or len(host.code) + len(guest.code) > MOST_INSTRUCTIONS:
             return None
-        if (aligned := _align(host, host.outputs[output], guest, outer)) is None:
+        if (aligned := align(host, host.outputs[output], guest, outer)) is None:
             return None
         host, moved = aligned
         stored = _stored(host)
@@ -169,14 +98,14 @@ class _Block:
             for later in passed:
                 written = host.outputs if later == at else self.steps[later].outputs
                 if any(
-                    _overlap(view, other)
+                    overlap(view, other)
                     for other in written
                     if not (forwarded and later == at and other == view)
                 ):
                     return None
         for view in moved.outputs:
             passed = [later for later in self._users.get(view.buffer, ()) if later >= at]
-            if any(_overlap(view, other) for later in passed for other in self.steps[later].views()):
+            if any(overlap(view, other) for later in passed for other in self.steps[later].views()):
                 return None
         code = Code(host.code)
         code.extend(moved.code, stored)
@@ -239,7 +168,7 @@ def _inline(source: Step, reader: Nest, buffer: Buffer) -> Nest | None:
         return None
     source, inner = source.coalesced(), next(view for view in reader.inputs if view.buffer is buffer)
     if inner.size > math.prod(source.shape) or not (
-        aligned := _align(reader, inner, source, source.outputs[0])
+        aligned := align(reader, inner, source, source.outputs[0])
     ):
         return None
     reader, moved = aligned

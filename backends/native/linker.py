@@ -12,7 +12,8 @@ from .kernel import Call, Kernel
 from .records import Field
 
 SHARED_CYCLES = 8_000  # a shorter call is not worth sharing among threads
-CHUNKS_PER_THREAD = 4
+CHUNK_CYCLES = 40_000
+CHUNKS_PER_THREAD = 4  # so that the others take over from one that is held up
 RECORD_CYCLES = 100_000_000  # a longer call is cut into several, between which Ctrl-C gets through
 STEP_CYCLES = 20
 TRUE = View.of(True)
@@ -69,7 +70,8 @@ class Linked:
             words[Field.CYCLES] = int(call.cycles / pieces) + STEP_CYCLES
             words[Field.BEGIN], words[Field.END], words[Field.LAST_START] = begin, end, call.last_start
             if self._threads > 1 and call.cycles > SHARED_CYCLES and end - begin > 1:
-                words[Field.CHUNKS] = min(end - begin, CHUNKS_PER_THREAD * self._threads, 0xFFFF)
+                each = min(int(call.cycles // CHUNK_CYCLES) + 1, CHUNKS_PER_THREAD)
+                words[Field.CHUNKS] = min(end - begin, each * self._threads, 0xFFFF)
             records.append(words)
         return records
 

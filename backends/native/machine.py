@@ -11,7 +11,6 @@ from .cache import cached
 from .kernel import Kernel
 from .target import Target
 
-
 Emit: TypeAlias = Callable[[Any], None]
 """Adds functions to an llvmlite module."""
 
@@ -48,10 +47,10 @@ def load_kernels(target: Target, kernels: Sequence[Kernel]) -> tuple[Library, di
 
 
 def emit_kernels(target: Target, kernels: Sequence[Kernel], module: Any, first: int = 0) -> None:
-    from .loops import LoopNest  # here, since code from the cache needs no generator
+    from .loops import emit_kernel  # here, since code from the cache needs no generator
 
     for number, kernel in enumerate(kernels, first):
-        LoopNest(module, f"kernel{number}", kernel, target.level).emit()
+        emit_kernel(module, f"kernel{number}", kernel, target.level)
 
 
 def object_code(target: Target, emit: Emit, assembly: bool = False) -> Any:
