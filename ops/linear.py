@@ -155,6 +155,10 @@ class Linear:
             raise UnsupportedError(
                 f"{weights} has a zero point, for a float input; quantize it symmetrically"
             )
+        # Both runtimes take a convolution's signed weights as symmetric, whatever their zero point.
+        self.weights_zero = (
+            0 if "CONV" in node.site.name and weights.dtype.kind == "i" else weights.zero_point
+        )
         self.accumulator = _accumulator(node, x, weights, bias)
         if bias is not None:
             channels = weights.shape[channel_axis]
@@ -167,7 +171,7 @@ class Linear:
             weights = precompute(program, lambda half: half.astype(np.float32), weights)
         if self.is_hybrid:  # old files label these signed bytes as uint8
             return quantize_rows(program, x, asymmetric, axes), weights.bitcast(np.int8)
-        return Rows(x, zero(self.x)), centre(program, weights, self.weights.zero_point)
+        return Rows(x, zero(self.x)), centre(program, weights, self.weights_zero)
 
     def multiply(
         self, program: Program, rows: Rows, weights: View, axes: int, out: View, split: int = 1
