@@ -91,6 +91,8 @@ def schedule(model: Model) -> Schedule:
             lives[place] = (now if creates and first < 0 else first, now)
 
     def run(subgraph: int, depth: int) -> None:
+        if not 0 <= subgraph < len(graphs):
+            raise ModelError(f"an operator calls subgraph {subgraph}, but there are only {len(graphs)}")
         if depth > MAX_DEPTH or len(steps) > MAX_STEPS:
             raise ModelError(f"cannot plan subgraph calls over {MAX_DEPTH} deep or {MAX_STEPS:,} steps long")
         steps.append(None)
