@@ -82,15 +82,22 @@ def quantize_rows(program: Program, x: View, asymmetric: bool, axes: int = 1) ->
         return Rows(codes, View.of(0, np.int8), program.map(lambda top: top / np.float32(127), reach))
 
     def step(low: Value, high: Value) -> Value:
-        width = np.maximum(high, 0).astype(np.float64) - np.minimum(low, 0).astype(np.float64)
-        return np.where(width == 0, 1.0, width / 255)
+        width = np.maximum(high, 0) - np.minimum(low, 0)
+        return np.where(width == 0, 1.0, width.astype(np.float64) / 255)
 
-    lowest = extreme(np.minimum, x)
-    steps = program.map(step, lowest, extreme(np.maximum, x))
-    zeros = program.map(lambda low, size: _to_int8(-128 - np.minimum(low, 0) / size), lowest, steps)
+    def zero_code(low: Value, high: Value, size: Value) -> Value:
+        """Counted from the nearer end, which settles the tie that a symmetric range gives."""
+        below, above = -np.minimum(low, 0) / size, np.maximum(high, 0) / size
+        return _to_int8(np.where(128 + below < 127 + above, below - 128, 127 - above))
+
+    ends = extreme(np.minimum, x), extreme(np.maximum, x)
+    steps = program.map(step, *ends)
+    zeros = program.map(zero_code, *ends, steps)
     scales = program.map(lambda size: size.astype(np.float32), steps)
     inverse = program.map(lambda scale: np.float32(1) / scale, scales)
-    codes = program.map(lambda value, factor, code: _to_int8(code + value * factor), x, inverse, zeros)
+    codes = program.map(
+        lambda value, factor, code: convert(code + round_away(value * factor), np.int8), x, inverse, zeros
+    )
     return Rows(codes, zeros, scales)
 
 

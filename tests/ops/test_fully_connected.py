@@ -57,6 +57,17 @@ def test_float16_weights(backend):
     assert run_minirt(b, [np.float32([[2, 3]])], backend)[0].tolist() == [[7, -1]]
 
 
+def test_inputs_on_a_grid_break_ties_as_in_litert(backend):
+    """As those from a quantized embedding do. Half of the rows have a symmetric range."""
+    layers = Layers("hybrid")
+    codes = layers.rng.integers(-100, 101, (200, 19))
+    codes[::2, :2] = -100, 100
+    x = layers.feed(np.float32(codes) * np.float32(0.00039))
+    weights = layers.builder.constant(np.eye(19, dtype=np.int8), quantization=(1.0, 0))
+    layers.add("FULLY_CONNECTED", x, weights, None, asymmetric_quantize_inputs=True)
+    layers.check(backend)
+
+
 def test_blockwise_weights(backend):
     layers = Layers("hybrid_int4")
     b, rng = layers.builder, layers.rng
