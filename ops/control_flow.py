@@ -121,7 +121,8 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
     stand_ins = list_writes(node.context.model, node.context.model.subgraphs[body])
     turn, results = node.context.trace(body, carried, stand_ins)
     _expect_same_shapes(carried, results)
-    moves = [(new.view, old.view) for new, old in zip(results, carried, strict=True) if new.view != old.view]
+    pairs = zip(*([x.view.reshape(x.size) for x in side] for side in (results, carried)), strict=True)
+    moves = [(new, old) for new, old in pairs if new != old]  # flat, as an axis of size 1 has any stride
     overwritten = {target.buffer for _, target in moves}
     work = operations(test.steps + turn.steps)
     refuse_early(node, program, work)

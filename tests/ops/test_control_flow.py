@@ -82,7 +82,7 @@ def list_write(b, turn, items, x, gap=1):
     """`items[turn] = x`, as the converter writes it."""
     head = b.slice(items, [0, 0], b.concatenation(b.reshape(turn, [1]), [-1], axis=0))
     tail = b.slice(items, b.concatenation(b.reshape(b.add(turn, gap), [1]), [0], axis=0), [-1, -1])
-    return [b.concatenation(head, b.reshape(x, [1, 3]), tail, axis=0), b.add(x, x)]
+    return [b.concatenation(head, b.reshape(x, [1, -1]), tail, axis=0), b.add(x, x)]
 
 
 @pytest.mark.parametrize("gap", [1, 2])
@@ -96,6 +96,16 @@ def test_tensor_list_writes_keep_a_loop_static(backend, gap):
     np.testing.assert_array_equal(interpreter.get_tensor(1), items)
     with pytest.raises(ModelError, match="subgraph 2"):
         interpreter(7, items, X)
+
+
+def test_a_list_with_an_axis_of_size_one_is_written_in_place_too():
+    def steps(width):
+        model = looping(list_write, count=4, shapes=[[6, width], [width]])
+        interpreter = Interpreter(model_content=model, backend="numpy")
+        interpreter.allocate_tensors()
+        return len(interpreter.timings())
+
+    assert steps(1) == steps(3)
 
 
 @pytest.mark.parametrize("other", [doubling, lambda b, _, x: [b.tile(x, [2])]])
