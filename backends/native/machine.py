@@ -2,6 +2,7 @@
 
 import functools
 import marshal
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -16,6 +17,10 @@ Emit: TypeAlias = Callable[[Any], None]
 
 MODULE_KERNELS = 6  # compiled together; more take more memory, and no less time
 
+if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM's lock from a thread that it lacks
+    _lock = llvm.ffi.lib._lock
+    os.register_at_fork(before=_lock.__enter__, after_in_parent=_lock.__exit__, after_in_child=_lock.__exit__)
+
 
 class Library:
     """Loaded code, which lives as long as this object."""
@@ -24,7 +29,8 @@ class Library:
         objects = cached(
             (target, description), lambda: marshal.dumps([object_code(target, m) for m in modules])
         )
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
+        # Code reaches its constants by 32-bit offsets, and only llvmlite's own allocator keeps the two close.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target), use_lmm=True)
         for code in marshal.loads(objects):
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -60,6 +66,9 @@ def object_code(target: Target, emit: Emit, assembly: bool = False) -> Any:
     module = ir.Module(context=ir.Context())
     module.triple = target.triple
     emit(module)
+    # llvmlite's allocator aborts on x86 unless there is writable data, to keep the table of imports beside.
+    room = ir.GlobalVariable(module, ir.IntType(8), "room")
+    room.linkage, room.initializer = "internal", ir.IntType(8)(1)
     machine = _machine(target)
     with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
         parsed.data_layout = str(machine.target_data)

@@ -88,8 +88,10 @@ def host_target() -> Target:
     if cap not in names:
         raise ValueError(f"MINIRT_ISA is {cap!r}, but must be one of {', '.join(names)}")
     level = next(level for level in host_levels() if level.name in names[names.index(cap) :])
+    triple = llvm.get_process_triple()
+    triple += "-elf" if "windows" in triple else ""  # the one format that llvmlite loads there
     if level != host_levels()[0]:
-        return portable_target(level, llvm.get_process_triple())
+        return portable_target(level, triple)
     # A virtual machine may lack what its CPU's name implies, so absent features are listed too.
     features = ",".join("-+"[present] + name for name, present in sorted(_host_features().items()))
-    return Target(level, llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    return Target(level, triple, llvm.get_host_cpu_name(), features)
