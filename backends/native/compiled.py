@@ -1,11 +1,14 @@
 """A program as machine code: lowered, fused, compiled, and linked to its memory."""
 
+import os
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..steps import Place, Step
+from ..steps import Check, Jump, Place, Step
 from ..view import Buffer, aligned_bytes
 from .bands import band
 from .entry import load_dispatcher
@@ -38,10 +41,18 @@ class Compiled:
         self._dispatcher = load_dispatcher(target)
         self.transfers = self._dispatcher.transfers
         self._dispatch = self._dispatcher.runner(self._crew_address)
+        # Two callers at once would spoil each other's crew, loop counters or checked indices, and crash.
+        self._exclusive = self._workers > 0 or any(isinstance(step, Jump | Check) for step in fused)
+        # A lock for each process, since a fork may copy one that is held.
+        self._locks: dict[int, threading.RLock] = defaultdict(threading.RLock)
 
     def run(self) -> None:
-        if self._workers:
-            self._with_workers(self._go_on)
+        if self._exclusive:
+            with self._locks[os.getpid()]:
+                if self._workers:
+                    self._with_workers(self._go_on)
+                else:
+                    self._go_on(self._start)
         elif record := self._dispatch(self._start):
             self._go_on(record)
 
@@ -61,7 +72,8 @@ class Compiled:
                 finally:
                     linked.words[cycles] = usual
 
-        self._with_workers(stepwise)
+        with self._locks[os.getpid()]:
+            self._with_workers(stepwise)
         return list(seconds.items())
 
     def _go_on(self, record: int) -> None:
@@ -76,7 +88,7 @@ class Compiled:
 
     def _with_workers(self, lead: Callable[[int], None]) -> None:
         try:
-            self._crew[Crew.ACTIVE] = 1
+            self._crew[Crew.TICKET], self._crew[Crew.ACTIVE] = 0, 1  # a fork may have copied an open ticket
             WORKERS.start(self._assist, self._workers)
             lead(self._start)
         finally:

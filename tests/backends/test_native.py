@@ -1,8 +1,13 @@
 """What the native back end does beyond computing: fusing, sharing code, caching, and using threads."""
 
 import os
+import signal
+import subprocess
+import sys
+import threading
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -76,6 +81,24 @@ def test_a_run_allocates_nothing():
     assert peak < 200  # the numbers of this very measurement
 
 
+FRAGMENTED = """
+import mmap, numpy as np, minirt
+b = minirt.Builder()
+b.output(b.tanh(b.input([64])))
+first, second = (minirt.Interpreter(None, b.to_bytes(), backend="native") for _ in range(2))
+first.allocate_tensors()
+sizes = [1] * 3000 + [5 << 30] + [1] * 3000
+regions = [mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ) for size in sizes]
+regions[2500].close()
+assert np.allclose(second(np.ones(64)), np.tanh(1))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the layout of addresses")
+def test_code_loads_where_the_first_free_pages_are_gigabytes_apart():
+    subprocess.run([sys.executable, "-c", FRAGMENTED], check=True)
+
+
 class TestCache:
     @pytest.fixture(autouse=True)
     def counted(self, monkeypatch, tmp_path):
@@ -138,6 +161,14 @@ class TestThreads:
             executable.run()
             np.testing.assert_array_equal(result, expected)
 
+    @pytest.mark.parametrize("threads", [1, 2])
+    def test_callers_of_one_program_take_turns(self, threads):
+        (expected,) = run(softmax_of_dense, [X], "native")
+        executable, (result,) = load(softmax_of_dense, [X], "native", threads)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda _: executable.run(), range(100)))
+        np.testing.assert_array_equal(result, expected)
+
     def test_idle_workers_sleep(self):
         run(softmax_of_dense, [X], "native", threads=3)
         time.sleep(0.05)
@@ -154,6 +185,23 @@ class TestThreads:
         if (child := os.fork()) == 0:
             executable.run()
             os._exit(int(not np.array_equal(result, expected)))
+        assert os.waitpid(child, 0)[1] == 0
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+    @pytest.mark.filterwarnings("ignore:.*fork")
+    def test_a_child_forked_while_another_thread_compiles_can_compile(self):
+        inside = threading.Event()
+
+        def compile_slowly():
+            with machine.llvm.ffi.lib._lock:
+                inside.set()
+                time.sleep(0.1)
+
+        threading.Thread(target=compile_slowly).start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(int(run(lambda program, x: [program.map(np.negative, x)], [1], "native") != [-1]))
         assert os.waitpid(child, 0)[1] == 0
 
 
