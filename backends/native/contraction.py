@@ -60,7 +60,8 @@ class Contractions:
         if shorts and a.ndim > kept and a.strides[-1] == a.dtype.itemsize:
             if level.quad_dot and a.dtype.itemsize == 1 and byte_weights:
                 return self._dot(a, b, kept, np.dtype(level.quad_type), np.dtype(np.int8))
-            if level.pair_dot and ((b.is_constant and not b.shifts) or a.shape[-1] % 2 == 0):
+            in_pairs = a.shape[-1] % 2 == 0 and b.varies(b.ndim - 1)
+            if level.pair_dot and ((b.is_constant and not b.shifts) or in_pairs):
                 weights = b.compact().size
                 narrow = byte_weights and any(weights > n and b.size <= uses * weights for n, uses in NARROW)
                 return self._dot(a, b, kept, np.dtype(np.int16), np.dtype(np.int8 if narrow else np.int16))

@@ -74,6 +74,12 @@ def test_extreme_bytes_do_not_saturate(backend):
     assert (np.array(sums) == 127 * -128 * 64).all()
 
 
+def test_run_time_weights_may_repeat_along_the_sum(backend):
+    x, weights = (random_array(np.random.default_rng(0), (3, size), np.int8) for size in (8, 1))
+    (sums,) = run(lambda p, x, w: [p.contract(x, w, 1, np.int32)], [x, weights], backend)
+    np.testing.assert_array_equal(sums, (x.astype(np.int32) * weights).sum(1))
+
+
 def test_reductions(backend):
     x = random_array(np.random.default_rng(0), (5, 19, 37), np.int8)
     folds = [(np.add, (2,), np.int32), (np.maximum, (0, 1), np.int8), (np.minimum, (0, 1, 2), np.float32)]
