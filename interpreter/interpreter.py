@@ -162,6 +162,8 @@ class Interpreter:
         return self._runner(subgraph_index).details(tensor_index)
 
     def _get_op_details(self, op_index: int) -> Details:
+        if not 0 <= op_index < (count := len(self._main.graph.sites)):
+            raise ValueError(f"Invalid node index {op_index}: there are {count} operators")
         return operator_details(self.model, op_index)
 
     def _get_ops_details(self) -> list[Details]:
@@ -190,7 +192,7 @@ class Interpreter:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         model, settings, resources, runners = state
-        self._open(Session(model, settings, resources))
+        self._open(Session(model, settings, copy.deepcopy(resources)))  # a pickle may only lend its arrays
         for subgraph, saved in runners.items():
             self._runner(subgraph).restore(*saved)
 

@@ -28,7 +28,8 @@ class Runner:
         self.shapes = {index: self.graph.spec.tensors[index].shape for index in self.graph.spec.inputs}
         self.first: Stage | None = None  # once allocated
         self.last: Stage | None = None  # after a run that succeeded
-        self._failed = self._checked = False
+        self._inputs: dict[int, Array] = {}  # of the last allocation
+        self._has_started = self._checked = False
         # A static model's whole call path: these three are bound once, and dropped when they go stale.
         self.writers: dict[int, Callable[[Any], bool]] = {}
         self.readers: dict[int, Callable[[], Any]] = {}
@@ -66,16 +67,14 @@ class Runner:
             raise
         except ModelError as error:
             raise OperatorError(str(error)) from None
-        self.first, self._checked, self._failed = stage, True, False
+        self.first, self._checked, self._has_started = stage, True, False
         self.readers.clear()
-        for index, shape in self.shapes.items():
-            default = self.session.model.constant(self.graph.spec.tensors[index])
-            if (
-                default is not None
-                and default.shape == shape
-                and not self.graph.spec.tensors[index].is_variable
-            ):
-                stage.array(index)[...] = default
+        for index, shape in self.shapes.items():  # an input keeps its value, or else takes the file's
+            if not (spec := self.graph.spec.tensors[index]).is_variable:
+                for value in (self.session.model.constant(spec), self._inputs.get(index)):
+                    if value is not None and value.shape == shape:
+                        stage.array(index)[...] = value
+                self._inputs[index] = stage.array(index)
 
     def write(self, index: int, value: Any) -> None:
         tensor = self.graph.declared(self._check_index(index))
@@ -110,7 +109,7 @@ class Runner:
 
     def forget(self) -> None:
         """Nothing that the last run left can be trusted any more."""
-        self.last, self._failed, self.run = None, True, self._run_stages
+        self.last, self._has_started, self.run = None, True, self._run_stages
         self.readers.clear()
 
     def read(self, index: int) -> Any:
@@ -136,7 +135,7 @@ class Runner:
         stage = next((stage for stage in self._stages() if stage.holds(index)), None)
         if stage and (self.last or stage.tensors[index].is_constant):
             return stage.array(index)
-        if stage and index in self.graph.spec.outputs and not self._failed:
+        if stage and index in self.graph.spec.outputs and not self._has_started:
             stage.array(index)[...] = b"" if tensor.dtype.hasobject else 0  # LiteRT lets scripts look early
             return stage.array(index)
         if self.last is None:
@@ -167,10 +166,9 @@ class Runner:
 
     def save(self) -> tuple[dict[int, Shape], dict[int, Array] | None]:
         """The shapes and, once allocated, the inputs: what `restore` takes."""
-        inputs = self.graph.spec.inputs
-        return dict(self.shapes), {
-            index: self.array(index).copy() for index in inputs
-        } if self.first else None
+        if self.first is None:
+            return dict(self.shapes), None
+        return dict(self.shapes), {index: self.array(index).copy() for index in self.graph.spec.inputs}
 
     def restore(self, shapes: dict[int, Shape], inputs: dict[int, Array] | None) -> None:
         self.shapes = shapes
@@ -195,7 +193,7 @@ class Runner:
         if first is None:
             raise RuntimeError("Invoke called on a model that is not ready: call allocate_tensors() first")
         self.session.begin()
-        self.session.has_run = True
+        self.session.has_run = self._has_started = True
         try:
             last = first.finish()
         except OperatorError:
@@ -207,6 +205,18 @@ class Runner:
             self.readers.clear()
         if last is first and not first.may_compile:
             self.run = first.executable.run
+        elif last.premises and not last.may_compile:
+            self.run = self._run_last_stage
+
+    def _run_last_stage(self) -> None:
+        """Skip the way there, for as long as the inputs that sized it keep their values."""
+        assert self.last and self.last.premises
+        for array, contents in self.last.premises:
+            if array.tobytes() != contents:
+                self.run = self._run_stages
+                return self.run()
+        self.session.begin()
+        return self.last.executable.run()
 
     def _stages(self) -> Iterator[Stage]:
         stage = self.last or self.first

@@ -89,3 +89,12 @@ def test_the_hook_sees_folded_inner_and_eager_operators_on_every_run(backend):
         (0, "GREATER", [0, 3, -2], [False, True, False]),
         (0, "WHERE", [False, True, False], [[1]]),
     ]
+
+
+def test_a_hook_that_asks_for_an_unfinished_output_does_not_spoil_it(backend):
+    def hook(site, inputs, outputs):
+        with pytest.raises(ValueError, match="no value until"):
+            interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+    interpreter = Interpreter(None, around("NEG"), hook=hook, backend=backend)
+    np.testing.assert_array_equal(interpreter(X), -4 * X)

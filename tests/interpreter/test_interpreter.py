@@ -154,6 +154,25 @@ def test_a_pickle_carries_state_and_inputs_and_shares_nothing(backend):
     assert interpreter([[[[9]]]]).ravel().tolist() == [7, 9]
 
 
+def test_a_pickle_does_not_write_to_the_buffers_that_it_is_lent(backend):
+    interpreter, buffers = Interpreter(model_content=delay(), backend=backend), []
+    interpreter([[[[7]]]])
+    data = pickle.dumps(interpreter, 5, buffer_callback=lambda buffer: buffers.append(bytes(buffer)))
+    for value in (1, 2):
+        assert pickle.loads(data, buffers=buffers)([[[[value]]]]).ravel().tolist() == [7, value]
+
+
+def test_resizing_one_input_leaves_the_others_their_values(backend):
+    b = Builder()
+    b.output(b.mul(b.input([None, 3]), b.input([1])))
+    interpreter = Interpreter(model_content=b.to_bytes(), backend=backend)
+    for factor, rows in ((2, 2), (3, 1)):  # the second returns to a shape that is remembered
+        interpreter(np.ones((3 - rows, 3)), [factor])
+        interpreter.resize_tensor_input(0, [rows, 3])
+        interpreter.allocate_tensors()
+        assert interpreter.get_tensor(1).tolist() == [factor]
+
+
 def test_interpreters_run_side_by_side_in_threads(backend):
     model = minirt.load(chain())
 

@@ -111,6 +111,7 @@ MISTAKES = {
     "set index": (True, ValueError, lambda it: it.set_tensor(99, X)),
     "get index": (True, ValueError, lambda it: it.get_tensor(-1)),
     "subgraph": (True, ValueError, lambda it: it.get_tensor_details(1)),
+    "operator": (False, ValueError, lambda it: it._get_op_details(99)),
     "resize index": (True, RuntimeError, lambda it: it.resize_tensor_input(99, [1])),
     "resize constant": (True, RuntimeError, lambda it: it.resize_tensor_input(CONSTANT, [9])),
     "resize by a matrix": (True, ValueError, lambda it: it.resize_tensor_input(INPUT, [[1, 3]])),
