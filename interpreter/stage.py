@@ -47,6 +47,8 @@ class Stage:
         self.number: int = parent.number + 1 if parent else 0
         self.dynamic: Dynamic | None = None
         self.last_used = 0
+        # If the stages before it only looked at values: those arrays, and the bytes that led here.
+        self.premises: list[tuple[Array, bytes]] | None = None if parent else []
         self._arrays: dict[int, Array] = {}
         given, taken = list(tensors), session.taken
         self._inputs: set[Buffer] = parent._inputs if parent else {x.view.buffer for x in tensors.values()}
@@ -174,7 +176,10 @@ class Stage:
 
         def build() -> Stage:
             known = {index: self.graph.declared(index, View.of(value.copy()))}
-            return Stage(self.session, self.graph, self.live | known, self.end, self)
+            stage = Stage(self.session, self.graph, self.live | known, self.end, self)
+            if self.premises is not None and not self._operations and not value.dtype.hasobject:
+                stage.premises = [*self.premises, (value, value.tobytes())]
+            return stage
 
         contents = tuple(value.flat) if value.dtype.hasobject else value.tobytes()
         return self.session.stages.get((self, contents), build)

@@ -81,6 +81,15 @@ def test_once_warm_the_call_path_still_checks_and_copies(backend):
     assert leaked < 2000
 
 
+def test_once_warm_a_change_to_any_input_that_sizes_is_noticed(backend):
+    b = Builder()
+    b.output(b.slice(b.input([3]), b.input([1], np.int32), b.input([1], np.int32)))
+    interpreter = Interpreter(model_content=b.to_bytes(), backend=backend)
+    for turn, (begin, size) in enumerate([(1, -1), (1, -1), (0, -1), (0, -1), (0, 2), (1, 2), (1, -1)]):
+        x = [turn, 8, 9]
+        assert interpreter(x, [begin], [size]).tolist() == x[begin:][: None if size < 0 else size]
+
+
 def test_an_intermediate_is_true_or_refused(backend):
     interpreter = Interpreter(model_content=chain(), backend=backend)
     interpreter(X)
