@@ -33,7 +33,7 @@ class Library:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target), use_lmm=True)
         for code in marshal.loads(objects):
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
+            self._engine.finalize_object()  # each on fresh pages: what is left of others may be too tight
 
     def address(self, name: str) -> int:
         address = int(self._engine.get_function_address(name))

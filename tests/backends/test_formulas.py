@@ -44,7 +44,9 @@ def test_ufuncs(dtype, backend):
 
 
 def test_python_numbers_take_the_array_type(backend):
-    formulas = [lambda x: x * 3 - 1, lambda x: x < 1000, lambda x: np.clip(x, -500, 5), lambda x: x // 7 / 2]
+    formulas = [lambda x: x * 3 - 1, lambda x: x < 1000, lambda x: x // 7 / 2]
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # which first allows a bound outside the type
+        formulas.append(lambda x: np.clip(x, -500, 5))
     assert_like_numpy(formulas, [awkward(np.int8)], backend)
 
 
