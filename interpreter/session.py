@@ -54,7 +54,7 @@ class Session:
         self.stages = StageCache(self.limits.memory_bytes)
         self.has_run = False
         self.seconds: dict[Hashable, float] | None = None  # by step or site, while a run is being timed
-        self.taken = 0  # bytes held by the stages that are running or being prepared
+        self.taken: int = 0  # bytes held by the stages that are running or being prepared
         self.state_bytes = sum(state.view.buffer.nbytes for state in self.resources.values())
         self._repeats = -self.operator_count  # operators prepared in this invocation, beyond once each
         self._operations = 0

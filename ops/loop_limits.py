@@ -82,10 +82,10 @@ def _forecast(node: Node, turns: int) -> Forecast | None:
     model, options = node.context.model, node.options
     if node.context.has_builtin_kernels:
         with suppress(LookupError):
-            graphs = (
+            condition, body = (
                 model.subgraphs[at] for at in (options.cond_subgraph_index, options.body_subgraph_index)
             )
-            forecast = Forecast(model, *graphs, turns=int(min(turns, NEVER)))
+            forecast = Forecast(model, condition, body, int(min(turns, NEVER)))
             if all(node.input(position).size == 1 for position in forecast.positions):
                 return forecast
     return None
