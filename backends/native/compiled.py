@@ -1,14 +1,11 @@
 """A program as machine code: lowered, fused, compiled, and linked to its memory."""
 
-import os
-import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..steps import Check, Jump, Place, Step
+from ..steps import Place, Step
 from ..view import Buffer, aligned_bytes
 from .bands import band
 from .entry import load_dispatcher
@@ -41,20 +38,20 @@ class Compiled:
         self._dispatcher = load_dispatcher(target)
         self.transfers = self._dispatcher.transfers
         self._dispatch = self._dispatcher.runner(self._crew_address)
-        # Two callers at once would spoil each other's crew, loop counters or checked indices, and crash.
-        self._exclusive = self._workers > 0 or any(isinstance(step, Jump | Check) for step in fused)
-        # A lock for each process, since a fork may copy one that is held.
-        self._locks: dict[int, threading.RLock] = defaultdict(threading.RLock)
+        self._running_in = 0  # a process and not a flag, which a fork could copy while it is set
 
-    def run(self) -> None:
-        if self._exclusive:
-            with self._locks[os.getpid()]:
-                if self._workers:
-                    self._with_workers(self._go_on)
-                else:
-                    self._go_on(self._start)
-        elif record := self._dispatch(self._start):
-            self._go_on(record)
+    def run(self, lead: Callable[[int], None] | None = None) -> None:
+        """A second caller is refused: it would spoil the first's loop counters, checked indices and crew."""
+        if self._running_in == WORKERS.process:
+            raise RuntimeError("This interpreter is running already: give each thread its own")
+        try:
+            self._running_in = WORKERS.process
+            if self._workers or lead:
+                self._with_workers(lead or self._go_on)
+            elif record := self._dispatch(self._start):
+                self._go_on(record)
+        finally:
+            self._running_in = 0
 
     def timings(self) -> list[tuple[Step, float]]:
         linked = self._linked
@@ -72,8 +69,7 @@ class Compiled:
                 finally:
                     linked.words[cycles] = usual
 
-        with self._locks[os.getpid()]:
-            self._with_workers(stepwise)
+        self.run(stepwise)
         return list(seconds.items())
 
     def _go_on(self, record: int) -> None:

@@ -48,8 +48,8 @@ class Contractions:
             total = self._integer(a, b, kept, largest_sum(step), out.dtype)
         if total.dtype.kind == "f" and out.dtype.kind != "f":  # a whole number, known to be in range
             total = total.apply("cast", dtype=np.int32 if total.dtype == np.float32 else np.int64)
-        first_cells = (..., *[0] * (out.ndim - kept))
-        total.trace.store(total, spread(out[first_cells], total.trace.shape))
+        first_cells = out[(..., *(0,) * (out.ndim - kept))]
+        total.trace.store(total, spread(first_cells, total.trace.shape))
         return [*self._program.steps, Nest.of(total.trace.instructions, kept, step.origins)]
 
     def _integer(self, a: View, b: View, kept: int, bound: int, dtype: DType) -> Tracer:

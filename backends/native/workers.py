@@ -28,6 +28,7 @@ class Workers:
     def _reset(self) -> None:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._count = 0
+        self.process = os.getpid()  # quicker to read than to ask for
 
     def _serve(self) -> None:
         while True:

@@ -161,13 +161,17 @@ class TestThreads:
             executable.run()
             np.testing.assert_array_equal(result, expected)
 
-    @pytest.mark.parametrize("threads", [1, 2])
-    def test_callers_of_one_program_take_turns(self, threads):
-        (expected,) = run(softmax_of_dense, [X], "native")
-        executable, (result,) = load(softmax_of_dense, [X], "native", threads)
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda _: executable.run(), range(100)))
-        np.testing.assert_array_equal(result, expected)
+    def test_a_second_caller_is_refused_while_the_first_is_running(self):
+        refusals = []
+
+        def interrupt():
+            with ThreadPoolExecutor(1) as pool:
+                refusals.append(str(pool.submit(executable.run).exception()))
+
+        executable, _ = load(lambda program: program.host(interrupt, [], []) or [], [], "native")
+        executable.run()
+        executable.run()
+        assert len(refusals) == 2 and all("running already" in refusal for refusal in refusals)
 
     def test_idle_workers_sleep(self):
         run(softmax_of_dense, [X], "native", threads=3)
