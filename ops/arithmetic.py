@@ -41,9 +41,10 @@ def prepare_add(node: Node) -> Formula:
         return with_activation(node, combine)
     left, right, scale = _on_common_scale(a, b, 15 if a.dtype == np.int16 else 20)
     codes = output_codes(node.output, node.options.fused_activation_function)
-    if scale > 2**16 * node.output.scale:  # calibration saw only zeros, as in x - x; all else saturates
-        return lambda a, b: requantize(np.sign(combine(left(a), right(b))), *multiplier(2**16), *codes)
-    factor = multiplier(scale / node.output.scale)
+    factor = multiplier(ratio := min(scale / node.output.scale, 2**16))
+    if ratio >= 1:  # calibration saw only zeros, as in x - x: saturate before int32 can overflow
+        reach = int(2**17 / ratio)
+        return lambda a, b: requantize(np.clip(combine(left(a), right(b)), -reach, reach), *factor, *codes)
     return lambda a, b: requantize(combine(left(a), right(b)), *factor, *codes)
 
 

@@ -60,6 +60,8 @@ def test_a_difference_that_calibration_saw_as_zero(backend):
     samples = Samples()
     a, b = (samples.feed(codes, "int16", (1e-4, 0)) for codes in ([5, 5, 5], [5, 4, 9]))
     samples.add(np.int16([0, 32767, -32768]), "SUB", a, b, quantization=(3.6e-43, 0))
+    a, b = (samples.feed(codes, "int8", (0.04, 0)) for codes in ([5, 127, -128], [5, -128, 127]))
+    samples.add(np.int8([0, 127, -128]), "SUB", a, b, quantization=(7.8e-9, 0))
     samples.check(backend)
 
 
