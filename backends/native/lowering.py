@@ -18,14 +18,10 @@ BOOLEAN_FOLDS = {"logical_and": "minimum", "logical_or": "maximum", "multiply": 
 def lower(steps: Sequence[Step], level: Level) -> list[Step]:
     contractions, lowered = Contractions(level), []
     for step in steps:
-        parts: list[Step] = [step]
         try:
+            parts = [step]
             if isinstance(step, Contract):
-                parts = [
-                    lowered
-                    for part in winograd.rewrite(step, level)
-                    for lowered in (contractions.lower(part) if isinstance(part, Contract) else [part])
-                ]
+                parts = winograd.rewrite(step, level, contractions.lower) or contractions.lower(step)
             with np.errstate(all="ignore"):
                 parts = [nest for part in parts for nest in lower_simple(part)]
         except UntraceableError:

@@ -6,12 +6,13 @@ points, multiplied there (still a contraction, over channels), and interpolated 
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..bounds import largest_sum, value_range
+from ..program import Program
 from ..steps import Contract, Step
 from ..view import Array, View
 from .nest import Nest
@@ -31,23 +32,28 @@ class Slide(NamedTuple):
     taps: int
 
 
-def rewrite(step: Contract, level: Level) -> list[Step]:
-    """The same contraction in cheaper steps, if it is such a convolution."""
+def rewrite(step: Contract, level: Level, lower: Callable[[Contract], list[Step]]) -> list[Step]:
+    """The same contraction in cheaper steps, or none if it is not such a convolution."""
     (out,), (a, b) = step.outputs, step.inputs
     slides = _slides(out, a, b)
     if not slides or not (tiles := _choose_tiles(step, slides, level)):
-        return [step]
-    views, rest = [out, a, b], []
+        return []
+    views, edges = [out, a, b], []
     for (axis, _), tile in zip(slides, tiles, strict=True):  # what fills no whole tile is done directly
         whole = out.shape[axis] // tile * tile
         if whole < out.shape[axis]:
             edge, *operands = (view.along(axis, slice(whole, None)) for view in views)
-            rest.append(Contract(outputs=(edge,), inputs=tuple(operands), origins=step.origins))
+            edges.append(Contract(outputs=(edge,), inputs=tuple(operands)))
         views = [view.along(axis, slice(whole)) for view in views]
-    steps = _transformed(views, slides, tiles)
-    for part in steps:
+    program = Program(step.origins[0])
+    for part in [*_transformed(views, slides, tiles), *edges]:
         part.origins = step.origins
-    return [*steps, *rest]
+        program.steps += lower(part) if isinstance(part, Contract) else [part]
+    if out.dtype.kind == "f":  # an infinity or a NaN would spoil its whole tile, so then NumPy does it again
+        total = program.reduce(np.add, out, range(out.ndim))
+        with program.when(program.map(lambda value: ~np.isfinite(value), total)):
+            program.steps.append(step)
+    return program.steps
 
 
 def _slides(out: View, a: View, b: View) -> list[Slide]:

@@ -217,3 +217,17 @@ def test_loops_branches_and_host_steps_mix(backend):
         return [total]
 
     assert run(build, [np.arange(9).reshape(3, 3)], backend)[0].tolist() == [6, 17, 28]
+
+
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+def test_a_value_that_is_not_finite_reaches_only_its_own_windows(odd, backend):
+    image, weights = X[:162].reshape(18, 18, 32).copy(), np.abs(WEIGHTS[:144]).reshape(32, 3, 3, 32)
+    image[7, 7, 0] = odd
+
+    def build(program, x):
+        windows = x.windows(0, 16, 3).windows(1, 16, 3).transpose(0, 1, 3, 4, 2)
+        return [program.contract(windows[:, :, None], weights, 3, np.float32)]
+
+    (result,) = run(build, [image], backend)
+    np.testing.assert_array_equal(result[5:8, 5:8], odd)
+    assert np.isfinite(result).sum() == result.size - 9 * 32
