@@ -18,6 +18,10 @@ LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
 HEAVY = 12  # code that costs more would spill registers, and take long to compile, on very wide vectors
 
 
+def arithmetic(code: Sequence[Instruction]) -> float:
+    return sum([CYCLES.get(instruction.op, SIMPLE) for instruction in code])
+
+
 def pieces(shape: Sequence[int], piece: Sequence[int]) -> int:
     """How many pieces cover a shape."""
     return math.prod([-(-size // step) for size, step in zip(shape, piece, strict=False)])
@@ -40,7 +44,7 @@ class Work:
         ]
         self._width = max(i.dtype.itemsize for i in code if i.dtype.kind != "b" or i.op in MEMORY_OPS)
         self.accesses = [access for access, _ in self._memory]
-        self.arithmetic = sum(CYCLES.get(i.op, SIMPLE) for i in code)
+        self.arithmetic = arithmetic(code)
         self.length = len(code)
 
     def moving(self, access: Access, block: Shape, storing: bool = False) -> float:

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 
-from ..steps import Check, Jump, Label, Step
+from ..steps import Check, Jump, Label, Map, Step
 from ..view import Buffer, View
 from .alignment import align, overlap
 from .nest import Code, Nest
@@ -128,7 +128,9 @@ def _drop_unread(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
 
     live: list[Step] = []
     for step in reversed(steps):
-        pruned = step.storing(wanted) if isinstance(step, Nest) else step
+        pruned: Step | None = step.storing(wanted) if isinstance(step, Nest) else step
+        if isinstance(step, Map) and not wanted(step.outputs[0]):
+            pruned = None
         if pruned is not step:
             readers.subtract(view.buffer for view in _reads(step))
             readers.update(view.buffer for view in (_reads(pruned) if pruned else ()))

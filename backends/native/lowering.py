@@ -9,6 +9,7 @@ from ..view import View
 from . import recipes, winograd  # noqa: F401 - importing the recipes teaches them to the tracers
 from .contraction import Contractions
 from .nest import Nest, spread
+from .tables import Tables
 from .target import Level
 from .tracer import Trace, UntraceableError
 
@@ -16,19 +17,22 @@ BOOLEAN_FOLDS = {"logical_and": "minimum", "logical_or": "maximum", "multiply": 
 
 
 def lower(steps: Sequence[Step], level: Level) -> list[Step]:
-    contractions, lowered = Contractions(level), []
+    contractions, tables, lowered = Contractions(level), Tables(), []
     for step in steps:
-        try:
-            parts = [step]
-            if isinstance(step, Contract):
-                parts = winograd.rewrite(step, level, contractions.lower) or contractions.lower(step)
-            with np.errstate(all="ignore"):
+        written = None if isinstance(step, Label | Jump) else step.outputs
+        with np.errstate(all="ignore"):
+            try:
+                parts = [step]
+                if isinstance(step, Contract):
+                    parts = winograd.rewrite(step, level, contractions.lower) or contractions.lower(step)
                 parts = [nest for part in parts for nest in lower_simple(part)]
-        except UntraceableError:
-            parts = [step]
-            contractions.forget()
+            except UntraceableError:
+                parts, written = [step], None if isinstance(step, Contract) else written
+            contractions.forget(written)
+            tables.forget(written)
+            if isinstance(step, Map) and (shortcut := tables.shortcut(step, parts)):
+                parts = lower_simple(shortcut)
         lowered += parts
-        contractions.forget(None if isinstance(step, Label | Jump) else step.outputs)
     return lowered
 
 

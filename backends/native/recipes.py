@@ -12,6 +12,7 @@ from .tracer import RECIPES, Tracer, UntraceableError
 
 LN2_HIGH = 355 / 512  # so short that its product with an exponent is exact
 LN2_LOW = math.log(2) - LN2_HIGH
+DOUBLED_EXP = [2 / math.factorial(power) for power in reversed(range(7))]  # Taylor's series
 
 
 def recipe(function: Callable[..., Value]) -> Callable[..., Value]:
@@ -175,32 +176,27 @@ def _polynomial(x: Tracer, coefficients: Sequence[float]) -> Value:
 
 
 def _split_exponential(x: Tracer) -> tuple[Value, Value]:
-    """An integer n and a small p with exp(x) = 2**n * (1 + p)."""
+    """2**(n - 1) and a small r, with exp(x) = 2**n * exp(r). Halved, as 2**n may overflow before exp does."""
     _require(x.dtype == np.float32)
-    magic = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+    magic = 1.5 * 2**23 + 126  # adding it leaves the nearest integer in the low bits, biased as an exponent
     shifted = x.apply("fma", 1 / math.log(2), magic)
     n = shifted - magic
     rest = n.apply("fma", -LN2_LOW, n.apply("fma", -LN2_HIGH, x))
-    series = _polynomial(rest, [1 / math.factorial(k) for k in range(6, 1, -1)])
-    return shifted.view(np.int32) - np.float32(magic).view(np.int32), series.apply("fma", rest * rest, rest)
-
-
-def _power_of_two(n: Value) -> Value:
-    return ((n + 127) << 23).view(np.float32)
+    return (shifted.view(np.int32) << 23).view(np.float32), rest
 
 
 @recipe
 def exp(x: Value) -> Value:
     """Results below 2**-125 become 0, since subnormal numbers would slow all that follows."""
-    n, p = _split_exponential(np.clip(x, -86.9, 89))
-    half = _power_of_two(n - 1)  # 2**n itself may overflow where the result does not
-    return np.where(x < -86.9, 0, p.apply("fma", half, half) * 2)
+    half, rest = _split_exponential(np.clip(x, -86.9, 89))
+    return np.where(x < -86.9, 0, half * _polynomial(rest, DOUBLED_EXP))
 
 
 @recipe
 def tanh(x: Value) -> Value:
-    n, p = _split_exponential(np.minimum(abs(x), 10) * 2)
-    grown = p.apply("fma", _power_of_two(n), _power_of_two(n) - 1)  # exp(2x) - 1, precise near 0
+    half, rest = _split_exponential(np.minimum(abs(x), 10) * 2)
+    # exp(2x) - 1, which keeps its precision near 0.
+    grown = half.apply("fma", rest * _polynomial(rest, DOUBLED_EXP[:-1]), half.apply("fma", 2, -1))
     return np.copysign(grown / (grown + 2), x)
 
 

@@ -231,3 +231,25 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(odd, backend):
     (result,) = run(build, [image], backend)
     np.testing.assert_array_equal(result[5:8, 5:8], odd)
     assert np.isfinite(result).sum() == result.size - 9 * 32
+
+
+def test_a_chain_of_byte_maps_becomes_one_lookup():
+    def build(program, x):
+        real = program.map(lambda code, scale: code * scale, x, np.float32(0.05))
+        swish = program.map(lambda v: v / (1 + np.exp(-v)) + np.sin(v), real)
+        return [program.map(lambda v: v * 20, swish, out=View.scratch(x.shape, np.int8))]
+
+    codes = np.arange(-128, 128, dtype=np.int8)
+    executable, (result,) = load(build, [codes], "native")
+    (call,) = steps(executable)
+    assert [i.op for i in call.kernel.code if i.op != "cast"] == ["load", "lookup_byte", "store"]
+    np.testing.assert_array_equal(result, run(build, [codes], "numpy")[0])
+
+
+def test_a_table_is_not_used_once_its_source_has_changed():
+    def build(program, x):
+        real = program.map(lambda code: np.exp(code * np.float32(0.03)), x)
+        program.fill(x, 0)
+        return [program.map(np.floor, real, out=View.scratch(x.shape, np.int8))]
+
+    assert run(build, [np.int8([0, 50, 100])], "native")[0].tolist() == [1, 4, 20]
