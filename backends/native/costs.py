@@ -15,7 +15,8 @@ CYCLES = {
     "multiply_high": 2, "quotient": 3, "divide": 4, "sqrt": 5, "lookup": 8, "lookup_byte": 4,
 }  # fmt: skip
 LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
-HEAVY = 12  # code that costs more would spill registers, and take long to compile, on very wide vectors
+WAITING = 0.5  # each instruction waits for the one before, however many vectors it covers
+HEAVY = 24  # code that costs more would spill registers, and take long to compile, on very wide vectors
 
 
 def arithmetic(code: Sequence[Instruction]) -> float:
@@ -61,17 +62,23 @@ class Work:
             return cost
         return cost + vectors + scraps + -(-len(offsets) * width // self._vector_bytes)  # shuffles
 
-    def best_block(self, shape: Shape, *more: Access) -> tuple[float, Shape]:
+    def best_block(self, shape: Shape, *more: Access, along_one_axis: bool = False) -> tuple[float, Shape]:
         """The cost of running over `shape` with the cheapest block, and that block."""
         native = self._vector_bytes // self._width
         memory = self._memory + [(access, False) for access in more]
 
         def cost(block: Shape) -> float:
             moving = sum([self.moving(access, block, storing) for access, storing in memory])
-            return pieces(shape, block) * (moving + self.arithmetic * -(-math.prod(block) // native) + 1)
+            return pieces(shape, block) * (
+                moving + self.arithmetic * (-(-math.prod(block) // native) + WAITING) + 1
+            )
 
         most = native * (2 if self.arithmetic > HEAVY or len(memory) > 6 else 4)
-        blocks = {block_of(len(shape), lanes) for lanes in _lanes(shape, native, most)}
+        blocks = {
+            block_of(len(shape), lanes)
+            for lanes in _lanes(shape, native, most)
+            if len(lanes) < 2 or not along_one_axis
+        }
         return min((cost(block), block) for block in blocks)
 
 
@@ -87,7 +94,7 @@ def _lanes(shape: Shape, native: int, most: int) -> Iterator[dict[int, int]]:
             yield {axis: size if size < most else widest}
     for outer, inner in itertools.combinations(axes, 2):
         for short, long in ((inner, outer), (outer, inner)):
-            if shape[short] <= min(most // 2, 8):  # such as the three channels of a few pixels
+            if shape[short] <= min(most // 2, 2 * native):  # such as the three channels of a few pixels
                 yield {
                     short: shape[short],
                     long: power_of_two(shape[long], most // power_of_two(shape[short])),

@@ -154,8 +154,11 @@ class _Fold:
     def _finished(self, tiling: _Tiling) -> tuple[float, Schedule]:
         cost, tile, block, sliding = tiling
         cells = tile[: self.kept] + (1,) * (len(tile) - self.kept)
-        ending, finish = self.finish.best_block(cells, sums_access(self.fold, tile, block, self.kept))
-        plan = Schedule(self._order(), tile, block, finish, sliding, self._is_direct(cells, block, finish))
+        sums = sums_access(self.fold, tile, block, self.kept)
+        ending, finish = self.finish.best_block(cells, sums)
+        row = self.finish.best_block(cells, sums, along_one_axis=True)[1]
+        direct = self._is_direct(cells, block, row)
+        plan = Schedule(self._order(), tile, block, row if direct else finish, sliding, direct)
         return cost + pieces(self.shape[: self.kept], tile) * ending, plan
 
     def _is_direct(self, cells: Shape, block: Shape, finish: Shape) -> bool:
