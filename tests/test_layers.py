@@ -19,7 +19,9 @@ def imported_layers(source):
         elif isinstance(node, ast.ImportFrom):
             assert node.level or node.module.split(".")[0] != "minirt", source
             if node.level > len(package):
-                yield from [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]
+                yield from (
+                    [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]
+                )
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -12,6 +12,7 @@ from .lowering import lower_simple
 from .nest import Nest
 
 LARGE_BYTES = 384 << 10  # of a buffer that is worth cutting up
+WORTHWHILE_BYTES = 1 << 20
 BAND_BYTES = 128 << 10
 FEWEST_CELLS = 4096  # of a nest's band: fewer would cost more in calls than they save
 
@@ -76,7 +77,9 @@ class _Chain:
         counts = [
             n for n in range(2, min(self._count, cells // FEWEST_CELLS, 1024) + 1) if self._count % n == 0
         ]
-        if largest < LARGE_BYTES or not counts:
+        # A lone buffer streams well enough through the last cache, unless it is huge.
+        traffic = sum(self._spans[buffer] for buffer in private) - largest + largest // 8
+        if traffic < WORTHWHILE_BYTES or not counts:
             return list(self.nests)
         count = next((count for count in counts if largest <= count * BAND_BYTES), counts[-1])
         small = {buffer: Buffer(self._spans[buffer] // count) for buffer in private}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from ..steps import Place, Step
-from ..view import Buffer, aligned_bytes
+from ..view import Buffer
 from .bands import band
 from .entry import load_dispatcher
 from .fusion import fuse
@@ -14,34 +14,33 @@ from .kernel import Call, make_calls
 from .linker import Linked
 from .lowering import lower
 from .machine import load_kernels
-from .records import Crew, Field
+from .records import Field
 from .target import host_target
-from .workers import WORKERS, usable_cores
+from .workers import WORKERS, new_board, usable_cores
 
-THREADED_CYCLES = 400_000  # a shorter program is not worth waking the workers
+THREADED_CYCLES = 1_200_000  # a shorter program is not worth waking the workers
 
 
 class Compiled:
     def __init__(self, steps: Sequence[Step], kept: Collection[Buffer], place: Place, threads: int) -> None:
-        target = host_target()
+        target, threads = host_target(), min(threads, usable_cores())
         fused = band(fuse(lower(steps, target.level), kept), kept)
         memory = place(fused)
-        make_calls(fused, target.level)
+        make_calls(fused, target.level, threads)
         calls = [step for step in fused if isinstance(step, Call)]
         self._library, code = load_kernels(target, [call.kernel for call in calls])
         worthwhile = sum(call.cycles for call in calls) > THREADED_CYCLES
-        self._workers = min(threads, usable_cores()) - 1 if worthwhile else 0
+        self._workers = threads - 1 if worthwhile else 0
         self._linked = Linked(fused, code, memory, self._workers + 1)
         self._start = self._linked.start
-        self._crew = aligned_bytes(8 * Crew.SIZE).view(np.uint64)
-        self._crew[Crew.RECORDS], self._crew_address = self._linked.base, self._crew.ctypes.data
+        self._board = new_board(self._linked.base)
         self._dispatcher = load_dispatcher(target)
         self.transfers = self._dispatcher.transfers
-        self._dispatch = self._dispatcher.runner(self._crew_address)
+        self._dispatch = self._dispatcher.runner(self._board.ctypes.data)
         self._running_in = 0  # a process and not a flag, which a fork could copy while it is set
 
     def run(self, lead: Callable[[int], None] | None = None) -> None:
-        """A second caller is refused: it would spoil the first's loop counters, checked indices and crew."""
+        """A second caller is refused: it would spoil the first's loop counters, checked indices and board."""
         if self._running_in == WORKERS.process:
             raise RuntimeError("This interpreter is running already: give each thread its own")
         try:
@@ -84,11 +83,10 @@ class Compiled:
 
     def _with_workers(self, lead: Callable[[int], None]) -> None:
         try:
-            self._crew[Crew.TICKET], self._crew[Crew.ACTIVE] = 0, 1  # a fork may have copied an open ticket
-            WORKERS.start(self._assist, self._workers)
+            WORKERS.summon(self._board, self._assist, self._workers)
             lead(self._start)
         finally:
-            self._crew[Crew.ACTIVE] = 0
+            WORKERS.dismiss(self._board)
 
     def _assist(self) -> None:
-        self._dispatcher.assist(self._crew_address)
+        self._dispatcher.assist(self._board.ctypes.data)

@@ -18,7 +18,7 @@ from .packing import Packed, pack
 from .schedule import Schedule, schedule
 from .target import Level
 
-ENOUGH_TURNS = 8  # of a loop, to share it among threads
+EVEN_ENOUGH = 0.85  # then threads share the outer loop, and each keeps to its own rows from nest to nest
 
 Packings: TypeAlias = WeakKeyDictionary[Buffer, dict[Hashable, Packed]]
 
@@ -50,14 +50,14 @@ class Call(Step):
     cycles: float  # a guess, to tell what is worth threads
 
 
-def make_calls(steps: list[Step], level: Level) -> None:
+def make_calls(steps: list[Step], level: Level, threads: int) -> None:
     """Replace each nest by a call. In place, which frees each layer's weights once they are packed."""
     drafts = {at: _Draft(step) for at, step in enumerate(steps) if isinstance(step, Nest)}
     plans = _schedules(list(dict.fromkeys(draft.outline for draft in drafts.values())), level)
     packed: Packings = WeakKeyDictionary()
     for at in list(drafts):
         draft = drafts.pop(at)
-        steps[at] = draft.call(plans[draft.outline], packed)
+        steps[at] = draft.call(plans[draft.outline], packed, threads)
 
 
 def _schedules(outlines: Sequence[Outline], level: Level) -> dict[Outline, Schedule]:
@@ -86,7 +86,7 @@ class _Draft:
         ]
         self.outline = Outline(tuple(code), nest.shape, nest.kept)
 
-    def call(self, plan: Schedule, packed: Packings) -> Call:
+    def call(self, plan: Schedule, packed: Packings, threads: int) -> Call:
         (*code,), shape, kept = self.outline
         for at, view in self._weights.items():
             layouts = packed.setdefault(view.buffer, {})
@@ -101,7 +101,7 @@ class _Draft:
         turns = {
             axis: -(-shape[axis] // plan.tile[axis]) for axis in plan.order if shape[axis] > plan.tile[axis]
         }
-        shared = max(turns, key=lambda axis: min(turns[axis], ENOUGH_TURNS), default=-1)
+        shared = max(turns, key=lambda axis: min(_evenness(turns[axis], threads), EVEN_ENOUGH), default=-1)
         open_shape = tuple([0 if axis == shared else size for axis, size in enumerate(shape)])
         return Call(
             origins=self._origins,
@@ -122,6 +122,10 @@ class _Draft:
         return Access(
             slot, view.dtype, view.offset - self._pointers[slot][1], view.strides, shifts, moved, weights
         )
+
+
+def _evenness(turns: int, threads: int) -> float:
+    return turns / (-(-turns // threads) * threads)
 
 
 def _weights(nest: Nest) -> dict[int, View]:

@@ -21,11 +21,12 @@ class Field(IntEnum):
     POINTERS = 9
 
 
-class Crew(IntEnum):
+class Board(IntEnum):
     """The words that the threads running a program share. Each of the first two has its own cache line."""
 
     TICKET = 0  # the shared record's place (32 bits), and its unclaimed chunks' front and back (16 each)
     DONE = 8  # how many chunks are finished
-    ACTIVE = 16
-    RECORDS = 17  # the address that places count from
+    STAY = 16  # for how many more rounds of waiting the workers are wanted
+    PRESENT = 17  # how many of them are here
+    RECORDS = 18  # the address that places count from
     SIZE = 24

@@ -55,9 +55,10 @@ def test_fusion_keeps_the_order_of_writes_to_state(backend):
 
 
 def test_large_intermediates_pass_in_bands():
-    executable, (result,) = load(softmax_of_dense, [X], "native")
+    rows = np.tile(X, (9, 1))
+    executable, (result,) = load(softmax_of_dense, [rows], "native")
     assert any(isinstance(step, Jump) for step in steps(executable))
-    powers = np.exp(X @ WEIGHTS.T)
+    powers = np.exp(rows @ WEIGHTS.T)
     np.testing.assert_allclose(result, powers / powers.sum(1, keepdims=True), rtol=1e-4)
 
 
