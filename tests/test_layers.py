@@ -34,7 +34,7 @@ def test_imports_run_down(layer):
 def test_numpy_and_flatbuffers_are_enough():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["llvmlite", "click", "rich", "PIL", "soundfile", "soxr", "charset_normalizer"]))
+sys.modules.update(dict.fromkeys("llvmlite click rich PIL soundfile soxr charset_normalizer".split()))
 import minirt
 b = minirt.Builder()
 b.output(b.mirror_pad(b.input([3]), [[1, 1]], mode="REFLECT"))

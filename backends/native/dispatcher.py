@@ -38,7 +38,7 @@ def _word(builder: Builder, board: Vector, word: int) -> Vector:
 
 
 def _spin(builder: Builder, work: Callable[[Vector], Vector]) -> None:
-    """Repeat `work` while it gives true. It is told when a round ends, after which other threads get a turn."""
+    """Repeat `work` while it gives true. It is told when a round ends; then other threads get a turn."""
     before, (top, wait, after) = builder.block, [builder.append_basic_block() for _ in range(3)]
     builder.branch(top)
     builder.position_at_end(top)

@@ -34,6 +34,12 @@ class Workers:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
+    def _reset(self) -> None:
+        self.process = os.getpid()  # quicker to read than to ask for
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._lingering: Array | None = None
+        self._count = 0
+
     def summon(self, board: Array, assist: Callable[[], None], count: int) -> None:
         """Have `count` workers in `assist`, which returns once the board no longer tells them to stay."""
         previous, self._lingering = self._lingering, None
@@ -48,12 +54,6 @@ class Workers:
 
     def dismiss(self, board: Array) -> None:
         board[Board.STAY], self._lingering = LINGERING_ROUNDS, board
-
-    def _reset(self) -> None:
-        self.process = os.getpid()  # quicker to read than to ask for
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._lingering: Array | None = None
-        self._count = 0
 
     def _serve(self) -> None:
         while True:
