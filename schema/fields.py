@@ -43,7 +43,7 @@ def _default(kind: str, text: str) -> Any:
     return {"string": "", "bytes": b""}.get(kind, ())
 
 
-def _parse(rows: str) -> dict[str, dict[str, Field]]:
+def _parse(rows: str, required: bool) -> dict[str, dict[str, Field]]:
     tables: dict[str, dict[str, Field]] = {}
     for word in rows.split():
         name, _, declaration = word.partition(":")
@@ -51,11 +51,11 @@ def _parse(rows: str) -> dict[str, dict[str, Field]]:
             fields = tables[name] = {}
             continue
         kind, _, default = declaration.partition("=")
-        fields[name] = Field(name, len(fields), kind, _default(kind, default), required=True)
+        fields[name] = Field(name, len(fields), kind, _default(kind, default), required)
     return tables
 
 
-_MEMBERS = {union: _parse(rows) for union, rows in UNION_ROWS.items()}
+_MEMBERS = {union: _parse(rows, union.startswith("BuiltinOptions")) for union, rows in UNION_ROWS.items()}
 UNIONS = {union: list(tables) for union, tables in _MEMBERS.items()}
 OPTIONS_TABLES = {name: fields for tables in _MEMBERS.values() for name, fields in tables.items()}
 
