@@ -21,14 +21,15 @@ def rival(name, model, inputs, threads):
     return inference(Interpreter(str(model), num_threads=threads), inputs)
 
 
-def share_of_peak(model, seconds, rates):
+def share_of_peak(model, inputs, seconds, rates):
     """The model's multiply-accumulates a second, over the peak for its weights' type."""
     loaded = minirt.load(model)
-    weights = [
-        tensor for tensor in loaded.subgraphs[0].tensors if loaded.buffers[tensor.buffer].data is not None
-    ]
+    graph = loaded.subgraphs[0]
+    if [graph.tensors[index].shape for index in graph.inputs] != [value.shape for value in inputs]:
+        return "resized"  # the work is counted from the file's shapes
+    weights = [tensor for tensor in graph.tensors if loaded.buffers[tensor.buffer].data is not None]
     largest = max(weights, key=lambda tensor: len(loaded.buffers[tensor.buffer].data))
-    return total_multiply_accumulates(loaded) / seconds / rates[largest.dtype.kind == "f"]
+    return f"{total_multiply_accumulates(loaded) / seconds / rates[largest.dtype.kind == 'f']:.0%}"
 
 
 def draw(ratios, against, path):
@@ -69,10 +70,8 @@ def main():
             print(f"| {model.stem} | | refused | | |")
             continue
         ours, theirs = race(inference(interpreter, inputs), other, seconds=options.seconds)
-        ratios[model.stem], share = theirs / ours, share_of_peak(model, ours, rates)
-        print(
-            f"| {model.stem} | {ours * 1e6:,.1f} | {theirs * 1e6:,.1f} | {theirs / ours:.2f} | {share:.0%} |"
-        )
+        ratios[model.stem], share = theirs / ours, share_of_peak(model, inputs, ours, rates)
+        print(f"| {model.stem} | {ours * 1e6:,.1f} | {theirs * 1e6:,.1f} | {theirs / ours:.2f} | {share} |")
     mean = statistics.geometric_mean(ratios.values())
     print(f"\nGeometric mean of {len(ratios)}: {mean:.2f}; lowest: {min(ratios.values()):.2f}")
     if options.chart:

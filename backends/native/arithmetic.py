@@ -8,7 +8,20 @@ from llvmlite import ir
 
 from ..view import DType
 from .target import Level
-from .vectors import BYTE, I16, I32, I64, Builder, Vector, integers, stored_type, value_type, vector_type
+from .vectors import (
+    BIT,
+    BYTE,
+    I16,
+    I32,
+    I64,
+    Builder,
+    Vector,
+    integer,
+    integers,
+    stored_type,
+    value_type,
+    vector_type,
+)
 
 COMPARISONS = {
     "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
@@ -90,8 +103,15 @@ class Arithmetic:
         return self._fenced(builder.add(sums, builder.intrinsic(name, sums.type, a, b)))
 
     def quad_dot(self, sums: Vector, a: Vector, b: Vector) -> Vector:
-        a, b = (self.builder.bitcast(x, vector_type(BYTE, 4 * sums.type.count)) for x in (a, b))
-        return self.builder.intrinsic(self.level.quad_dot, sums.type, sums, a, b)
+        builder, shorts = self.builder, vector_type(I16, 2 * sums.type.count)
+        a, b = (builder.bitcast(x, vector_type(BYTE, 4 * sums.type.count)) for x in (a, b))
+        if self.level.quad_dot:
+            return builder.intrinsic(self.level.quad_dot, sums.type, sums, a, b)
+        # AVX2 adds pairs of byte products with saturation, which moving a's sign to b keeps out of reach.
+        size = builder.intrinsic("llvm.abs.{}", a.type, a, integer(0, BIT))
+        signed = builder.intrinsic("llvm.x86.avx2.psign.b", b.type, b, a)
+        pairs = builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", shorts, size, signed)
+        return self.pair_dot(sums, builder.bitcast(pairs, sums.type), integers((0x10001,) * sums.type.count))
 
     def lookup(self, table: Vector, index: Vector, dtype: DType) -> Vector:
         if index.type.element != I32:

@@ -64,6 +64,8 @@ class Contractions:
             if level.pair_dot and ((b.is_constant and not b.shifts) or in_pairs):
                 weights = b.compact().size
                 narrow = byte_weights and any(weights > n and b.size <= uses * weights for n, uses in NARROW)
+                if narrow and level.moves_signs and a.dtype.itemsize == 1 and low > -128:
+                    return self._dot(a, b, kept, np.dtype(np.int8), np.dtype(np.int8))
                 return self._dot(a, b, kept, np.dtype(np.int16), np.dtype(np.int8 if narrow else np.int16))
         if shorts and level.architecture == "aarch64":  # which multiplies, widens and adds in one
             return self._plain(a, b, kept, np.int16, np.int32)

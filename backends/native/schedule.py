@@ -101,8 +101,9 @@ class _Fold:
         lanes, across = math.prod(block), math.prod(block[kept:]) > 1
         vectors, steps = -(-lanes // self.native), pieces(shape[kept:], block[kept:])
         slide = 0 if across or rows is None else self._slide(rows)
+        in_steps = self.fold.detail.endswith("_dot") and not self.level.quad_dot  # so with temporaries
         masked = across and shape[-1] % lanes > 0
-        spare = 4 if self.fold.detail == "pair_dot" or terms.arithmetic or masked else 1
+        spare = 4 if in_steps or terms.arithmetic or masked else 1
         latency = LATENCY if self.fold.dtype.kind == "f" or self.level.quad_dot else 1
 
         loads = dict.fromkeys([(False, False), (False, True), (True, False), (True, True)], 0.0)

@@ -20,6 +20,7 @@ class Level(NamedTuple):
     pair_dot: str = ""  # int16 x int16
     quad_dot: str = ""  # bytes x int8
     quad_type: str = ""  # of those bytes
+    moves_signs: bool = False  # whether it can make up a dot of bytes: see Arithmetic.quad_dot
 
 
 _AVX2 = "avx avx2 fma bmi bmi2"
@@ -35,7 +36,7 @@ LEVELS = (  # best first
         "avxvnni", "x86_64", f"{_AVX2} avxvnni", 32, 16,
         "llvm.x86.avx512.vpdpwssd.256", "llvm.x86.avx512.vpdpbusd.256", "uint8",
     ),
-    Level("avx2", "x86_64", _AVX2, 32, 16, "llvm.x86.avx2.pmadd.wd"),
+    Level("avx2", "x86_64", _AVX2, 32, 16, "llvm.x86.avx2.pmadd.wd", moves_signs=True),
     Level("sse4", "x86_64", "sse4.1", 16, 16, "llvm.x86.sse2.pmadd.wd"),
     Level("neondot", "aarch64", "neon dotprod", 16, 32, "", "llvm.aarch64.neon.sdot.v4i32.v16i8", "int8"),
     Level("neon", "aarch64", "neon", 16, 32),

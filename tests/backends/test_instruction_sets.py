@@ -68,16 +68,13 @@ def test_convolutions(types, backend):
         np.testing.assert_allclose(result, answer, rtol=0, atol=tolerance)
 
 
-def test_extreme_bytes_do_not_saturate(backend):
-    x, weights = np.full((8, 1, 64), 127, np.int8), np.full((16, 64), -128, np.int8)
-    sums = run(lambda p, x, w: [p.contract(x, b, 1, np.int32) for b in (weights, w)], [x, weights], backend)
-    assert (np.array(sums) == 127 * -128 * 64).all()
-
-
-def test_run_time_weights_may_repeat_along_the_sum(backend):
-    x, weights = (random_array(np.random.default_rng(0), (3, size), np.int8) for size in (8, 1))
-    (sums,) = run(lambda p, x, w: [p.contract(x, w, 1, np.int32)], [x, weights], backend)
-    np.testing.assert_array_equal(sums, (x.astype(np.int32) * weights).sum(1))
+@pytest.mark.parametrize("lowest", [-128, -127])
+def test_extreme_bytes_do_not_saturate(lowest, backend):
+    x, weights = np.int8([[-128] * 130, [127] * 130]), np.int8([[lowest] * 130, [127] * 130] * 20)
+    sums = run(
+        lambda p, x, w: [p.contract(x[:, None], b, 1, np.int32) for b in (weights, w)], [x, weights], backend
+    )
+    np.testing.assert_array_equal(sums, [x.astype(int) @ weights.T] * 2)
 
 
 def test_reductions(backend):

@@ -69,6 +69,8 @@ def test_every_option_has_its_slot_kind_and_default():
             for field in fields:
                 ours = getattr(options, field.name)
                 expected = as_generated(field, ours) if ours != () else []
+                if not field.required and ours in ((), b""):
+                    expected = None  # left out of the file
                 assert np.asarray(getattr(theirs, camel(field.name))).tolist() == expected, (name, field)
 
 
