@@ -38,8 +38,16 @@ def draw(ratios, against, path):
     names = sorted(ratios, key=ratios.get)
     figure, axes = plt.subplots(figsize=(8, 1 + 0.2 * len(names)), layout="constrained")
     bars = axes.barh(names, [ratios[name] - 1 for name in names], left=1, color="#3a7ca5")
-    axes.bar_label(bars, [f"{ratios[name]:.1f}" for name in names], padding=2, fontsize=8)
-    axes.axvline(statistics.geometric_mean(ratios.values()), color="#d1495b", label="geometric mean")
+    axes.bar_label(
+        bars,
+        [f"{ratios[name]:.1f}" for name in names],
+        padding=3,
+        fontsize=8,
+        bbox={"color": "white", "pad": 0},
+    )
+    axes.axvline(
+        statistics.geometric_mean(ratios.values()), color="#d1495b", zorder=0, label="geometric mean"
+    )
     axes.set(xscale="log", xlabel=f"times as fast as {against}", ylim=(-1, len(names)))
     axes.set_xticks([1, 2, 3, 5, 10, 20, 40], ["1", "2", "3", "5", "10", "20", "40"])
     axes.tick_params(labelsize=8)

@@ -70,9 +70,9 @@ def _private_folder() -> Path:
 
 def _evict() -> None:
     """Keep the entries used last."""
-    entries = [(entry.stat(), entry.path) for entry in os.scandir(folder()) if entry.name.endswith(SUFFIX)]
+    entries = [(path.stat(), path) for path in folder().glob(f"*{SUFFIX}")]
     total = 0
     for count, (status, path) in enumerate(sorted(entries, key=lambda entry: -entry[0].st_mtime)):
         total += status.st_size
         if total > MOST_BYTES or count >= MOST_ENTRIES:
-            Path(path).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
