@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+TURNS = 3
 IMPORTS = {
     "minirt": "from minirt import Interpreter; import minirt.backends.native.dispatcher",
     "LiteRT": "from ai_edge_litert.interpreter import Interpreter",
@@ -30,14 +31,19 @@ def measure(runtime, model, cache):
     done = subprocess.run(
         line, capture_output=True, check=True, cwd=Path(__file__).parent, env=os.environ | environment
     )
-    return map(float, done.stdout.split())
+    return list(map(float, done.stdout.split()))
 
 
 def main(models):
     print("| Model | First, s | Cached, s | First, MB | Cached, MB | LiteRT, MB |\n|---|--:|--:|--:|--:|--:|")
     for model in models:
-        with tempfile.TemporaryDirectory() as cache:
-            runs = [measure(runtime, model.resolve(), cache) for runtime in ("minirt", "minirt", "LiteRT")]
+        turns = []
+        for _ in range(TURNS):
+            with tempfile.TemporaryDirectory() as cache:
+                turns.append(
+                    [measure(name, model.resolve(), cache) for name in ("minirt", "minirt", "LiteRT")]
+                )
+        runs = map(min, zip(*turns, strict=True))
         (first, cached, _), megabytes = zip(*runs, strict=True)
         print(
             f"| {model.stem} | {first:.2f} | {cached:.2f} |",

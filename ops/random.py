@@ -29,7 +29,7 @@ def _draw(node: Node, program: Program, words: int, blocks_used: int = 0) -> Vie
     seeds = np.array([node.options.seed, node.options.seed2]).astype(np.int32)  # LiteRT keeps 32 bits
     if not seeds.any():
         seeds = np.random.default_rng().integers(2**31, size=2, dtype=np.int32)
-    state = own_state(node, "generator", [3], np.uint64, np.append(seeds, 0).astype(np.uint64))
+    state = own_state(node, "generator", [3], np.uint64, np.array([*seeds, 0], np.int64).astype(np.uint64))
     key, stream, used = state[0], state[1], state[2]
     blocks = -(-words // 4)
     counts = program.map(np.add, used, np.arange(blocks, dtype=np.uint64)[:, None])

@@ -126,6 +126,8 @@ class Contractions:
 
     def _constant(self, b: View, dtype: DType, padding: int = 0) -> View:
         """Constant weights as `dtype`, with zeros after each innermost run."""
+        if b.dtype == dtype and not padding and b.strides[-1] == dtype.itemsize:
+            return b
         if (b, dtype, padding) not in self._weights:
             values = b.compact().array()
             converted = np.zeros((*values.shape[:-1], b.shape[-1] + padding), dtype)

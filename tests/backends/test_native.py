@@ -17,6 +17,7 @@ from programs import load, run
 
 pytest.importorskip("llvmlite")
 from minirt.backends.native import cache, compiled, machine
+from minirt.backends.native.records import Board
 
 X = np.random.default_rng(0).standard_normal((512, 64)).astype(np.float32)
 WEIGHTS = np.random.default_rng(1).standard_normal((512, 64)).astype(np.float32) / 8
@@ -174,12 +175,15 @@ class TestThreads:
         executable.run()
         assert len(refusals) == 2 and all("running already" in refusal for refusal in refusals)
 
-    def test_idle_workers_sleep(self):
-        run(softmax_of_dense, [X], "native", threads=3)
-        time.sleep(0.05)
-        before = time.process_time()
-        time.sleep(0.2)
-        assert time.process_time() - before < 0.1  # a spinning worker would take all 0.2
+    def test_idle_workers_stop_spinning(self):
+        executable, _ = load(softmax_of_dense, [X], "native", threads=3)
+        executable.run()
+        board = executable._board
+        for _ in range(3000):
+            time.sleep(0.01)
+            if board[Board.STAY] <= 0 and not board[Board.PRESENT]:
+                break
+        assert board[Board.STAY] <= 0 and board[Board.PRESENT] == 0
 
     @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
     @pytest.mark.filterwarnings("ignore:.*fork")
