@@ -27,7 +27,8 @@ def lower(steps: Sequence[Step], level: Level) -> list[Step]:
                     parts = winograd.rewrite(step, level, contractions.lower) or contractions.lower(step)
                 parts = [nest for part in parts for nest in lower_simple(part)]
             except UntraceableError:
-                parts, written = [step], None if isinstance(step, Contract) else written
+                parts = [step]
+                contractions.forget()  # its conversions were dropped with it
             contractions.forget(written)
             tables.forget(written)
             if isinstance(step, Map) and (shortcut := tables.shortcut(step, parts)):

@@ -157,8 +157,8 @@ class _Fold:
         cells = tile[: self.kept] + (1,) * (len(tile) - self.kept)
         sums = sums_access(self.fold, tile, block, self.kept)
         ending, finish = self.finish.best_block(cells, sums)
-        row = self.finish.best_block(cells, sums, along_one_axis=True)[1]
-        direct = self._is_direct(cells, block, row)
+        by_rows, row = self.finish.best_block(cells, sums, along_one_axis=True)
+        direct = by_rows < 1.5 * ending and self._is_direct(cells, block, row)
         plan = Schedule(self._order(), tile, block, row if direct else finish, sliding, direct)
         return cost + pieces(self.shape[: self.kept], tile) * ending, plan
 

@@ -21,7 +21,6 @@ from .tracer import Trace
 
 POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}  # and infinity; the six keep float errors small
 TRANSFORM_CYCLES = 2.5  # for each vector that passes through both axes' transforms
-WEIGHT_BYTES_A_CYCLE = 12
 WORTHWHILE = 0.8
 
 
@@ -92,11 +91,18 @@ def _choose_tiles(step: Contract, slides: Sequence[Slide], level: Level) -> tupl
             lengths = [out.shape[slide.axis] for slide in slides]
             covered = math.prod(n // tile * tile / n for n, tile in zip(lengths, tiles, strict=True))
             products = covered * out.size / filters * math.prod(points) / math.prod(tiles)
-            streaming = math.prod(points) * depth * filters * width / WEIGHT_BYTES_A_CYCLE
+            streaming = _streaming(math.prod(points) * depth * filters * width)
+            edges = sum(n % tile > 0 for n, tile in zip(lengths, tiles, strict=True))
+            remainder = max((1 - covered) * direct, edges * _streaming(b.compact().size * width))
             transforming = products * (depth * width / 4 + filters) / lanes * TRANSFORM_CYCLES
             multiplying = max(products * depth * filters / rate, streaming)
-            costs[tiles] = multiplying + transforming + (1 - covered) * direct
+            costs[tiles] = multiplying + transforming + remainder
     return min(costs, key=costs.__getitem__)
+
+
+def _streaming(nbytes: int) -> float:
+    """The cycles that weights take to arrive: from the last cache or, if they are many, from memory."""
+    return nbytes / (12 if nbytes < 4 << 20 else 5)
 
 
 def _matrices(tile: int, taps: int) -> tuple[Array, Array, Array]:
