@@ -99,7 +99,7 @@ class Program:
         def inside(index: Any) -> Any:
             return (index >= 0) & (index < limit)
 
-        if indices.is_constant and not indices.shifts:
+        if indices.is_constant:
             if not inside(indices.array()).all():
                 raise OperatorError(f"{self.origin}: {message.replace('{}', brief(indices.array()))}")
             indices = View.of(indices.array(), np.int64)

@@ -86,7 +86,8 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        return self.buffer.constant and all(shift.indices.is_constant for shift in self.shifts)
+        """Whether `array()` gives its values already. That leaves shifts out, so a shifted view is not."""
+        return self.buffer.constant and not self.shifts
 
     @property
     def is_contiguous(self) -> bool:

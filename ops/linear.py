@@ -36,7 +36,7 @@ class Rows(NamedTuple):
 
 def precompute(program: Program, formula: Formula, *operands: View) -> View:
     """A map that is done now, if its operands are constant."""
-    if all(operand.is_constant and not operand.shifts for operand in operands):
+    if all(operand.is_constant for operand in operands):
         return View.of(formula(*(operand.array() for operand in operands)))
     return program.map(formula, *operands)
 
@@ -237,7 +237,7 @@ def _accumulator(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) ->
 
 def _totals(program: Program, weights: View, axes: int, dtype: DTypeLike) -> View:
     summed = tuple(range(-axes, 0))
-    if weights.is_constant and not weights.shifts:
+    if weights.is_constant:
         return View.of(weights.array().sum(summed, dtype))
     return program.reduce(np.add, weights, summed, dtype)
 

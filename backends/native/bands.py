@@ -87,8 +87,7 @@ class _Chain:
         def bands(view: View) -> View:
             return view.reshape(count, view.shape[0] // count, *view.shape[1:])
 
-        program = Program()
-        program.origin = self.nests[0].origins[0]
+        program = Program(self.nests[0].origins[0])
         moving = {
             v: None
             for nest in self.nests

@@ -36,8 +36,7 @@ class Contractions:
             self._converted.pop(view.buffer, None)
 
     def lower(self, step: Contract) -> list[Step]:
-        self._program = Program()
-        self._program.origin = step.origins[0]
+        self._program = Program(step.origins[0])
         (out,), (a, b) = step.outputs, step.inputs
         if a.is_constant and not b.is_constant:
             a, b = b, a
@@ -56,12 +55,12 @@ class Contractions:
         level, (low, high) = self._level, value_range(b)
         fits_int32 = bound < 2**31 or dtype.itemsize <= 4  # then any overflow is the answer's own
         shorts = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
-        byte_weights = b.is_constant and not b.shifts and -128 <= low <= high < 128
+        byte_weights = b.is_constant and -128 <= low <= high < 128
         if shorts and a.ndim > kept and a.strides[-1] == a.dtype.itemsize:
             if level.quad_dot and a.dtype.itemsize == 1 and byte_weights:
                 return self._dot(a, b, kept, np.dtype(level.quad_type), np.dtype(np.int8))
             in_pairs = a.shape[-1] % 2 == 0 and b.varies(b.ndim - 1)
-            if level.pair_dot and ((b.is_constant and not b.shifts) or in_pairs):
+            if level.pair_dot and (b.is_constant or in_pairs):
                 weights = b.compact().size
                 narrow = byte_weights and any(weights > n and b.size <= uses * weights for n, uses in NARROW)
                 if narrow and level.moves_signs and a.dtype.itemsize == 1 and low > -128:
@@ -93,7 +92,7 @@ class Contractions:
             return trace.load(view.remap(trace.shape, moves).bitcast(f"i{group * view.dtype.itemsize}"))
 
         left = lanes(self._convert(a, a_type, bias, slack=a.shape[-1] % group > 0))
-        if b.is_constant and not b.shifts:
+        if b.is_constant:
             right = lanes(self._constant(b, b_type, -b.shape[-1] % group))
         else:
             pairs = self._arrange(b.reshape(*trace.shape, group), a, kept, b_type, inner=1)
@@ -138,7 +137,7 @@ class Contractions:
 
     def _arrange(self, b: View, a: View, kept: int, dtype: DType, inner: int = 0) -> View:
         """`b` as `dtype`. Run-time weights that are used often are copied with their columns adjacent."""
-        if b.is_constant and not b.shifts:
+        if b.is_constant:
             return b if b.dtype == dtype or not b.ndim else self._constant(b, dtype)
         distinct = b.compact()
         order = list(range(b.ndim))

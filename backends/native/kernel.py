@@ -137,4 +137,4 @@ def _weights(nest: Nest) -> dict[int, View]:
     while nest.code[position].op == "cast":
         position = nest.code[position].args[0]
     op, _, _, view = nest.code[position]
-    return {position: view} if op == "load" and view.is_constant and not view.shifts else {}
+    return {position: view} if op == "load" and view.is_constant else {}

@@ -57,7 +57,7 @@ def _lower_map(step: Map, out: View) -> Nest:
     if step.formula is None:
         trace.store(trace.load(inputs[0]), out)
     else:  # constants go in as arrays, so that NumPy works out whatever depends on them alone
-        operands = [x.compact().array() if x.is_constant and not x.shifts else trace.load(x) for x in inputs]
+        operands = [x.compact().array() if x.is_constant else trace.load(x) for x in inputs]
         trace.store(step.formula(*operands), out)
     return Nest.of(trace.instructions, out.ndim, step.origins)
 

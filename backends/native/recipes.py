@@ -76,13 +76,12 @@ def _quotient(x: Tracer, y: Value) -> Value:
     _require(x.dtype.kind in "iu")
     if isinstance(y, np.integer) and y > 0:
         return x.apply("quotient", y)
+    safe = np.where((y == 0) | (y == -1), 1, y)
     if x.dtype == np.int32 or x.dtype.itemsize < 4:  # CPUs divide vectors of floats only; this is exact
-        safe = np.where((y == 0) | (y == -1), 1, y)
-        result = (
-            (x.astype(np.float64) / safe.astype(np.float64)).apply("cast", dtype=np.int32).astype(x.dtype)
-        )
+        real = x.astype(np.float64) / safe.astype(np.float64)
+        result = real.apply("cast", dtype=np.int32).astype(x.dtype)
     else:
-        result = x.apply("quotient", np.where((y == 0) | (y == -1), 1, y))
+        result = x.apply("quotient", safe)
     return np.where(y == 0, 0, np.where(y == -1, 0 - x, result))
 
 

@@ -57,7 +57,7 @@ def rewrite(step: Contract, level: Level, lower: Callable[[Contract], list[Step]
 
 def _slides(out: View, a: View, b: View) -> list[Slide]:
     """Those of a convolution with constant weights and one group, with channels last; else none."""
-    if not b.is_constant or a.shifts or b.shifts or a.ndim < out.ndim + 2 or not out.ndim:
+    if not b.is_constant or a.shifts or a.ndim < out.ndim + 2 or not out.ndim:
         return []
     if a.varies(out.ndim - 1) or any(map(b.varies, range(out.ndim - 1))):
         return []
