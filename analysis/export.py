@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..schema import validate
-from .files.c_arrays import ModelSource, model_bytes, open_model
-from .graph.ports import Port
+from .data.c_arrays import ModelSource, model_bytes, open_model
+from .data.ports import Port
+from .data.preparation import Preparation
+from .data.prepare import Sources, prepare_inputs
 from .graph.runner import Runner
-from .inputs.preparation import Preparation
-from .inputs.prepare import Sources, prepare_inputs
 
 ALIGNMENT = 16  # what TFLite Micro asks of a model's bytes
 

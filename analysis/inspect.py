@@ -5,7 +5,7 @@ from typing import Any
 
 from ..ops import REGISTRY
 from ..schema import Model, SignatureDef, SubGraph, Tensor
-from .files.c_arrays import ModelSource, open_model
+from .data.c_arrays import ModelSource, open_model
 from .graph.nodes import Node, elements, is_constant, nodes, weight_sources
 from .graph.work import multiply_accumulates
 from .micro import MicroReport, check_micro

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..interpreter.planner import Block, extent, loads, tight_plan
 from ..schema import Model, validate
-from .files.c_arrays import ModelSource, model_bytes, open_model
+from .data.c_arrays import ModelSource, model_bytes, open_model
 from .graph.nodes import nodes, value_shaped
 from .micro import check_micro
 from .micro.arena import MicroArena, Place, micro_arena

@@ -14,12 +14,12 @@ import numpy as np
 
 from ..interpreter import Interpreter, Timing
 from ..ops import Site
-from .files.c_arrays import ModelSource, open_model
+from .data.c_arrays import ModelSource, open_model
+from .data.preparation import Preparation
+from .data.prepare import Sources, prepare_inputs
 from .graph.entry import entered_at, signature_subgraph
 from .graph.nodes import nodes
 from .graph.work import multiply_accumulates
-from .inputs.preparation import Preparation
-from .inputs.prepare import Sources, prepare_inputs
 
 SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 5, 10_000  # how long to go on, unless the caller says
 MOST_STEPWISE_RUNS = 100

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..backends import Shape
 from ..schema import plain
-from .files.c_arrays import ModelSource, open_model
-from .graph.labels import Labels, holds_scores, labels_for, read_labels
-from .graph.ports import Port
+from .data.c_arrays import ModelSource, open_model
+from .data.labels import Labels, holds_scores, labels_for, read_labels
+from .data.ports import Port
+from .data.preparation import Preparation
+from .data.prepare import Sources, prepare_inputs
 from .graph.runner import Runner
-from .inputs.preparation import Preparation
-from .inputs.prepare import Sources, prepare_inputs
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 import numpy as np
 
+from ..analysis.data.preparation import Preparation
 from ..analysis.diff import ModelDiff, RuntimeDiff, diff_models, diff_runtime
 from ..analysis.diff.layers import Layer
 from ..analysis.diff.runtimes import RUNTIMES
-from ..analysis.inputs.preparation import Preparation
 from ..schema import plain
 from . import CheckFailed, options
 from .files import INPUT_FILE

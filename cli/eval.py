@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 import numpy as np
 
+from ..analysis.data.preparation import Preparation
 from ..analysis.evaluate import Evaluation, evaluate_model
-from ..analysis.inputs.preparation import Preparation
 from ..schema import plain
 from . import CheckFailed, options
 from .files import InputPath

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from ..analysis.data.preparation import Preparation
 from ..analysis.export import export_model
-from ..analysis.inputs.preparation import Preparation
 from ..schema import plain, write_atomically
 from . import options
 from .files import OutputPath, will_write

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ..analysis.inputs.preparation import Preparation, split_name
+from ..analysis.data.preparation import Preparation, split_name
 from .files import INPUT_FILE, OUTPUT_FILE, will_read
 
 Command = Callable[..., Any]

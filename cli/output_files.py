@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from ..analysis.files.arrays import npy_bytes, npz_bytes
+from ..analysis.data.arrays import npy_bytes, npz_bytes
 from ..analysis.run import Output
 from .printing import note
 
@@ -31,7 +31,7 @@ def _png_bytes(output: Output) -> bytes | None:
     """An output as a PNG, if it is shaped like a picture, or like a map of classes or of their scores."""
     from PIL import Image
 
-    from ..analysis.inputs.images import find_layout
+    from ..analysis.data.pictures import find_layout
 
     codes, values, layout = output.values, output.real, find_layout(output.real.shape)
     if layout is None and codes.ndim == 4 and codes.shape[0] == 1 and codes.size:

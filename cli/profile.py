@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..analysis.inputs.preparation import Preparation
+from ..analysis.data.preparation import Preparation
 from ..analysis.profile import Profile, profile_model
 from ..schema import plain, write_atomically
 from . import options

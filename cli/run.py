@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ..analysis.inputs.preparation import Preparation
+from ..analysis.data.preparation import Preparation
 from ..analysis.run import Output, run_model
 from ..schema import plain, write_atomically
 from . import options

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..analysis.files.c_arrays import C_SUFFIXES
+from ..analysis.data.c_arrays import C_SUFFIXES
 from ..analysis.shrink import Shrunk, shrink_model
 from ..schema import write_atomically
 from . import CheckFailed

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schema import Model, SubGraph
+from ..data.ports import Port, find_ports
 from ..graph.entry import entered_at, with_main
 from ..graph.nodes import Node, is_constant, nodes, weight_sources
-from ..graph.ports import Port, find_ports
 from ..graph.runner import Runner
 
 Values = dict[int, np.ndarray]  # by tensor

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...schema import SubGraph
-from ..graph.ports import Port
+from ..data.ports import Port
 from .layers import Layer, Layers, Probe, Values, difference
 from .pairing import CONVERSIONS, pair_layers
 from .samples import Arrays, translate

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ...schema import Model, dump
-from ..files.arrays import npz_bytes, read_npz
-from ..files.c_arrays import ModelSource, open_model
+from ..data.arrays import npz_bytes, read_npz
+from ..data.c_arrays import ModelSource, open_model
+from ..data.preparation import Preparation
+from ..data.prepare import Sources
 from ..graph.nodes import byte_size
-from ..inputs.preparation import Preparation
-from ..inputs.prepare import Sources
 from ..micro import check_micro
 from .layers import Layer, Layers, Probe, Progress, difference
 from .samples import prepare_sample, split_samples

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..graph.ports import Port
-from ..inputs.preparation import Preparation
-from ..inputs.prepare import Sources, prepare_inputs
+from ..data.ports import Port
+from ..data.preparation import Preparation
+from ..data.prepare import Sources, prepare_inputs
 from .layers import Layers, difference
 from .pairing import pair_inputs
 

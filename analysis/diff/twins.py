@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..files.c_arrays import ModelSource, open_model
-from ..inputs.preparation import Preparation
-from ..inputs.prepare import Sources
+from ..data.c_arrays import ModelSource, open_model
+from ..data.preparation import Preparation
+from ..data.prepare import Sources
 from .blame import blame
 from .layers import Layer, Layers, Progress
 from .noise import Comparison, LayerDiff

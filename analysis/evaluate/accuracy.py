@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...schema import Model
-from ..files.c_arrays import ModelSource, open_model
-from ..graph.labels import Labels, holds_scores, labels_for, read_labels
-from ..graph.ports import Port, find_ports
-from ..inputs.preparation import Preparation
-from ..inputs.prepare import input_ports
-from .datasets import BATCH_SIZE, open_dataset
+from ..data.c_arrays import ModelSource, open_model
+from ..data.datasets import BATCH_SIZE, open_dataset
+from ..data.labels import Labels, holds_scores, labels_for, read_labels
+from ..data.ports import Port, find_ports
+from ..data.preparation import Preparation
+from ..data.prepare import input_ports
 from .scoring import Job, Tally, Unreadable, score_batches
 
 if TYPE_CHECKING:

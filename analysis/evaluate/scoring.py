@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...schema import Model
+from ..data.datasets import Batch
+from ..data.preparation import OptionNeededError, Preparation
+from ..data.reader import InputReader
 from ..graph.runner import Runner
-from ..inputs.preparation import OptionNeededError, Preparation
-from ..inputs.reader import InputReader
-from .datasets import Batch
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

@@ -1,1 +1,1 @@
-"""A model as every analysis sees it: its operators, work, ports and labels, and a way to run it."""
+"""A model as every analysis sees it: its operators, their work, and a way to run it."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...models.edit import without_plan
 from ...schema import Model, SubGraph
-from .ports import find_ports
+from ..data.ports import find_ports
 
 
 def with_main(model: Model, graph: SubGraph, outputs: Iterable[int]) -> Model:

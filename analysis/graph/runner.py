@@ -7,7 +7,7 @@ import numpy as np
 
 from ...interpreter import Interpreter
 from ...schema import Model
-from .ports import find_ports
+from ..data.ports import find_ports
 
 
 class Runner:

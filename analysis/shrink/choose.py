@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...models.edit import drop_unused, without_plan
 from ...schema import PLAN_METADATA, Model, dump, load
-from ..files.c_arrays import ModelSource, model_bytes, open_model
+from ..data.c_arrays import ModelSource, model_bytes, open_model
 from ..graph.entry import with_main
 from ..graph.work import total_multiply_accumulates
 from ..memory import caveats, dynamic_tensors

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from minirt import Builder, schema
-from minirt.analysis.files.c_arrays import model_bytes
+from minirt.analysis.data.c_arrays import model_bytes
 from oracles import random_array, run_micro
 from workbench import EXAMPLES, command, command_json, echo, refusal, saved
 

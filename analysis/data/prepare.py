@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ...schema import Model, ModelError, validate
-from ..files.arrays import MAX_INPUT_BYTES, read_npz
-from ..files.c_arrays import ModelSource, open_model
-from ..graph.ports import Port, find_ports
+from .arrays import MAX_INPUT_BYTES, read_npz
+from .c_arrays import ModelSource, open_model
+from .ports import Port, find_ports
 from .preparation import Preparation, split_name
 from .reader import InputReader, Source
 

@@ -6,14 +6,27 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ...backends import Shape
-from ..graph.ports import Port
+from .arrays import decoding
+from .ports import Port
 from .preparation import OptionNeededError, Preparation
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  # for Pillow's terse modes
+
+
+def open_picture(path: str) -> Image.Image:
+    """The picture in a file, upright."""
+    with decoding(path):
+        try:
+            with Image.open(path) as image:
+                if image.format == "EPS":
+                    raise ValueError("PostScript is a program, which is never run")
+                return ImageOps.exif_transpose(image)
+        except UnidentifiedImageError:
+            raise ValueError("it is not a picture, nor named .npy, .npz, .csv, .txt, .bin or .wav") from None
 
 
 class Layout(NamedTuple):

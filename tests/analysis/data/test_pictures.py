@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 from minirt.analysis import Preparation, prepare_inputs
-from minirt.analysis.files.pictures import ImageDecoder
 from workbench import describe, echo
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -85,12 +84,9 @@ def test_exif_orientation_is_obeyed():
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "ppm", "gif"])
-def test_files_that_share_a_header_decode_as_pillow_does(suffix):
-    decoder, rng, name = ImageDecoder(), np.random.default_rng(1), f"picture.{suffix}"
-    for shape in [(9, 7, 3)] * 3 + [(9, 7)] * 3 + [(7, 9)] * 2:
-        Image.fromarray(rng.integers(0, 256, shape, np.uint8)).save(name)
-        with Image.open(name) as expected:
-            np.testing.assert_array_equal(decoder.open(name), expected)
-    Path(name).write_bytes(Path(name).read_bytes()[:-40])
-    with pytest.raises((ValueError, OSError)):
-        decoder.open(name).load()
+def test_a_picture_that_is_cut_short_is_refused(suffix):
+    path = Path(f"picture.{suffix}")
+    PHOTO.save(path)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="cannot read picture"):
+        prepare_inputs(echo([6, 8, 3], np.uint8), [path])

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ...backends import Shape
 from ...schema import ModelError, associated_files
-from ..files.text import parse_labels, read_text
 from .ports import Port
+from .text import parse_labels, read_text
 
 Labels = str | Path | Sequence[str] | None  # a file, the names themselves, or None for the model's own
 

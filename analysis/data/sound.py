@@ -6,10 +6,10 @@ import numpy as np
 import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..files.arrays import MAX_INPUT_BYTES, decoding
-from ..files.c_arrays import open_model
-from ..graph.ports import Port
-from ..graph.runner import Runner
+from ...interpreter import Interpreter
+from .arrays import MAX_INPUT_BYTES, decoding
+from .c_arrays import open_model
+from .ports import Port, find_ports
 from .preparation import OptionNeededError, Preparation
 
 MAX_CHANNELS = 8
@@ -21,12 +21,14 @@ class SoundReader:
 
     def __init__(self, port: Port, preparation: Preparation, backend: str = "numpy") -> None:
         self.port, self.preparation = port, preparation
-        self.frontend = None
+        self.frontend, self.listener = None, port
         if preparation.frontend:
-            self.frontend = Runner(open_model(preparation.frontend), backend=backend)
-            if len(self.frontend.inputs) != 1 or len(self.frontend.outputs) != 1:
+            model = open_model(preparation.frontend)
+            inputs, outputs = find_ports(model)
+            if len(inputs) != 1 or len(outputs) != 1:
                 raise OptionNeededError("a front end must have one input and one output")
-        self.listener = self.frontend.inputs[0] if self.frontend else port
+            self.listener, self.features = inputs[0], outputs[0]
+            self.frontend = Interpreter(model_content=model, backend=backend)
         self.length, self.channels, self.channels_first = _sound_layout(self.listener)
         assumed_rate = FRONTEND_RATE if self.frontend else 0
         self.rate = preparation.rate or self.listener.metadata.sample_rate or assumed_rate
@@ -39,8 +41,8 @@ class SoundReader:
             step = self.preparation.hop or length
             return self._frames(_whole_windows(samples, length, step, notes), length, step, notes)
 
-        self.frontend.reset()
-        features = self.frontend([np.zeros(self.listener.shape, self.listener.dtype)])[0]
+        self.frontend.reset_state()
+        features = np.asarray(self.frontend(np.zeros(self.listener.shape, self.listener.dtype)))
         if not features.size or self.port.size % features.size or not self.port.size:
             raise OptionNeededError(
                 f"{self.port} is no whole number of the front end's {features.size} features"
@@ -49,11 +51,9 @@ class SoundReader:
         hop = self.preparation.hop or (length if count == 1 else min(max(self.rate // 50, 1), length))
         samples = _whole_windows(samples, length + (count - 1) * hop, count * hop, notes)
         notes.append(f"through the front end in frames of {length}, hop {hop}")
-        self.frontend.reset()
-        features = np.stack(
-            [self.frontend([frame])[0] for frame in self._frames(samples, length, hop, notes)]
-        )
-        features = self.frontend.outputs[0].decode(features).reshape(-1, *self.port.shape)
+        self.frontend.reset_state()
+        features = np.stack([self.frontend(frame) for frame in self._frames(samples, length, hop, notes)])
+        features = self.features.decode(features).reshape(-1, *self.port.shape)
         return list(self.port.encode(features, notes))
 
     def _load(self, path: Path, notes: list[str]) -> np.ndarray:

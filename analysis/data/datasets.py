@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..files.arrays import StoredArray, decoding, open_npz
+from .arrays import StoredArray, decoding, open_npz
 
 BATCH_SIZE = 500
 BATCH_BYTES = 8 * 2**20

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..files.arrays import read_npy
-from ..files.numbers import read_numbers
-from ..files.text import parse_literal, read_text
-from ..graph.ports import Port
+from .arrays import read_npy
+from .ports import Port
 from .preparation import Preparation
+from .tables import read_numbers
+from .text import parse_literal, read_text
 
 if TYPE_CHECKING:
-    from ..files.pictures import ImageDecoder
-    from .images import ImageReader
+    from .pictures import ImageReader
     from .sound import SoundReader
 
 Source = str | Path | np.ndarray  # a str is written as on the command line: [NAME=]FILE or [NAME=]LITERAL
@@ -32,14 +31,8 @@ class InputReader:
         self.port, self.preparation, self.backend = port, preparation, backend
 
     @cached_property
-    def decoder(self) -> "ImageDecoder":
-        from ..files.pictures import ImageDecoder
-
-        return ImageDecoder()
-
-    @cached_property
     def images(self) -> "ImageReader":
-        from .images import ImageReader
+        from .pictures import ImageReader
 
         return ImageReader(self.port, self.preparation)
 
@@ -70,7 +63,9 @@ class InputReader:
             return [self._from_text(Path(path), notes)]
         if suffix in BYTES_SUFFIXES:
             return [self._from_bytes(Path(path), notes)]
-        picture = self.decoder.open(path)  # first, so that a stray file is blamed and not the options
+        from .pictures import open_picture
+
+        picture = open_picture(path)  # first, so that a stray file is blamed and not the options
         return [self.images.from_picture(picture, notes)]
 
     def read_row(self, row: np.ndarray, notes: list[str]) -> list[np.ndarray]:
@@ -81,7 +76,7 @@ class InputReader:
 
     @cached_property
     def _takes_pixels(self) -> bool:
-        from .images import find_layout
+        from .pictures import find_layout
 
         return self.port.is_real and find_layout(self.port.open_shape) is not None
 

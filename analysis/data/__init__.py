@@ -1,0 +1,1 @@
+"""Users' files to tensors: pictures, sound, tables, data sets and labels."""

@@ -1,1 +1,0 @@
-"""Decoding the files that users have: C arrays, NumPy's arrays, pictures, numbers and text."""
