@@ -106,7 +106,8 @@ def _check_operators(model: Model, subgraph: SubGraph, where: str) -> None:
     for number, operator in enumerate(subgraph.operators):
         owner = f"operator {number} ({plain(model.operator_name(operator)[:80])}){where}"
         _check_options(model, operator, owner)
-        for index in operator.inputs:
+        # A custom operator may list its scratch memory among its inputs, as Vela's does.
+        for index in operator.inputs if model.operator_name(operator) in BUILTIN_CODES else ():
             if index not in origins and index not in always_readable:
                 raise ModelError(f"{owner} reads {_describe(subgraph, index)} before anything writes it")
         for index in operator.outputs:

@@ -65,23 +65,56 @@ def random_array(rng, shape, dtype):
     return np.asarray(values > 0 if dtype.kind == "b" else values, dtype)
 
 
-def assert_same(actual, expected):
-    """Integers must be equal, and floats within 1e-4 of the largest finite magnitude."""
+def assert_same(actual, expected, terms=None):
+    """Integers must be equal, and floats within 1e-4 of the largest finite magnitude.
+
+    `terms` gives the size of each float's own terms. It must then be within 1e-4 of that too.
+    """
     assert (actual.shape, actual.dtype.kind in "OS") == (expected.shape, expected.dtype.kind in "OS")
-    if expected.dtype.kind in "fc":
-        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * largest, strict=True)
-    else:
+    if expected.dtype.kind not in "fc":
         np.testing.assert_array_equal(actual, expected, strict=expected.dtype.kind not in "OS")
+        return
+    finite = np.isfinite(expected)
+    largest = float(np.abs(expected[finite]).max(initial=0))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * largest, strict=True)
+    if terms is not None:
+        errors, allowed = np.abs(actual[finite] - expected[finite]), 1e-4 * terms[finite]
+        wrong = errors > allowed + np.finfo(expected.dtype).tiny
+        assert not wrong.any(), f"{actual[finite][wrong]} should be {expected[finite][wrong]}"
+
+
+def term_sizes(run, inputs, outputs):
+    """For each float of the outputs, its own magnitude plus that of the terms which it is a sum of.
+
+    They are measured by nudging every float input by a small share of itself, up or down at random.
+    """
+    rng, nudge = np.random.default_rng(0), 2**-8
+    sizes = [np.abs(y).astype(float) if y.dtype.kind in "fc" else None for y in outputs]
+    inputs = [np.asarray(x) for x in inputs]
+    for _ in range(3):
+        signs = [rng.choice([-nudge, nudge], x.shape) for x in inputs]
+        for way in (1, -1):
+            pairs = zip(inputs, signs, strict=True)
+            nudged = [np.asarray(x * (1 + way * s), x.dtype) if x.dtype.kind in "fc" else x for x, s in pairs]
+            for size, y, moved in zip(sizes, outputs, run(nudged), strict=True):
+                if size is not None and moved.shape == y.shape:
+                    size[...] = np.fmax(size, np.abs(y) + np.abs(moved - y) / nudge)
+    return sizes
 
 
 def assert_matches(model, inputs, backend, oracle=run_litert):
-    """Check every output against the oracle's, and return minirt's."""
+    """Check every output against the oracle's, element by element, and return minirt's."""
     data = _to_bytes(model)
     expected = oracle(data, inputs)
     actual = run_minirt(data, inputs, backend)
-    for ours, theirs in zip(actual, expected, strict=True):
-        assert_same(ours, theirs)
+    try:  # most floats are close for their own size, which saves measuring their terms
+        for ours, theirs in zip(actual, expected, strict=True):
+            assert_same(ours, theirs, np.abs(theirs) if theirs.dtype.kind in "fc" else None)
+    except AssertionError:
+        with np.errstate(all="ignore"):
+            terms = term_sizes(lambda nudged: oracle(data, nudged), inputs, expected)
+        for ours, theirs, sizes in zip(actual, expected, terms, strict=True):
+            assert_same(ours, theirs, sizes)
     return actual
 
 

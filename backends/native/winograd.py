@@ -1,10 +1,12 @@
-"""Winograd's minimal filtering: small dense convolutions in a half to a quarter of the multiplications.
+"""Winograd's minimal filtering: small dense convolutions in under half of the multiplications.
 
-Along each sliding axis, a tile of m outputs is a product of polynomials. Both are evaluated at m + taps - 1
+Along each sliding axis, a tile of two outputs is a product of polynomials. Both are evaluated at taps + 1
 points, multiplied there (still a contraction, over channels), and interpolated back; exactly, for integers.
+
+With two outputs a tile, each is computed from its own window alone. In a larger tile the inputs of other
+windows cancel only up to rounding, so one huge value would spoil its neighbours.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from .target import Level
 from .tracer import Trace
 
 POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}  # and infinity; the six keep float errors small
+TILE = 2
 TRANSFORM_CYCLES = 2.5  # for each vector that passes through both axes' transforms
 WORTHWHILE = 0.8
 
@@ -35,23 +38,30 @@ def rewrite(step: Contract, level: Level, lower: Callable[[Contract], list[Step]
     """The same contraction in cheaper steps, or none if it is not such a convolution."""
     (out,), (a, b) = step.outputs, step.inputs
     slides = _slides(out, a, b)
-    if not slides or not (tiles := _choose_tiles(step, slides, level)):
+    if not slides or not _is_faster(step, slides, level):
         return []
     views, edges = [out, a, b], []
-    for (axis, _), tile in zip(slides, tiles, strict=True):  # what fills no whole tile is done directly
-        whole = out.shape[axis] // tile * tile
+    for axis, _ in slides:  # what fills no whole tile is done directly
+        whole = out.shape[axis] // TILE * TILE
         if whole < out.shape[axis]:
             edge, *operands = (view.along(axis, slice(whole, None)) for view in views)
             edges.append(Contract(outputs=(edge,), inputs=tuple(operands)))
         views = [view.along(axis, slice(whole)) for view in views]
     program = Program(step.origins[0])
-    for part in [*_transformed(views, slides, tiles), *edges]:
+
+    def add(part: Step) -> None:
         part.origins = step.origins
         program.steps += lower(part) if isinstance(part, Contract) else [part]
-    if out.dtype.kind == "f":  # an infinity or a NaN would spoil its whole tile, so then NumPy does it again
+
+    for part in [*_transformed(views, slides), *edges]:
+        add(part)
+    if out.dtype.kind == "f":
+        # The transforms turn an infinity into NaN, and can overflow. Those outputs are computed directly.
         total = program.reduce(np.add, out, range(out.ndim))
         with program.when(program.map(lambda value: ~np.isfinite(value), total)):
-            program.steps.append(step)
+            direct = View.scratch(out.shape, out.dtype)
+            add(Contract(outputs=(direct,), inputs=step.inputs))
+            program.map(lambda fast, sure: np.where(np.isfinite(fast), fast, sure), out, direct, out=out)
     return program.steps
 
 
@@ -71,33 +81,28 @@ def _slides(out: View, a: View, b: View) -> list[Slide]:
     return slides if len(slides) <= 2 else []
 
 
-def _choose_tiles(step: Contract, slides: Sequence[Slide], level: Level) -> tuple[int, ...]:
+def _is_faster(step: Contract, slides: Sequence[Slide], level: Level) -> bool:
+    """Whether the transformed convolution is exact enough, and clearly takes fewer cycles."""
     (out,), (a, b) = step.outputs, step.inputs
+    points = math.prod(a.shape[slide.taps] + 1 for slide in slides)
     if out.dtype == a.dtype == b.dtype == np.float32:
-        sizes, width = tuple(POINTS), 4
+        width = 4
     elif level.pair_dot and not level.quad_dot and a.dtype.itemsize == 1 and out.dtype == np.int32:
-        sizes, width = (4,), 2
-        if max(map(abs, value_range(b))) > 255 or largest_sum(step) >= 2**29:
-            return ()
+        width = 2  # the transforms of three taps stay within int16
+        if points != 4 ** len(slides) or max(map(abs, value_range(b))) > 255 or largest_sum(step) >= 2**29:
+            return False
     else:
-        return ()
+        return False
     lanes, depth, filters = level.vector_bytes // 4, a.shape[-1], out.shape[-1]
     rate = lanes * (2 if width == 4 else 3)  # multiplications a cycle
-    direct = a.size / rate
-    costs: dict[tuple[int, ...], float] = {(): WORTHWHILE * direct}
-    for points in itertools.product(sizes, repeat=len(slides)):
-        tiles = tuple(count + 1 - a.shape[slide.taps] for count, slide in zip(points, slides, strict=True))
-        if min(tiles) > 1 and min(depth, filters) >= lanes:
-            lengths = [out.shape[slide.axis] for slide in slides]
-            covered = math.prod(n // tile * tile / n for n, tile in zip(lengths, tiles, strict=True))
-            products = covered * out.size / filters * math.prod(points) / math.prod(tiles)
-            streaming = _streaming(math.prod(points) * depth * filters * width)
-            edges = sum(n % tile > 0 for n, tile in zip(lengths, tiles, strict=True))
-            remainder = max((1 - covered) * direct, edges * _streaming(b.compact().size * width))
-            transforming = products * (depth * width / 4 + filters) / lanes * TRANSFORM_CYCLES
-            multiplying = max(products * depth * filters / rate, streaming)
-            costs[tiles] = multiplying + transforming + remainder
-    return min(costs, key=costs.__getitem__)
+    direct, lengths = a.size / rate, [out.shape[slide.axis] for slide in slides]
+    covered = math.prod(length // TILE * TILE / length for length in lengths)
+    products = covered * out.size / filters * points / TILE ** len(slides)
+    edges = sum(length % TILE for length in lengths)
+    remainder = max((1 - covered) * direct, edges * _streaming(b.compact().size * width))
+    transforming = products * (depth * width / 4 + filters) / lanes * TRANSFORM_CYCLES
+    multiplying = max(products * depth * filters / rate, _streaming(points * depth * filters * width))
+    return min(depth, filters) >= lanes and multiplying + transforming + remainder < WORTHWHILE * direct
 
 
 def _streaming(nbytes: int) -> float:
@@ -105,19 +110,19 @@ def _streaming(nbytes: int) -> float:
     return nbytes / (12 if nbytes < 4 << 20 else 5)
 
 
-def _matrices(tile: int, taps: int) -> tuple[Array, Array, Array]:
+def _matrices(taps: int) -> tuple[Array, Array, Array]:
     """The transforms of the inputs, of the weights, and of their products back to outputs."""
-    count = tile + taps - 1
+    count = TILE + taps - 1
 
     def evaluation(terms: int) -> Array:
         return np.vstack([np.vander(POINTS[count], terms, increasing=True), np.eye(terms)[-1]])
 
     inputs = np.linalg.inv(evaluation(count)).T.round(12)
     scales = np.array([row[row != 0][-1] for row in inputs])[:, None]  # so that each row has a plain term
-    return inputs / scales, evaluation(taps) * scales, evaluation(tile).T
+    return inputs / scales, evaluation(taps) * scales, evaluation(TILE).T
 
 
-def _transformed(views: Sequence[View], slides: Sequence[Slide], tiles: Sequence[int]) -> list[Step]:
+def _transformed(views: Sequence[View], slides: Sequence[Slide]) -> list[Step]:
     out, a, b = views
     exact = out.dtype.kind == "i"
     dtype, gain = (np.int16, 2) if exact else (np.float32, 1)  # the weights' transform has halves
@@ -130,9 +135,9 @@ def _transformed(views: Sequence[View], slides: Sequence[Slide], tiles: Sequence
     weights = b.remap([b.shape[axis] for axis in kept], [(axis, 1) for axis in kept]).array()
 
     backwards = []
-    for number, ((axis, taps), tile) in enumerate(zip(slides, tiles, strict=True)):
-        forward, spread, backward = _matrices(tile, a.shape[taps])
-        windows = image.windows(axis, out.shape[axis] // tile, len(forward), tile)
+    for number, (axis, taps) in enumerate(slides):
+        forward, spread, backward = _matrices(a.shape[taps])
+        windows = image.windows(axis, out.shape[axis] // TILE, len(forward), TILE)
         image = View.scratch((*windows.shape[:-2], len(forward), windows.shape[-2]), dtype)
         steps.append(_combine(forward, windows, _last(image, -2)))
         weights = np.moveaxis(
@@ -176,12 +181,9 @@ def _combine(matrix: Array, source: View, target: View, halvings: int = 0) -> Ne
         )
         total = total if factor == 1 else total * factor
         for factor, cell in others:
-            total = (
-                total + cell
-                if factor == 1
-                else total - cell
-                if factor == -1
-                else cell.apply("fma", factor, total)
-            )
+            if abs(factor) == 1:
+                total = total + cell if factor > 0 else total - cell
+            else:
+                total = cell.apply("fma", factor, total)
         trace.store(total >> halvings if halvings else total, target[..., number])
     return Nest.of(trace.instructions, len(trace.shape), ())

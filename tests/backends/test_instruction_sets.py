@@ -36,7 +36,7 @@ def backend(request, monkeypatch, tmp_path):
 
 
 def convolutions(types, cases=CONVOLUTIONS):
-    """A program's builder, its inputs and its answers."""
+    """A program's builder, its inputs and each answer with the size of its terms."""
     rng, (x_type, weight_type, sum_type) = np.random.default_rng(0), types.split()
     inputs, layers, answers = [], [], []
     for height, width, groups, depth, filters, taps, stride in cases:
@@ -44,7 +44,7 @@ def convolutions(types, cases=CONVOLUTIONS):
         weights = random_array(rng, (groups, filters, taps, taps, depth), weight_type)
         weights = weights >> 7 if weight_type == "int16" else weights
         windows = sliding_window_view(x.astype(np.float64), (taps, taps), (0, 1))[::stride, ::stride]
-        answers.append(np.einsum("hwgdij,gfijd->hwgf", windows, weights))
+        answers.append([np.einsum("hwgdij,gfijd->hwgf", f(windows), f(weights)) for f in (np.positive, abs)])
         inputs.append(x)
         layers.append((weights, windows.shape[:2], taps, stride))
 
@@ -63,9 +63,8 @@ def convolutions(types, cases=CONVOLUTIONS):
 @pytest.mark.parametrize("types", TYPES)
 def test_convolutions(types, backend):
     build, inputs, answers = convolutions(types)
-    for result, answer in zip(run(build, inputs, backend), answers, strict=True):
-        tolerance = 1e-5 * np.abs(answer).max() if result.dtype.kind == "f" else 0
-        np.testing.assert_allclose(result, answer, rtol=0, atol=tolerance)
+    for result, (answer, terms) in zip(run(build, inputs, backend), answers, strict=True):
+        assert (np.abs(result - answer) <= (1e-6 * terms if result.dtype.kind == "f" else 0)).all()
 
 
 @pytest.mark.parametrize("lowest", [-128, -127])

@@ -1,5 +1,6 @@
 """What the native back end does beyond computing: fusing, sharing code, caching, and using threads."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -224,18 +225,32 @@ def test_loops_branches_and_host_steps_mix(backend):
     assert run(build, [np.arange(9).reshape(3, 3)], backend)[0].tolist() == [6, 17, 28]
 
 
-@pytest.mark.parametrize("odd", [np.inf, np.nan])
-def test_a_value_that_is_not_finite_reaches_only_its_own_windows(odd, backend):
-    image, weights = X[:162].reshape(18, 18, 32).copy(), np.abs(WEIGHTS[:144]).reshape(32, 3, 3, 32)
-    image[7, 7, 0] = odd
+@pytest.mark.parametrize("taps", [(3, 3), (5, 5), (1, 5), (3, 5)])
+def test_an_output_depends_on_its_own_window_alone(taps, backend):
+    rng = np.random.default_rng(0)
+    image = rng.standard_normal((33, 32, 32), np.float32)
+    weights = np.abs(rng.standard_normal((32, *taps, 32), np.float32))
+    rows, columns = (size - count + 1 for size, count in zip(image.shape, taps, strict=False))
 
     def build(program, x):
-        windows = x.windows(0, 16, 3).windows(1, 16, 3).transpose(0, 1, 3, 4, 2)
+        windows = x.windows(0, rows, taps[0]).windows(1, columns, taps[1]).transpose(0, 1, 3, 4, 2)
         return [program.contract(windows[:, :, None], weights, 3, np.float32)]
 
-    (result,) = run(build, [image], backend)
-    np.testing.assert_array_equal(result[5:8, 5:8], odd)
-    assert np.isfinite(result).sum() == result.size - 9 * 32
+    changing = image.copy()
+    executable, (result,) = load(lambda program: build(program, View.state(changing)), [], backend)
+    executable.run()
+    clean = result.copy()
+    for odd, (row, column) in itertools.product(
+        [1e6, -1e9, 3e38, np.inf, np.nan], [(7, 7), (8, 10), (32, 0)]
+    ):
+        changing[...] = image
+        changing[row, column, 0] = odd
+        executable.run()
+        reached = np.zeros(result.shape, bool)
+        reached[max(row - taps[0] + 1, 0) : row + 1, max(column - taps[1] + 1, 0) : column + 1] = True
+        np.testing.assert_array_equal(result[~reached], clean[~reached])
+        if not np.isfinite(odd):
+            np.testing.assert_array_equal(result[reached], odd)
 
 
 def test_a_chain_of_byte_maps_becomes_one_lookup():

@@ -243,6 +243,15 @@ def test_one_error_lists_all_that_is_missing():
     assert "subgraph 1" in ethos and "Vela" in ethos
 
 
+def test_a_vela_model_is_refused_by_name_though_nothing_writes_its_scratch():
+    b = Builder()
+    b.output(b.op("ethos-u", b.input([64], np.uint8), b.input([3], np.int8), shape=[3]))
+    graph = b.model.subgraphs[0]
+    graph.inputs = graph.inputs[1:]
+    with pytest.raises(ModelError, match=r"Ethos-U.*before Vela"):
+        Interpreter(model_content=b.model).allocate_tensors()
+
+
 def test_what_is_unsupported_past_a_dynamic_operator_is_refused_at_allocation():
     b = Builder()
     b.output(b.softmax(b.pad(b.input([3], np.bool_), b.input([1, 2], np.int32)), shape=[3]))
