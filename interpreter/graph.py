@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from ..backends import Shape, View
-from ..ops import Context, Kernel, Node, Site, Tensor, UnsupportedError
-from ..ops.sparse import constant_values
+from ..ops import Context, Node, Registration, Site, Tensor, UnsupportedError
+from ..ops.compression.sparse import constant_values
 from ..schema import ModelError
 
 Tensors: TypeAlias = dict[int, Tensor]
@@ -18,11 +18,11 @@ Given: TypeAlias = Mapping[int, Shape | View]
 
 
 class Graph:
-    def __init__(self, context: Context, index: int, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, context: Context, index: int, registrations: Mapping[str, Registration]) -> None:
         model = context.model
         self.context, self.index, self.spec = context, index, model.subgraphs[index]
         self.sites = [Site(index, at, model.operator_name(op)) for at, op in enumerate(self.spec.operators)]
-        self.kernels = kernels
+        self.registrations = registrations
         self.writer = {i: self.sites[at] for at, op in enumerate(self.spec.operators) for i in op.outputs}
         self.last_reader = {i: at for at, operator in enumerate(self.spec.operators) for i in operator.inputs}
         self.last_reader |= dict.fromkeys(self.spec.outputs, len(self.sites))
@@ -45,15 +45,15 @@ class Graph:
             for index, item in given.items()
         }
 
-    def node(self, position: int, tensors: Tensors) -> tuple[Kernel, Node]:
+    def node(self, position: int, tensors: Tensors) -> tuple[Registration, Node]:
         site, operator = self.sites[position], self.spec.operators[position]
-        if (kernel := self.kernels.get(site.name)) is None:
+        if (registration := self.registrations.get(site.name)) is None:
             raise UnsupportedError(f"{site} is an operator that minirt lacks")
-        return kernel, Node(
+        return registration, Node(
             site,
             [None if index < 0 else self.tensor(index, tensors) for index in operator.inputs],
             [self.declared(index) for index in operator.outputs],
-            kernel.read_options(operator.options),
+            registration.read_options(operator.options),
             self.context,
             operator.custom_options,
             [self.declared(index) for index in operator.intermediates],

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backends import Array
-from ..ops import Kernel, Limits
+from ..ops import Limits, Registration
 from ..schema import Model, TensorMap, load, validate
 from .compatibility import NO_DELEGATES, OpResolverType
 from .details import Details, operator_details
@@ -41,7 +41,7 @@ class Interpreter:
         *,
         backend: str = "auto",
         limits: Limits | None = None,
-        operators: Iterable[Kernel] = (),
+        operators: Iterable[Registration] = (),
         hook: Hook | None = None,
     ) -> None:
         if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:

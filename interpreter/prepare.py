@@ -6,7 +6,7 @@ from ..backends import OperatorError, Program, Step, View
 from ..backends.costs import operations, weight_copies
 from ..backends.numpy import Replay
 from ..backends.view import aligned_bytes
-from ..ops import Eager, Kernel, Node, UnsupportedError
+from ..ops import Eager, Node, Registration, UnsupportedError
 from ..schema import ModelError
 from .arena import place
 
@@ -15,21 +15,23 @@ class UnsupportedOperatorError(OperatorError, UnsupportedError):
     """An UnsupportedError that names its operator."""
 
 
-def emit(kernel: Kernel, node: Node, program: Program) -> int:
+def emit(registration: Registration, node: Node, program: Program) -> int:
     """Size the node's outputs and add its steps to `program`, or compute it now if its inputs are constant.
 
     Gives the number of its steps, without those of the subgraphs that it calls.
     Raises Dynamic, with `program` untouched, if only a run can size the outputs.
     """
     own = Program(node.site)
-    folds = not kernel.stateful and all(tensor is None or tensor.is_constant for tensor in node.operands)
+    folds = not registration.stateful and all(
+        tensor is None or tensor.is_constant for tensor in node.operands
+    )
     try:
         with np.errstate(all="ignore"):
-            kernel.check_counts(node)
+            registration.check_counts(node)
             if folds:
-                _fold(kernel, node, own)
+                _fold(registration, node, own)
             else:
-                kernel.eval(node, own, kernel.prepare(node))
+                registration.eval(node, own, registration.prepare(node))
                 program.extend(own)
             steps = [step for step in own.steps if step.origins == (node.site,)]
             node.context.reserve(0 if folds else _bytes_made(node, steps), "its constants")
@@ -52,9 +54,9 @@ def _bytes_made(node: Node, steps: list[Step]) -> int:
     return sum(buffer.nbytes for buffer in made if not buffer.mutable)
 
 
-def _fold(kernel: Kernel, node: Node, program: Program) -> None:
+def _fold(registration: Registration, node: Node, program: Program) -> None:
     try:
-        kernel.eval(node, program, kernel.prepare(node))
+        registration.eval(node, program, registration.prepare(node))
     except Eager as eager:
         arrays = eager.run(node.site, [tensor.view.array() if tensor else None for tensor in node.operands])
         for position, array in enumerate(arrays):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..backends import Array, Program, Shape, View
-from ..ops import LOOP_COUNTS, REGISTRY, Dynamic, Kernel, Limits, Site, State, Tensor
+from ..ops import LOOP_COUNTS, REGISTRY, Dynamic, Limits, Registration, Site, State, Tensor
 from ..schema import Model
 from .cache import StageCache
 from .graph import Given, Graph, Tensors
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     backend: str = "numpy"
     threads: int = 1
     limits: Limits = Limits()
-    operators: tuple[Kernel, ...] = ()
+    operators: tuple[Registration, ...] = ()
     hook: Hook | None = None
     preserve_all_tensors: bool = False
 
@@ -47,9 +47,13 @@ class Session:
         self.can_compile = backend != "numpy" and importlib.util.find_spec("llvmlite") is not None
         if backend == "native" and not self.can_compile:
             raise ValueError("the native back end needs llvmlite: install it, or choose the numpy back end")
-        self.kernels = ChainMap({kernel.name: kernel for kernel in self.settings.operators}, REGISTRY)
-        self.has_builtin_kernels = not any(kernel.name in REGISTRY for kernel in self.settings.operators)
-        self.graphs = [Graph(self, index, self.kernels) for index in range(len(model.subgraphs))]
+        self.registrations = ChainMap(
+            {registration.name: registration for registration in self.settings.operators}, REGISTRY
+        )
+        self.has_builtin_kernels = not any(
+            registration.name in REGISTRY for registration in self.settings.operators
+        )
+        self.graphs = [Graph(self, index, self.registrations) for index in range(len(model.subgraphs))]
         self.operator_count = sum(len(graph.sites) for graph in self.graphs)
         self.stages = StageCache(self.limits.memory_bytes)
         self.has_run = False
@@ -84,20 +88,25 @@ class Session:
         return self._compiled_steps <= self.limits.compiled_steps
 
     def prepare(
-        self, graph: Graph, position: int, tensors: Tensors, program: Program, stand_in: Kernel | None = None
+        self,
+        graph: Graph,
+        position: int,
+        tensors: Tensors,
+        program: Program,
+        stand_in: Registration | None = None,
     ) -> None:
         """Add one operator's steps to `program`, and its outputs to `tensors`."""
         self._repeats += 1
         if self._repeats > self.limits.repeated_operators + self.operator_count:
             subject = f"{graph.sites[position]}: operators keep being prepared for new shapes or parts"
             raise self.limits.exceeded("repeated_operators", subject)
-        kernel, node = graph.node(position, tensors)
+        registration, node = graph.node(position, tensors)
         hook, before = self.settings.hook, Program(node.site)
         # The operator may overwrite its state, and the hook is to see what went in.
         views = [tensor.view for tensor in node.operands if tensor] if hook else []
         views = [before.copy(view) if view.buffer.mutable else view for view in views]
         program.extend(before)
-        steps = emit(stand_in or kernel, node, program)
+        steps = emit(stand_in or registration, node, program)
         # An operator of very many parts, such as a transposed convolution's phases, counts for as many.
         self._repeats += max(steps - USUAL_STEPS * (len(node.operands) + len(node.outputs)), 0)
         tensors.update((tensor.index, tensor) for tensor in node.outputs)
@@ -141,7 +150,7 @@ class Session:
                 state.reset()
 
     def trace(
-        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Kernel] | None = None
+        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Registration] | None = None
     ) -> tuple[Program, list[Tensor]]:
         graph, program = self.graphs[subgraph], Program()
         self._repeats += 1  # even an empty subgraph takes time

@@ -25,7 +25,7 @@ def allocate_checked(session: Session, subgraph: int, given: Given) -> Stage:
     """A subgraph's first stage, or one error that lists all that minirt lacks for it and its callees."""
     reached = _reach(session, subgraph)
     stage, problems = None, []
-    if all(site.name in session.kernels for index in reached for site in session.graphs[index].sites):
+    if all(site.name in session.registrations for index in reached for site in session.graphs[index].sites):
         try:
             stage = session.enter(subgraph, given, outermost=True)
         except UnsupportedError as error:
@@ -68,7 +68,7 @@ def _survey(graph: Graph, given: Given) -> Iterator[str]:
     tensors = {index: graph.declared(index) for index in graph.spec.inputs} | graph.unwritten(given)
     for site, operator in zip(graph.sites, graph.spec.operators, strict=True):
         outputs = [graph.declared(index) for index in operator.outputs]
-        if site.name not in graph.kernels:
+        if site.name not in graph.registrations:
             yield f"{site}: {_way_out(site.name)}"
         elif not called_subgraphs(operator):
             try:

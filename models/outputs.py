@@ -10,7 +10,7 @@ import numpy as np
 from .. import schema
 from ..backends import Program, View
 from ..interpreter.prepare import emit
-from ..ops import Context, Dynamic, Eager, Kernel, NeedsValue, Node, Site, Tensor
+from ..ops import Context, Dynamic, Eager, NeedsValue, Node, Registration, Site, Tensor
 from ..schema import ModelError, type_name
 from .defaults import output_quantization, stated_output_type
 from .values import Trials, Value, make_quantization, set_shape
@@ -31,7 +31,7 @@ class NewOperator:
 
     model: schema.Model
     site: Site
-    kernel: Kernel | None  # None if minirt lacks the operator
+    registration: Registration | None  # None if minirt lacks the operator
     spec: schema.Operator
     inputs: list[Value | None]
 
@@ -56,10 +56,10 @@ class NewOperator:
         """Add the outputs to the graph, unless Prepare refuses the operator."""
         drafts = [self._draft(position, output) for position, output in enumerate(stated)]
         trials, guessed = [(draft, draft) for draft in drafts], True
-        if kernel := self.kernel:
+        if registration := self.registration:
             lenient = any(output.shape is not None for output in stated)
             found, guessed = self._prepare(
-                kernel, lambda trial: self._node(kernel, trial, drafts, context), lenient
+                registration, lambda trial: self._node(registration, trial, drafts, context), lenient
             )
             trials = found or trials
         self.graph.tensors += [draft.spec for draft in drafts]
@@ -79,8 +79,8 @@ class NewOperator:
         return [graph.tensors[index] for index in graph.outputs]
 
     def _usual_count(self) -> int:
-        if self.kernel and isinstance(self.kernel.outputs, int):
-            return self.kernel.outputs
+        if self.registration and isinstance(self.registration.outputs, int):
+            return self.registration.outputs
         if schema.called_subgraphs(self.spec):
             return len(self._returned())
         fields = self.spec.options.fields if self.spec.options else {}
@@ -102,19 +102,19 @@ class NewOperator:
         usual = output_quantization(self.site.name, spec.dtype, self._data())
         spec.quantization = make_quantization(stated.quantization or usual)
 
-    def _node(self, kernel: Kernel, trial: int, drafts: list[Tensor], context: Context) -> Node:
+    def _node(self, registration: Registration, trial: int, drafts: list[Tensor], context: Context) -> Node:
         return Node(
             self.site,
             [value.trials[trial] if value else None for value in self.inputs],
             [replace(draft) for draft in drafts],
-            kernel.read_options(self.spec.options),
+            registration.read_options(self.spec.options),
             context,
             self.spec.custom_options,
             [Tensor.declared(self.graph.tensors[index], index) for index in self.spec.intermediates],
         )
 
     def _prepare(
-        self, kernel: Kernel, node_for: Callable[[int], Node], lenient: bool
+        self, registration: Registration, node_for: Callable[[int], Node], lenient: bool
     ) -> tuple[list[Trials], bool]:
         """The outputs of each trial, if anything could be learnt, and whether their shapes are guesses."""
         is_open = any(value.trials[0] is not value.trials[1] for value in self._data())
@@ -122,11 +122,13 @@ class NewOperator:
         results, errors = [], []
         for trial in range(2 if is_open else 1):
             try:
-                emit(kernel, node := node_for(trial), Program())
+                emit(registration, node := node_for(trial), Program())
                 results.append(node.outputs)
             except Dynamic:
                 guessed = True
-                if outputs := _guess(kernel, node_for(trial), 0) or _guess(kernel, node_for(trial), 1):
+                if outputs := _guess(registration, node_for(trial), 0) or _guess(
+                    registration, node_for(trial), 1
+                ):
                     results.append(outputs)
             except ModelError as error:
                 errors.append(error)
@@ -149,7 +151,7 @@ class NewOperator:
         return replace(value, guessed=stated.shape is None or bool(spec.shape_signature))
 
 
-def _guess(kernel: Kernel, node: Node, filling: int) -> list[Tensor]:
+def _guess(registration: Registration, node: Node, filling: int) -> list[Tensor]:
     """Learn the ranks and types of run-time-sized outputs, by making up the values that Prepare asks for."""
 
     def made_up(tensor: Tensor) -> np.ndarray:
@@ -162,7 +164,7 @@ def _guess(kernel: Kernel, node: Node, filling: int) -> list[Tensor]:
     with contextlib.suppress(ValueError), np.errstate(all="ignore"):
         for _ in range(len(node.operands) + 1):
             try:
-                emit(kernel, node, Program())
+                emit(registration, node, Program())
             except NeedsValue as need:
                 known = need.tensor.with_view(View.of(made_up(need.tensor)))
                 node.operands = [known if tensor is need.tensor else tensor for tensor in node.operands]

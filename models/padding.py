@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..ops.pad import Paddings
-from ..ops.window import Window
+from ..ops.movement.pad import Paddings
+from ..ops.numerics.window import Window
 from ..schema import ModelError, Options
 from .values import Value
 

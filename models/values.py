@@ -9,7 +9,7 @@ import numpy as np
 from .. import schema
 from ..backends import Shape, View
 from ..ops import Limits, Tensor
-from ..ops.sparse import constant_values
+from ..ops.compression.sparse import constant_values
 from ..schema import Model, SubGraph
 
 # A file stores 1 for an open dimension. Trying a second size as well shows which outputs follow it.

@@ -3,14 +3,14 @@
 import importlib
 import pkgutil
 
-from .custom import custom_operator, register_operator
-from .limits import LOOP_COUNTS, Limits
-from .node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
-from .registry import REGISTRY, Kernel, register
-from .tensor import Tensor
+from .core.custom import custom_operator, register_operator
+from .core.limits import LOOP_COUNTS, Limits
+from .core.node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
+from .core.registry import REGISTRY, Registration, register
+from .core.tensor import Tensor
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f".{_module.name}", __name__)
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
 
 __all__ = [
     "LOOP_COUNTS",
@@ -19,10 +19,10 @@ __all__ = [
     "Context",
     "Dynamic",
     "Eager",
-    "Kernel",
     "Limits",
     "NeedsValue",
     "Node",
+    "Registration",
     "Site",
     "State",
     "Tensor",

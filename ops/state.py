@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..backends import Shape, View
-from .node import Node
-from .tensor import Tensor
+from .core.node import Node
+from .core.tensor import Tensor
 
 
 def own_state(node: Node, name: str, shape: Sequence[int], dtype: DTypeLike, initial: ArrayLike = 0) -> View:

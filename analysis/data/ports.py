@@ -9,7 +9,7 @@ from operator import mul
 import numpy as np
 
 from ...backends import Shape
-from ...ops.quantization import dequantize, quantize
+from ...ops.numerics.quantization import dequantize, quantize
 from ...schema import Model, Tensor
 from ...schema.metadata import TensorMetadata, tensor_metadata
 

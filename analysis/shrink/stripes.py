@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...ops.window import Window
+from ...ops.numerics.window import Window
 from ...schema import Model, Tensor
 from ..graph.nodes import Node
 from ..micro.kernels import channels

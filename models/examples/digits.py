@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ...interpreter import Interpreter
-from ...ops.window import Window
+from ...ops.numerics.window import Window
 from ..builder import Builder
 
 HELD_OUT = 360

@@ -15,23 +15,25 @@ This page is written by `python tests/ops/test_operator_table.py`.
 """
 
 
-def module_of(kernel):
-    function = getattr(kernel.prepare, "func", kernel.prepare)
+def module_of(op):
+    function = getattr(op.prepare, "func", op.prepare)
     return getattr(function, "__module__", "")
 
 
-def table(title, kernels):
+def table(title, ops):
     families = {}
-    for kernel in sorted(kernels, key=lambda kernel: (module_of(kernel), kernel.name)):
-        families.setdefault(module_of(kernel).split(".")[-1], []).append(f"`{kernel.name}`")
+    for op in sorted(ops, key=lambda op: (module_of(op), op.name)):
+        families.setdefault(module_of(op).removeprefix("minirt.ops.").replace(".", "/"), []).append(
+            f"`{op.name}`"
+        )
     rows = [f"| [{name}](../ops/{name}.py) | {', '.join(names)} |\n" for name, names in families.items()]
     return f"\n## {title}\n\n| Prepared in | Operators |\n|---|---|\n{''.join(rows)}"
 
 
 def page():
-    ours = [kernel for kernel in REGISTRY.values() if module_of(kernel).startswith("minirt.ops.")]
-    builtins = [kernel for kernel in ours if kernel.name in BUILTIN_CODES]
-    customs = [kernel for kernel in ours if kernel.name not in BUILTIN_CODES]
+    ours = [op for op in REGISTRY.values() if module_of(op).startswith("minirt.ops.")]
+    builtins = [op for op in ours if op.name in BUILTIN_CODES]
+    customs = [op for op in ours if op.name not in BUILTIN_CODES]
     lacking = ", ".join(f"`{name}`" for name in sorted(BUILTIN_CODES.keys() - REGISTRY.keys() - {"CUSTOM"}))
     head = HEAD.format(builtins=len(builtins), customs=len(customs))
     return f"{head}{table('Builtin', builtins)}{table('Custom', customs)}\n## Not implemented\n\n{lacking}\n"

@@ -1,0 +1,1 @@
+"""Control flow, and the resources that subgraphs share."""

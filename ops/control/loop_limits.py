@@ -1,0 +1,91 @@
+"""Holding WHILE loops to the limits: by counting as they run and, where a forecast can tell, at once."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ...backends import Array, Program, View
+from ...schema import BUILTIN_CODES
+from ..core.limits import LOOP_COUNTS
+from ..core.node import Node
+from ..core.registry import REGISTRY
+from .forecast import Forecast
+
+TURNS, WORK = COUNTED = "loop_iterations", "operations"
+NEVER = 2**61  # a greater limit would overflow the counters
+
+
+def counter(node: Node, limit: str = TURNS) -> View:
+    """How much of a limit the invocation's loops have used."""
+    return node.context.state(LOOP_COUNTS, (len(COUNTED),), np.int64)[COUNTED.index(limit)]
+
+
+def overrun(node: Node, limit: str = TURNS) -> str:
+    return str(node.context.limits.exceeded(limit, "this invocation's loops keep running"))
+
+
+def count_turns(node: Node, program: Program, turns: int, work: int = 0) -> None:
+    """Count turns of `work` operations. Light ones cannot reach the limit on work, so they save a check."""
+    _count(node, program, TURNS, turns)
+    if _is_heavy(node, work):
+        _count(node, program, WORK, work)
+
+
+def refuse_early(node: Node, program: Program, work: int) -> None:
+    """Fail before the first turn, if the loop's counters show that it will pass a limit."""
+    limits = node.context.limits
+    limit, turns = (
+        (WORK, limits.operations // work) if _is_heavy(node, work) else (TURNS, limits.loop_iterations)
+    )
+    if forecast := _forecast(node, turns):
+        starts = [node.input(position).view.reshape() for position in forecast.positions]
+        if not all(start.is_constant for start in starts):
+            program.check(forecast.may_end, *starts, message=overrun(node, limit))
+        elif not forecast.may_end(*(start.array() for start in starts)):
+            program.check(lambda ends: ends, np.False_, message=overrun(node, limit))
+
+
+def is_endless(node: Node, values: Sequence[Array | None]) -> bool:
+    """Whether a loop that starts from these values, where they are known, is sure to take too many turns."""
+    if forecast := _forecast(node, node.context.limits.loop_iterations):
+        starts = [values[position] for position in forecast.positions]
+        return all(start is not None for start in starts) and not forecast.may_end(*starts)
+    return False
+
+
+def is_steady(node: Node, invariant: Sequence[bool]) -> bool:
+    """Whether a loop's condition reads nothing that changes, so that a first turn means no last one."""
+    model = node.context.model
+    graph = model.subgraphs[node.options.cond_subgraph_index]
+    read = {*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)}
+    names = [model.operator_name(operator) for operator in graph.operators]
+    return (
+        node.context.has_builtin_kernels
+        and all(name in BUILTIN_CODES and name in REGISTRY and not REGISTRY[name].stateful for name in names)
+        and not any(tensor.is_variable for tensor in graph.tensors)
+        and all(fixed for index, fixed in zip(graph.inputs, invariant, strict=True) if index in read)
+    )
+
+
+def _is_heavy(node: Node, work: int) -> bool:
+    return work * node.context.limits.loop_iterations > node.context.limits.operations
+
+
+def _count(node: Node, program: Program, limit: str, amount: int) -> None:
+    used, most = counter(node, limit), int(min(getattr(node.context.limits, limit), NEVER))
+    program.map(lambda done: done + min(amount, most + 1), used, out=used)
+    program.check(lambda done: done <= most, used, message=overrun(node, limit))
+
+
+def _forecast(node: Node, turns: int) -> Forecast | None:
+    model, options = node.context.model, node.options
+    if node.context.has_builtin_kernels:
+        with suppress(LookupError):
+            condition, body = (
+                model.subgraphs[at] for at in (options.cond_subgraph_index, options.body_subgraph_index)
+            )
+            forecast = Forecast(model, condition, body, int(min(turns, NEVER)))
+            if all(node.input(position).size == 1 for position in forecast.positions):
+                return forecast
+    return None

@@ -1,0 +1,1 @@
+"""What every operator is written against: tensors, nodes, the registry and limits."""

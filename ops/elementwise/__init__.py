@@ -1,0 +1,1 @@
+"""Operators whose every output element is a formula of the input elements at its place."""

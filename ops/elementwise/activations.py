@@ -1,0 +1,123 @@
+"""RELU and its relatives."""
+
+import functools
+import math
+
+import numpy as np
+
+from ...backends import Array, Formula, Value, requantize
+from ..core.node import Node
+from ..core.tensor import Tensor
+from ..numerics.fixed_point import shift_right
+from ..numerics.lookup_tables import rounded_once, tabulate, tabulate_real
+from ..numerics.quantization import centred, clamp, multiplier, output_codes, rescale
+from .formula import CODES, FLOATS, NUMBERS, broadcast_shape, define_broadcast, elementwise, holds_codes
+
+# Abramowitz and Stegun, 7.1.28: erfc to within 3e-7, with no exponential.
+ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)
+
+
+@elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+def prepare_relu(node: Node) -> Formula:
+    (x,) = define_broadcast(node, *NUMBERS)
+    return rescale(x, node.output, node.site.name) if holds_codes(x) else clamp(node.site.name)
+
+
+def _leak(x: Value, slope: Value) -> Value:
+    return np.where(x >= 0, x, x * slope)
+
+
+def _leak_codes(x: Tensor, output: Tensor, slope_scale: float) -> Formula:
+    """As `_leak`, for centred codes and a slope in steps of `slope_scale`."""
+    above, below = multiplier(x.scale / output.scale), multiplier(x.scale * slope_scale / output.scale)
+    codes = output_codes(output)
+    return lambda steps, slope: np.where(
+        steps >= 0, requantize(steps, *above, *codes), requantize(steps * slope, *below, *codes)
+    )
+
+
+@elementwise("LEAKY_RELU")
+def prepare_leaky_relu(node: Node) -> Formula:
+    (x,), alpha = define_broadcast(node, *FLOATS, *CODES), node.options.alpha
+    if x.dtype in FLOATS:
+        return lambda real: _leak(real, np.float32(alpha))
+    leak = _leak_codes(x, node.output, alpha)
+    if x.dtype == np.int16:
+        return lambda code: leak(centred(code, x.zero_point), 1)
+    return tabulate(x, node.output, lambda steps: leak(steps, 1))
+
+
+@elementwise("PRELU", inputs=2)
+def prepare_prelu(node: Node) -> Formula:
+    x, alpha = node.inputs
+    node.expect(x, *FLOATS, *CODES)
+    node.expect(alpha, *(FLOATS if x.dtype in FLOATS else CODES))
+    node.define(broadcast_shape(node.inputs), x.dtype)
+    if x.dtype in FLOATS:
+        return _leak
+    leak = _leak_codes(x, node.output, alpha.scale)
+    return lambda code, slope: leak(centred(code, x.zero_point), centred(slope, alpha.zero_point))
+
+
+def _elu(x: Value) -> Value:
+    """Near 0, where exp(x) - 1 cancels, a series takes over."""
+    return np.where(x < -0.01, np.exp(x) - 1, x + 0.5 * np.square(np.minimum(x, 0)))
+
+
+@elementwise("ELU")
+def prepare_elu(node: Node) -> Formula:
+    (x,) = define_broadcast(node, *FLOATS, *CODES)
+    if x.dtype in FLOATS:
+        return _elu
+    return tabulate_real(
+        x, node.output, lambda real: np.where(real < 0, rounded_once(np.exp, real) - 1, real)
+    )
+
+
+def _erfc(x: Value) -> Value:
+    series = functools.reduce(lambda total, coefficient: total * np.abs(x) + coefficient, ERFC_SERIES)
+    tail = 1 / np.square(np.square(np.square(np.square(series))))
+    return np.where(x < 0, 2 - tail, tail)
+
+
+@elementwise("GELU")
+def prepare_gelu(node: Node) -> Formula:
+    (x,) = define_broadcast(node, *FLOATS, *CODES)
+
+    def gelu(real: Value, tanh: Formula = np.tanh, erfc: Formula = _erfc) -> Value:
+        if node.options.approximate:
+            return 0.5 * real * (1 + tanh(math.sqrt(2 / math.pi) * (real + 0.044715 * real * real * real)))
+        return 0.5 * real * erfc(real * -math.sqrt(0.5))
+
+    if x.dtype in FLOATS:
+        return gelu
+    exact = [functools.partial(rounded_once, function) for function in (np.tanh, np.vectorize(math.erfc))]
+    return tabulate_real(x, node.output, lambda real: gelu(real, *exact))
+
+
+def _scale_int16(x: Array, real: float) -> tuple[Array, int]:
+    """Multiply by a factor's mantissa, cut to 16 bits; also gives the shift that is still to be made."""
+    mantissa, shift = map(int, multiplier(real))
+    return (x * min((mantissa + (1 << 15)) >> 16, 32767) + (1 << 14)) >> 15, shift
+
+
+@elementwise("HARD_SWISH")
+def prepare_hard_swish(node: Node) -> Formula:
+    (x,), output = define_broadcast(node, *FLOATS, np.int8, np.uint8), node.output
+    if x.dtype in FLOATS:
+        return lambda real: real * np.clip(real * (1 / 6) + 0.5, 0, 1)
+    node.require(x.scale < 128 * output.scale, f"the scale of {output} is too fine for that of {x}")
+
+    def codes(steps: Array) -> Value:
+        """x times a gate, in int16 throughout. Before it is halved, the gate runs from -1 to 1."""
+        fine, gate_factor = steps << 7, x.scale / 128 / (3 / 32768)
+        value, value_shift = _scale_int16(fine, x.scale / 128 / output.scale)
+        shift = int(multiplier(gate_factor).shift)
+        gate, _ = _scale_int16(np.clip(fine << max(shift - 1, 0), -32768, 32767), gate_factor)
+        gate = np.clip(2 * gate, -32768, 32767) if shift > 0 else shift_right(gate, -shift)
+        product = ((gate + 32768) >> 1) * value
+        return (
+            shift_right(np.sign(product) * (np.abs(product) >> 15), max(-value_shift, 0)) + output.zero_point
+        )
+
+    return tabulate(x, output, codes)

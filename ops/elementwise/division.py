@@ -1,0 +1,84 @@
+"""DIV, FLOOR_DIV, FLOOR_MOD and POW: arithmetic that refuses some integers as its second operand."""
+
+import numpy as np
+
+from ...backends import Formula, Program, Value
+from ..core.node import Node
+from ..core.registry import register
+from ..numerics import fixed_point
+from ..numerics.quantization import multiplier, output_codes
+from .arithmetic import with_activation
+from .formula import FLOATS, NUMBERS, check_values, define_broadcast, eval_elementwise, holds_codes
+
+CHEAP_POWERS: dict[float, Formula] = {0.5: np.sqrt, 2: np.square, 3: lambda x: x * x * x}
+
+
+def divide_toward_zero(a: Value, b: Value) -> Value:
+    """Integer division as in C."""
+    quotient = a // b
+    return np.where((quotient < 0) & (quotient * b != a), quotient + 1, quotient)
+
+
+def _divide_codes(node: Node) -> Formula:
+    """Multiplies the dividend, shifted as far left as it goes, by the divisor's reciprocal."""
+    a, b = node.inputs
+    mantissa, shift = map(int, multiplier(a.scale / (b.scale * node.output.scale)))
+    zero_point, low, high = output_codes(node.output, node.options.fused_activation_function)
+
+    def formula(dividend: Value, divisor: Value) -> Value:
+        divisor = divisor.astype(np.int64) - b.zero_point
+        dividend, divisor = (dividend.astype(np.int64) - a.zero_point) * np.sign(divisor), np.abs(divisor)
+        exponent = fixed_point.top_bit(divisor)
+        headroom = 31 - fixed_point.top_bit(np.where(dividend < 0, -2 * dividend - 1, 2 * dividend))
+        quotient = fixed_point.multiply(dividend << headroom, fixed_point.reciprocal(divisor, exponent))
+        product, bits = fixed_point.multiply(quotient, mantissa), np.maximum(exponent + headroom - shift, 0)
+        # For quotients under half a step, both runtimes shift an int32 by 32 or more. This is what they get.
+        overshifted = (product >> (bits & 31)) + (product >= 0).astype(np.int64)
+        scaled = np.where(bits < 32, fixed_point.shift_right(product, bits & 31), overshifted)
+        return np.clip(scaled + zero_point, low, high)
+
+    return formula
+
+
+def prepare_div(node: Node) -> Formula:
+    a, _ = define_broadcast(node, *NUMBERS)
+    if holds_codes(a):
+        return _divide_codes(node)
+    return with_activation(node, np.divide if a.dtype in FLOATS else divide_toward_zero)
+
+
+def prepare_floor_div(node: Node) -> Formula:
+    a, _ = define_broadcast(node, *NUMBERS)
+    return (lambda a, b: np.floor(a.astype(np.float64) / b)) if a.dtype in FLOATS else np.floor_divide
+
+
+def prepare_floor_mod(node: Node) -> Formula:
+    define_broadcast(node, *NUMBERS)
+    return np.remainder
+
+
+@register("DIV", prepare_div, inputs=2)
+@register("FLOOR_DIV", prepare_floor_div, inputs=2)
+@register("FLOOR_MOD", prepare_floor_mod, inputs=2)
+def eval_divide(node: Node, program: Program, formula: Formula) -> None:
+    divisor = node.input(1)
+    if divisor.dtype not in FLOATS and node.output.size:
+        zero = divisor.zero_point if node.site.name == "DIV" and holds_codes(node.input(0)) else 0
+        check_values(node, program, divisor, lambda b: b != zero, "holds a zero: division by zero")
+    eval_elementwise(node, program, formula)
+
+
+def prepare_pow(node: Node) -> Formula:
+    _, exponent = define_broadcast(node, *FLOATS, np.int32, np.int64)
+    known = node.value(exponent).item() if exponent.is_constant and exponent.size == 1 else 0
+    if cheap := CHEAP_POWERS.get(known):
+        return lambda x, _: cheap(x)
+    # Whole powers must stay exact and take negative bases; the others need not.
+    return (lambda x, y: np.exp(np.log(x) * y)) if known % 1 > 0 else np.power
+
+
+@register("POW", prepare_pow, inputs=2)
+def eval_pow(node: Node, program: Program, formula: Formula) -> None:
+    if (exponent := node.input(1)).dtype not in FLOATS:
+        check_values(node, program, exponent, lambda b: b >= 0, "holds a negative exponent for integers")
+    eval_elementwise(node, program, formula)

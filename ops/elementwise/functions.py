@@ -1,0 +1,135 @@
+"""Mathematical, logical and bitwise functions of single elements."""
+
+import functools
+
+import numpy as np
+
+from ...backends import Array, Formula, Program, Value, convert, lookup, requantize
+from ..core.node import Node, UnsupportedError
+from ..core.registry import register
+from ..numerics import fixed_point
+from ..numerics.lookup_tables import rounded_once, tabulate_real
+from ..numerics.quantization import centred, dequantize, multiplier, output_codes
+from .formula import (
+    CODES,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    check_values,
+    define_broadcast,
+    elementwise,
+    eval_elementwise,
+    holds_codes,
+)
+
+
+def _sign(x: Value) -> Value:
+    """0 for NaN too."""
+    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+def _shift_right(x: Value, bits: Value) -> Value:
+    return x >> np.clip(bits, 0, 8 * x.dtype.itemsize - 1)
+
+
+UNARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
+    "CEIL": (np.ceil, FLOATS),
+    "COS": (np.cos, FLOATS),
+    "FLOOR": (np.floor, FLOATS),
+    "LOGICAL_NOT": (np.logical_not, (np.bool_,)),
+    "NEG": (np.negative, NUMBERS),
+    "ROUND": (np.rint, FLOATS),
+    "SIGN": (_sign, NUMBERS),
+    "SIN": (np.sin, FLOATS),
+    "SQUARE": (np.square, NUMBERS),
+}
+BINARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
+    "ATAN2": (np.arctan2, FLOATS),
+    "BITWISE_XOR": (np.bitwise_xor, INTEGERS),
+    "LOGICAL_AND": (np.logical_and, (np.bool_,)),
+    "LOGICAL_OR": (np.logical_or, (np.bool_,)),
+    "RIGHT_SHIFT": (_shift_right, INTEGERS),
+    "STABLEHLO_ADD": (np.add, NUMBERS),
+    "STABLEHLO_AND": (np.bitwise_and, (np.bool_, *INTEGERS)),
+    "STABLEHLO_MAXIMUM": (np.maximum, NUMBERS),
+    "STABLEHLO_MINIMUM": (np.minimum, NUMBERS),
+    "STABLEHLO_MULTIPLY": (np.multiply, NUMBERS),
+    "STABLEHLO_SHIFT_LEFT": (np.left_shift, INTEGERS),
+}
+
+
+@elementwise(*UNARY)
+@elementwise(*BINARY, inputs=2)
+def prepare_function(node: Node) -> Formula:
+    formula, dtypes = (UNARY | BINARY)[node.site.name]
+    x, *_ = define_broadcast(node, *dtypes)
+    if holds_codes(x) and node.site.name not in ("BITWISE_XOR", "RIGHT_SHIFT"):
+        raise UnsupportedError(f"{x} is quantized; convert the model so that this operator stays float32")
+    return formula
+
+
+@elementwise("ABS")
+def prepare_abs(node: Node) -> Formula:
+    (x,) = define_broadcast(node, *NUMBERS)
+    if not holds_codes(x):
+        return np.abs
+    factor, codes = multiplier(x.scale / node.output.scale), output_codes(node.output)
+    return lambda code: requantize(np.abs(centred(code, x.zero_point)), *factor, *codes)
+
+
+@elementwise("EXP")
+def prepare_exp(node: Node) -> Formula:
+    (x,) = define_broadcast(node, *FLOATS, *CODES)
+    return (
+        np.exp
+        if x.dtype in FLOATS
+        else tabulate_real(x, node.output, functools.partial(rounded_once, np.exp))
+    )
+
+
+@elementwise("LOG")
+def prepare_log(node: Node) -> Formula:
+    (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
+    if x.dtype in FLOATS:
+        return np.log
+    lowest = np.float32((np.iinfo(x.dtype).min - output.zero_point) * output.scale)
+    return tabulate_real(x, output, lambda real: np.where(real > 0, rounded_once(np.log, real), lowest))
+
+
+def prepare_sqrt(node: Node) -> Formula:
+    (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
+    if x.dtype in FLOATS:
+        return np.sqrt
+    scale, zero_point = np.float32(output.scale), output.zero_point
+
+    def formula(code: Value) -> Value:
+        steps = np.trunc(np.sqrt(dequantize(code, x.scale, x.zero_point)) / scale)  # TFLite does not round it
+        return convert(steps + zero_point, output.dtype)
+
+    return formula
+
+
+@functools.cache
+def _inverse_roots(count: int) -> Array:
+    """2**20 / sqrt(i)."""
+    mantissa, shift = fixed_point.inverse_sqrt(np.arange(count))
+    table: Array = requantize(np.ones(count, np.int32), mantissa, shift + 20)
+    return table
+
+
+def prepare_rsqrt(node: Node) -> Formula:
+    (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
+    if x.dtype in FLOATS:
+        return lambda real: 1 / np.sqrt(real)
+    factor, codes = multiplier(2**-20 / (x.scale**0.5 * output.scale)), output_codes(output)
+    table = requantize(_inverse_roots(np.iinfo(x.dtype).max - x.zero_point + 1), *factor, *codes)
+    table[0] = codes.high
+    return lambda code: lookup(table, centred(code, x.zero_point))
+
+
+@register("SQRT", prepare_sqrt, inputs=1)
+@register("RSQRT", prepare_rsqrt, inputs=1)
+def eval_root(node: Node, program: Program, formula: Formula) -> None:
+    if holds_codes(x := node.input(0)):
+        check_values(node, program, x, lambda code: code >= x.zero_point, "holds a negative value")
+    eval_elementwise(node, program, formula)

@@ -1,0 +1,1 @@
+"""Operators that move, repeat or frame values without changing them."""

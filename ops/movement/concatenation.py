@@ -1,0 +1,102 @@
+"""Joining tensors along an axis, and cutting them apart."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...backends import Formula, Program, View, convert, round_away
+from ...schema import ModelError
+from ..core.node import Node, UnsupportedError
+from ..core.registry import register
+from ..core.tensor import Tensor
+
+
+def cut(x: View, axis: int, sizes: Sequence[int]) -> list[View]:
+    bounds = itertools.accumulate(sizes, initial=0)
+    return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(bounds)]
+
+
+def join(node: Node, shapes: Sequence[Sequence[int]], axis: int) -> list[View]:
+    """Size the output for inputs seen with these shapes, and give each input's place in it."""
+    first = node.input(0)
+    node.same_type(*node.inputs)
+    before, after = shapes[0][:axis], shapes[0][axis + 1 :]
+    for x, shape in zip(node.inputs, shapes, strict=True):
+        if len(shape) <= axis or (shape[:axis], shape[axis + 1 :]) != (before, after):
+            raise ModelError(
+                f"{x}, of shape {list(x.shape)}, cannot join {first}, of {list(first.shape)}, on axis {axis}"
+            )
+    sizes = [shape[axis] for shape in shapes]
+    return cut(node.define((*before, sum(sizes), *after), first.dtype).view, axis, sizes)
+
+
+def prepare_concatenation(node: Node) -> list[View]:
+    if (activation := node.options.fused_activation_function) != "NONE":
+        raise UnsupportedError(f"the fused activation {activation}; make it an operator of its own")
+    shapes = [x.shape or (1,) for x in node.inputs]  # scalars make a vector
+    return join(node, shapes, node.axis(node.options.axis, len(shapes[0])))
+
+
+def prepare_pack(node: Node) -> list[View]:
+    axis = node.axis(node.options.axis, node.input(0).ndim + 1)
+    return join(node, [(*x.shape[:axis], 1, *x.shape[axis:]) for x in node.inputs], axis)
+
+
+def recode(x: Tensor, output: Tensor) -> Formula | None:
+    """Bring 8-bit codes to the output's quantization, in float32 as LiteRT does. None if they have it."""
+    if x.dtype.itemsize > 1 or not all(t.is_quantized and t.scales.size == 1 for t in (x, output)):
+        return None
+    if (x.scale, x.zero_point) == (output.scale, output.zero_point):
+        return None
+    factor = np.float32(x.scale) * (1 / np.float32(output.scale))
+    bias, zero_point = np.float32(-x.zero_point) * factor, np.float32(output.zero_point)
+    return lambda codes: convert(round_away(codes.astype(np.float32) * factor + bias) + zero_point, x.dtype)
+
+
+@register("CONCATENATION", prepare_concatenation, inputs=(1, None))
+@register("PACK", prepare_pack, inputs=(1, None))
+def eval_join(node: Node, program: Program, places: list[View]) -> None:
+    for x, place in zip(node.inputs, places, strict=True):
+        program.map(recode(x, node.output), x.view.reshape(*place.shape), out=place)
+
+
+def define_pieces(node: Node, pieces: list[View]) -> list[View]:
+    for position, piece in enumerate(pieces):
+        node.define(piece.shape, piece.dtype, position)
+    return pieces
+
+
+def prepare_unpack(node: Node) -> list[View]:
+    x, count = node.input(0), len(node.outputs)
+    axis = node.axis(node.options.axis, x.ndim)
+    node.require(x.shape[axis] == count, f"axis {axis} of {x} has size {x.shape[axis]}, for {count} outputs")
+    return define_pieces(node, [x.view.along(axis, position) for position in range(count)])
+
+
+def prepare_split(node: Node) -> list[View]:
+    (position, x), count = node.inputs, len(node.outputs)
+    axis = node.axis(node.integers(position, 1)[0], x.ndim)
+    size, left = divmod(x.shape[axis], count)
+    node.require(not left, f"axis {axis} of {x}, of size {x.shape[axis]}, has no {count} equal parts")
+    return define_pieces(node, cut(x.view, axis, [size] * count))
+
+
+def prepare_split_v(node: Node) -> list[View]:
+    x, amounts, position = node.inputs
+    axis = node.axis(node.integers(position, 1)[0], x.ndim)
+    asked, total = node.integers(amounts, len(node.outputs)), x.shape[axis]
+    sizes = list(asked)
+    if -1 in asked:  # takes what the others leave
+        sizes[asked.index(-1)] = total - (sum(asked) + 1)
+    if min(sizes) < 0 or sum(sizes) != total:
+        raise ModelError(f"{amounts} holds {asked}, which do not make up axis {axis} of {x}, of size {total}")
+    return define_pieces(node, cut(x.view, axis, sizes))
+
+
+@register("UNPACK", prepare_unpack, inputs=1, outputs=(1, None))
+@register("SPLIT", prepare_split, inputs=2, outputs=(1, None))
+@register("SPLIT_V", prepare_split_v, inputs=3, outputs=(1, None))
+def eval_split(node: Node, program: Program, pieces: list[View]) -> None:
+    for output, piece in zip(node.outputs, pieces, strict=True):
+        output.assign(program, piece)

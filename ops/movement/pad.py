@@ -1,0 +1,73 @@
+"""PAD and PADV2: a tensor framed by one value."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ...backends import Operand, Program, Shape, View
+from ...schema import ModelError
+from ..core.node import INDEX_TYPES, Node
+from ..core.registry import register
+from ..core.tensor import Tensor
+from .fill import blank, scalar
+
+Paddings: TypeAlias = Sequence[tuple[int, int]]
+"""For each axis, the cells added before and after."""
+
+
+def read_paddings(node: Node, amounts: Tensor, axes: int) -> Paddings:
+    node.expect(amounts, *INDEX_TYPES, np.int16, np.int8, np.bool_)
+    if amounts.shape != (axes, 2) and (axes or amounts.size):
+        raise ModelError(f"{amounts} has shape {list(amounts.shape)}, but {node.input(0)} needs [{axes}, 2]")
+    flat = [int(amount) for amount in node.value(amounts).flat]
+    node.require(min(flat, default=0) >= 0, f"{amounts} holds a negative padding: {flat}")
+    return list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def padded_shape(shape: Shape, paddings: Paddings) -> Shape:
+    return tuple(before + size + after for size, (before, after) in zip(shape, paddings, strict=True))
+
+
+def interior(shape: Shape, paddings: Paddings) -> tuple[slice, ...]:
+    """Where the data lies in a padded tensor of `shape`."""
+    return tuple(slice(before, size - after) for size, (before, after) in zip(shape, paddings, strict=True))
+
+
+def pad(program: Program, x: View, paddings: Paddings, value: Operand, out: View | None = None) -> View:
+    """Frame `x` with a scalar, writing each element once."""
+    if out is None:
+        if not any(map(any, paddings)):
+            return x
+        out = View.scratch(padded_shape(x.shape, paddings), x.dtype)
+    inside = interior(out.shape, paddings)
+    program.copy(x, out[inside])
+    for axis, cells in enumerate(inside):
+        for border in (slice(cells.start), slice(cells.stop, None)):
+            program.copy(value, out[(*inside[:axis], border)])
+    return out
+
+
+def zero(tensor: Tensor) -> View:
+    """A real zero in the tensor's terms: its zero point, or the empty string."""
+    return View.of(tensor.zero_point, tensor.dtype) if tensor.is_quantized else blank(tensor.dtype)
+
+
+def prepare_pad(node: Node) -> Paddings:
+    x = node.input(0)
+    if (value := node.optional(2)) is not None:
+        node.same_type(x, value)
+        if value.is_quantized and node.output.is_quantized:
+            ours, theirs = ((tensor.scale, tensor.zero_point) for tensor in (value, node.output))
+            node.require(ours == theirs, f"{value} must have the output's scale and zero point, {theirs}")
+    paddings = read_paddings(node, node.input(1), x.ndim)
+    node.define(padded_shape(x.shape, paddings), x.dtype)
+    return paddings
+
+
+@register("PAD", prepare_pad, inputs=(2, 3))
+@register("PADV2", prepare_pad, inputs=(2, 3))
+def eval_pad(node: Node, program: Program, paddings: Paddings) -> None:
+    value = node.optional(2)
+    frame = zero(node.output) if value is None else scalar(node, value)
+    pad(program, node.input(0).view, paddings, frame, node.output.view)

@@ -1,0 +1,1 @@
+"""The layers of feed-forward networks."""

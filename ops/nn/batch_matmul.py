@@ -1,0 +1,42 @@
+"""BATCH_MATMUL: matrix products over broadcast batches, with either side transposed."""
+
+import numpy as np
+
+from ...backends import Program, View
+from ..core.node import Node
+from ..core.registry import register
+from ..numerics.linear import Linear
+
+
+def prepare_batch_matmul(node: Node) -> Linear | None:
+    """Gives None for int8 operands with an int32 output, which is the product of their raw codes."""
+    (x, y), options = node.inputs, node.options
+    for operand in (x, y):
+        node.require(operand.ndim >= 2, f"{operand} has shape {list(operand.shape)}, so holds no matrix")
+    rows, depth = x.shape[:-3:-1] if options.adj_x else x.shape[-2:]
+    other_depth, columns = y.shape[:-3:-1] if options.adj_y else y.shape[-2:]
+    rank = max(x.ndim, y.ndim)
+    batches = list(zip(*((1,) * (rank - t.ndim) + t.shape[:-2] for t in (x, y)), strict=True))
+    node.require(
+        depth == other_depth and all(a == b or 1 in (a, b) for a, b in batches),
+        f"{x} of shape {list(x.shape)} cannot be multiplied by {y} of shape {list(y.shape)}",
+    )
+    raw = x.dtype == y.dtype == np.int8 and node.output.dtype == np.int32
+    node.define([*(b if a == 1 else a for a, b in batches), rows, columns], np.int32 if raw else x.dtype)
+    return None if raw else Linear(node, x, y, None, y.ndim - (2 if options.adj_y else 1))
+
+
+@register("BATCH_MATMUL", prepare_batch_matmul, inputs=2)
+def eval_batch_matmul(node: Node, program: Program, layer: Linear | None) -> None:
+    (x, y), options, out = node.inputs, node.options, node.output.view
+    left = _matrices(x.view, options.adj_x)[(*[None] * (out.ndim - x.ndim), ..., None, slice(None))]
+    if layer is None:
+        right = _matrices(y.view, not options.adj_y)[..., None, :, :]
+        program.copy(program.contract(left, right, 1, np.int32), out)
+    else:
+        rows, weights = layer.operands(program, left, options.asymmetric_quantize_inputs)
+        layer.multiply(program, rows, _matrices(weights, not options.adj_y)[..., None, :, :], 1, out)
+
+
+def _matrices(x: View, transposed: bool) -> View:
+    return x.transpose(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2) if transposed else x

@@ -1,0 +1,68 @@
+"""CONV_2D, DEPTHWISE_CONV_2D and CONV_3D: one grouped convolution, with three layouts of weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backends import Program, View
+from ..core.node import Node
+from ..core.registry import register
+from ..numerics.linear import Linear, Rows
+from ..numerics.window import Span, Window, slide
+
+LAYOUTS = {  # the weights' axes, in the order output channels, taps, input channels of a group
+    "CONV_2D": (0, 1, 2, 3),
+    "DEPTHWISE_CONV_2D": (3, 1, 2, 0),
+    "CONV_3D": (4, 0, 1, 2, 3),
+}
+
+
+class Convolution(NamedTuple):
+    layer: Linear
+    spans: list[Span]
+    asymmetric: bool  # how a float input is quantized for int8 weights
+
+
+def prepare_conv(node: Node) -> Convolution:
+    x, weights, layout = node.input(0), node.input(1), LAYOUTS[node.site.name]
+    node.expect(x, rank=len(layout))
+    node.expect(weights, rank=len(layout))
+    filters, *size, depth = (weights.shape[axis] for axis in layout)
+    batch, *cells, channels = x.shape
+    depthwise = node.site.name == "DEPTHWISE_CONV_2D"
+    node.require(
+        0 < depth <= (1 if depthwise else channels)
+        and channels
+        and not (channels % depth or filters % (channels // depth)),
+        f"{weights} has shape {list(weights.shape)}, which does not fit the {channels} channels of {x}",
+    )
+    spans = Window.from_options(node.options, size).spans(tuple(cells))
+    node.define([batch, *(span.windows for span in spans), filters], x.dtype)
+    layer = Linear(node, x, weights, node.optional(2), layout[0])
+    return Convolution(layer, spans, depthwise or depth != channels or bool(np.ptp(layer.scales)))
+
+
+@register("CONV_2D", prepare_conv, inputs=(2, 3))
+@register("DEPTHWISE_CONV_2D", prepare_conv, inputs=(2, 3))
+@register("CONV_3D", prepare_conv, inputs=(2, 3))
+def eval_conv(node: Node, program: Program, plan: Convolution) -> None:
+    x = node.input(0).view
+    rows, weights = plan.layer.operands(program, x, plan.asymmetric, axes=x.ndim - 1)
+    spans, taps = zip(*(span.trim() for span in plan.spans), strict=True)
+    weights = weights.transpose(*LAYOUTS[node.site.name])[(slice(None), *taps)]
+    convolve(program, plan.layer, rows, weights, spans, node.output.view)
+
+
+def convolve(
+    program: Program, layer: Linear, rows: Rows, weights: View, spans: Sequence[Span], out: View
+) -> None:
+    """Slide weights, as [output channels, *taps, input channels of a group], over an input."""
+    filters, *taps, depth = weights.shape
+    *positions, _ = out.shape
+    groups, rank = rows.codes.shape[-1] // depth, len(positions)
+    windows = slide(program, rows.codes, spans, rows.zero).reshape(*positions, groups, 1, depth, *taps)
+    windows = windows.transpose(*range(rank + 2), *range(rank + 3, windows.ndim), rank + 2)
+    channels = (groups, filters // groups)
+    weights, out = weights.reshape(*channels, *taps, depth), out.reshape(*positions, *channels)
+    layer.multiply(program, rows._replace(codes=windows), weights, len(taps) + 1, out, split=2)

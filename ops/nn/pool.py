@@ -1,0 +1,72 @@
+"""Pooling: the maximum, mean or root mean square of each window's cells inside the image."""
+
+import numpy as np
+
+from ...backends import Array, Formula, Program, Value, View
+from ...backends.program import identity
+from ..core.node import Node
+from ..core.registry import register
+from ..numerics.quantization import clamp, output_codes
+from ..numerics.window import Span, Window, slide
+
+EXACT_IN_FLOAT32 = 2**21  # below this, a quotient by way of the reciprocal errs by under half a step
+
+
+def prepare_pool(node: Node) -> list[Span]:
+    x, options = node.input(0), node.options
+    integers = () if node.site.name == "L2_POOL_2D" else (np.int8, np.uint8, np.int16)
+    node.expect(x, np.float32, *integers, rank=4)
+    spans = Window.from_options(options, (options.filter_height, options.filter_width)).spans(x.shape[1:3])
+    node.define([x.shape[0], *(span.windows for span in spans), x.shape[3]], x.dtype)
+    return [span.trim()[0] for span in spans]
+
+
+@register("MAX_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
+def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
+    x = node.input(0).view
+    windows = slide(program, x, spans, identity(np.maximum, x.dtype))
+    program.map(_activation(node), program.reduce(np.maximum, windows, (4, 5)), out=node.output.view)
+
+
+@register("AVERAGE_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
+def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
+    x, out, activate, cells = node.input(0).view, node.output.view, _activation(node), _cells(spans)
+    if x.dtype == np.float32:
+        sums = _sums(program, x, spans, np.float32)
+        program.map(lambda total, count: activate(total / count), sums, cells.astype(np.float32), out=out)
+        return
+    largest = int(cells.max(initial=0)) << 8 * x.dtype.itemsize
+    real = np.float32 if largest <= EXACT_IN_FLOAT32 else np.float64
+
+    def mean(total: Value, half: Value, reciprocal: Value) -> Value:
+        """(|total| + cells // 2) // cells with the sign put back, without a slow integer division."""
+        total = total.astype(real)
+        return activate(((total + np.copysign(half, total)) * reciprocal).astype(np.int32))
+
+    sums = _sums(program, x, spans, np.int32 if largest < 2**31 else np.int64)
+    program.map(mean, sums, np.asarray(cells // 2 + 0.5, real), np.asarray(1 / cells, real), out=out)
+
+
+@register("L2_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
+def eval_l2_pool(node: Node, program: Program, spans: list[Span]) -> None:
+    sums = _sums(program, program.map(lambda x: x * x, node.input(0).view), spans, np.float32)
+    activate, cells = _activation(node), _cells(spans).astype(np.float32)
+    program.map(lambda total, count: activate(np.sqrt(total / count)), sums, cells, out=node.output.view)
+
+
+def _sums(program: Program, x: View, spans: list[Span], dtype: type[np.number]) -> View:
+    return program.reduce(np.add, slide(program, x, spans, View.of(0, x.dtype)), (4, 5), dtype)
+
+
+def _cells(spans: list[Span]) -> Array:
+    """How many cells each window covers, as [rows, columns, 1]; an axis without padding has size 1."""
+    rows, columns = (span.cells_inside()[: None if any(span.padding) else 1] for span in spans)
+    return np.outer(rows, columns)[..., None]
+
+
+def _activation(node: Node) -> Formula:
+    activation = node.options.fused_activation_function
+    if activation == "NONE" or not node.output.is_quantized:
+        return clamp(activation)
+    _, low, high = output_codes(node.output, activation)
+    return lambda code: np.clip(code, low, high)

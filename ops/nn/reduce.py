@@ -1,0 +1,172 @@
+"""Folding axes away, with MEAN, SUM, REDUCE_* and ARG_*; and CUMSUM, which keeps every partial sum."""
+
+import math
+
+import numpy as np
+
+from ...backends import Formula, Program, Value, View, requantize
+from ...backends.scalars import INT32_MAX, INT32_MIN
+from ..core.node import INDEX_TYPES, Node
+from ..core.registry import register
+from ..elementwise.arithmetic import running_sum
+from ..elementwise.division import divide_toward_zero
+from ..elementwise.formula import NUMBERS, holds_codes
+from ..numerics.quantization import (
+    centred,
+    expect_quantization,
+    multiplier,
+    output_codes,
+    quantize,
+    requantize_wide,
+)
+
+FEW_TERMS = 64
+FOLDS = {
+    "REDUCE_ALL": np.logical_and,
+    "REDUCE_ANY": np.logical_or,
+    "REDUCE_MAX": np.maximum,
+    "REDUCE_MIN": np.minimum,
+    "REDUCE_PROD": np.multiply,
+}
+
+
+def prepare_reduce(node: Node) -> list[int]:
+    """Gives the axes to fold."""
+    x, listed = node.inputs
+    node.expect(x, *([np.bool_] if node.site.name in ("REDUCE_ALL", "REDUCE_ANY") else NUMBERS))
+    axes = sorted({node.axis(axis, x.ndim) for axis in node.integers(listed)}) if x.ndim else []
+    kept = [axis for axis in range(x.ndim) if node.options.keep_dims or axis not in axes]
+    node.define([1 if axis in axes else x.shape[axis] for axis in kept], x.dtype)
+    return axes
+
+
+def _finish(node: Node, program: Program, formula: Formula, folded: View) -> None:
+    program.map(formula, folded, out=node.output.view.reshape(*folded.shape))
+
+
+@register("SUM", prepare_reduce, inputs=2, options="ReducerOptions")
+@register("MEAN", prepare_reduce, inputs=2, options="ReducerOptions")
+def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
+    x, output = node.input(0), node.output
+    count = math.prod(x.shape[axis] for axis in axes)
+    divisor = max(count, 1) if node.site.name == "MEAN" else 1
+    if holds_codes(x):
+        # The division goes into the mantissa, which is first raised as far as the shift can make up for.
+        mantissa, shift = multiplier(x.scale / output.scale)
+        spare = min(divisor.bit_length() - 1, 32, 31 + int(shift))
+        factor = np.int32((int(mantissa) << spare) // divisor), shift - spare
+        offset, codes = np.int64(x.zero_point * count).astype(np.int32), output_codes(output)
+        sums = program.reduce(np.add, x.view, axes, np.int32)
+        _finish(node, program, lambda total: requantize(total - offset, *factor, *codes), sums)
+    elif node.site.name == "SUM":
+        output.assign(program, program.reduce(np.add, x.view, axes))
+    elif x.dtype.kind == "f":
+        sums = program.reduce(np.add, x.view, axes, np.promote_types(x.dtype, np.float32))
+        _finish(node, program, lambda total: total / count, sums)
+    else:
+        sums = program.reduce(np.add, x.view, axes, np.int64)
+        _finish(node, program, lambda total: divide_toward_zero(total, divisor), sums)
+
+
+def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
+    x, fold = node.input(0), FOLDS[node.site.name]
+    if holds_codes(x) and fold is np.multiply:
+        _multiply_codes(node, program, axes)
+        return
+    if holds_codes(x):
+        expect_quantization(node.output, x.scale, x.zero_point)
+    if not x.size and x.dtype.kind == "f" and fold is not np.multiply:  # TFLite starts from a finite extreme
+        program.fill(node.output.view, np.finfo(x.dtype).min if fold is np.maximum else np.finfo(x.dtype).max)
+    else:
+        node.output.assign(program, program.reduce(fold, x.view, axes))
+
+
+for _name in FOLDS:
+    register(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
+
+
+def _multiply_codes(node: Node, program: Program, axes: list[int]) -> None:
+    """To stay within int32, each factor brings an equal share of the rescaling, so their order matters."""
+    x, output = node.input(0), node.output
+    codes = output_codes(output)
+    if not x.size:
+        program.fill(output.view, quantize(np.float32(1), output.scale, output.zero_point, output.dtype))
+        return
+    factor = multiplier(x.scale / output.scale ** (output.size / x.size))
+    ordered = x.view.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes))
+    factors = program.map(lambda code: centred(code, x.zero_point), ordered).reshape(-1, output.size)
+    product = program.copy(factors[0])
+
+    def multiply(a: Value, b: Value) -> Value:
+        return requantize_wide(a.astype(np.int64) * b, *factor, 0, INT32_MIN, INT32_MAX)
+
+    if x.size > output.size:
+        with program.each(factors[1:]) as (item,):
+            program.map(multiply, product, item, out=product)
+    _finish(node, program, lambda total: requantize_wide(total, *factor, *codes), product)
+
+
+def _single_axis(node: Node) -> int:
+    (axis,) = node.integers(node.input(1), 1)
+    return node.axis(axis, node.input(0).ndim)
+
+
+def prepare_arg(node: Node) -> int:
+    x, axis = node.input(0), _single_axis(node)
+    node.expect(x, *NUMBERS, np.bool_)
+    node.require(x.shape[axis], f"axis {axis} of {x} is empty")
+    stated = np.int32 if node.options.output_type == "INT32" else np.int64
+    node.define(x.shape[:axis] + x.shape[axis + 1 :], stated if node.output.inferred else None)
+    node.expect(node.output, *INDEX_TYPES)
+    return axis
+
+
+@register("ARG_MAX", prepare_arg, inputs=2)
+@register("ARG_MIN", prepare_arg, inputs=2)
+def eval_arg(node: Node, program: Program, axis: int) -> None:
+    """The first place where the extreme stands. NaN never wins, and a row of nothing else gives 0."""
+    x = node.input(0).view
+    fold, worst = (np.maximum, -np.inf) if node.site.name == "ARG_MAX" else (np.minimum, np.inf)
+    rows, count = x.transpose(*(other for other in range(x.ndim) if other != axis), axis), x.shape[axis]
+    if not rows.size:
+        return
+    numbers = program.map(lambda v: np.where(v != v, worst, v), rows) if x.dtype.kind == "f" else rows
+    best = program.reduce(fold, numbers, [-1])[..., None]
+    places = program.map(
+        lambda v, top, at: np.where(v == top, at, count), rows, best, np.arange(count, dtype=np.int32)
+    )
+    _finish(node, program, lambda at: np.where(at == count, 0, at), program.reduce(np.minimum, places, [-1]))
+
+
+def prepare_cumsum(node: Node) -> int:
+    x = node.input(0)
+    node.expect(x, *([np.int8] if holds_codes(x) else NUMBERS))
+    node.define(x.shape, x.dtype)
+    return _single_axis(node)
+
+
+@register("CUMSUM", prepare_cumsum, inputs=2)
+def eval_cumsum(node: Node, program: Program, axis: int) -> None:
+    x, output = node.input(0), node.output
+    terms, sums = x.view, output.view
+    if holds_codes(x):
+        terms, sums = (
+            program.map(lambda code: centred(code, x.zero_point), terms),
+            View.scratch(x.shape, np.int32),
+        )
+    direction = slice(None, None, -1 if node.options.reverse else 1)
+    source, target = terms.along(axis, direction), sums.along(axis, direction)
+    if node.options.exclusive:
+        program.fill(target.along(axis, slice(1)), 0)
+        source, target = source.along(axis, slice(-1)), target.along(axis, slice(1, None))
+
+    if source.size and source.shape[axis] ** 2 <= max(source.size, FEW_TERMS**2):
+        order = axis, *(other for other in range(x.ndim) if other != axis)
+        source, target = source.transpose(*order), target.transpose(*order)
+        total = program.fill(View.scratch(source.shape[1:], source.dtype), 0)
+        with program.each(source, target) as (term, cell):
+            program.copy(program.map(np.add, total, term, out=total), cell)
+    else:  # too many turns, with too little to do in each
+        program.host(lambda values: values.cumsum(axis, values.dtype), [source], [target])
+    if holds_codes(x):
+        program.map(running_sum(x, output), sums, out=output.view)

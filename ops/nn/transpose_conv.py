@@ -1,0 +1,139 @@
+"""Transposed convolutions. The outputs at each offset within a stride are an ordinary convolution."""
+
+import itertools
+import math
+import struct
+from typing import NamedTuple
+
+from ...backends import Program, Shape, View
+from ..core.node import Node, UnsupportedError
+from ..core.registry import register
+from ..core.tensor import Tensor
+from ..movement.pad import pad
+from ..numerics.linear import Linear
+from ..numerics.window import Span, Window
+from .conv import convolve
+
+MAX_PHASES = 4096
+MEDIAPIPE_OPTIONS = struct.Struct("<3i")  # padding, stride_w, stride_h
+MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
+
+
+class Phase(NamedTuple):
+    """On one axis: some outputs, the taps that reach them (last first), and the inputs that those read."""
+
+    outputs: slice
+    taps: range
+    span: Span
+
+
+class Transposed(NamedTuple):
+    layer: Linear
+    layout: Shape  # the weights' axes, in the order output channels, taps, input channels
+    phases: list[list[Phase]]  # for each axis
+
+
+def prepare_transpose_conv(node: Node) -> Transposed:
+    weights, x = node.input(1), node.input(2)
+    layout = (0, 1, 2, 3) if node.site.name == "TRANSPOSE_CONV" else (3, 0, 1, 2, 4)
+    filters, size = _kernel(node, x, weights, layout)
+    window, shape = Window.from_options(node.options, size), node.integers(node.input(0), x.ndim)
+    node.require(
+        (shape[0], shape[-1]) == (x.shape[0], filters),
+        f"{node.input(0)} asks for the shape {shape}, but the batch is {x.shape[0]}, with {filters} filters",
+    )
+    node.define(shape, x.dtype)
+    return _plan(node, Linear(node, x, weights, node.optional(3), layout[0]), layout, window)
+
+
+def prepare_transpose_conv_bias(node: Node) -> Transposed:
+    """MediaPipe's operator: its options are a C struct, and no input gives the output's shape."""
+    x, weights, layout = node.input(0), node.input(1), (0, 1, 2, 3)
+    filters, size = _kernel(node, x, weights, layout)
+    node.require(len(node.custom_options) >= MEDIAPIPE_OPTIONS.size, "its options lack a padding and strides")
+    code, stride_w, stride_h = MEDIAPIPE_OPTIONS.unpack_from(node.custom_options)
+    window = Window(size, (stride_h, stride_w), padding=MEDIAPIPE_PADDINGS.get(code, str(code)))
+    cells = [
+        length * stride if window.padding == "SAME" else (length - 1) * stride + taps
+        for length, stride, taps in zip(x.shape[1:3], window.strides, size, strict=True)
+    ]
+    # Under SAME, several sizes shrink to the same input, and only the file can say which is meant.
+    stored = node.output.shape[1:3]
+    if window.padding == "SAME" and node.output.ndim == 4 and window.output_shape(stored) == x.shape[1:3]:
+        cells = list(stored)
+    node.define([x.shape[0], *cells, filters], x.dtype)
+    return _plan(node, Linear(node, x, weights, node.optional(2), 0), layout, window)
+
+
+@register("TRANSPOSE_CONV", prepare_transpose_conv, inputs=(3, 4))
+@register("CONV_3D_TRANSPOSE", prepare_transpose_conv, inputs=(3, 4), options="Conv3DOptions")
+@register("Convolution2DTransposeBias", prepare_transpose_conv_bias, inputs=(2, 3))
+def eval_transpose_conv(node: Node, program: Program, plan: Transposed) -> None:
+    layer, out = plan.layer, node.output.view
+    rows, weights = layer.operands(program, layer.x.view, asymmetric=True, axes=out.ndim - 1)
+    weights = weights.transpose(*plan.layout)
+    # One frame around the input serves every phase.
+    frame = [
+        (max(phase.span.padding[0] for phase in axis), max(phase.span.padding[1] for phase in axis))
+        for axis in plan.phases
+    ]
+    rows = rows._replace(codes=pad(program, rows.codes, [(0, 0), *frame, (0, 0)], rows.zero))
+    for phases in itertools.product(*plan.phases):
+        spans = [
+            phase.span._replace(length=length, start=phase.span.start + before)
+            for phase, length, (before, _) in zip(phases, rows.codes.shape[1:-1], frame, strict=True)
+        ]
+        outputs = out[(slice(None), *(phase.outputs for phase in phases))]
+        convolve(program, layer, rows, _pick_taps(weights, phases), spans, outputs)
+
+
+def _pick_taps(weights: View, phases: tuple[Phase, ...]) -> View:
+    for axis, (_, taps, _) in enumerate(phases, start=1):
+        weights = weights.along(axis, slice(taps[0], None, taps.step) if taps else slice(0))
+        weights = weights.along(axis, slice(len(taps)))
+    return weights
+
+
+def _kernel(node: Node, x: Tensor, weights: Tensor, layout: Shape) -> tuple[int, list[int]]:
+    """How many filters there are, and their size."""
+    node.expect(x, rank=len(layout))
+    node.expect(weights, rank=len(layout))
+    filters, *size, depth = (weights.shape[axis] for axis in layout)
+    node.require(0 < depth == x.shape[-1], f"{weights} takes {depth} channels, but {x} has {x.shape[-1]}")
+    return filters, size
+
+
+def _plan(node: Node, layer: Linear, layout: Shape, window: Window) -> Transposed:
+    cells = node.output.shape[1:-1]
+    if (
+        count := math.prod(max(min(pair), 1) for pair in zip(window.strides, cells, strict=True))
+    ) > MAX_PHASES:
+        raise UnsupportedError(f"strides that multiply to {count}, over {MAX_PHASES}; upsample in two steps")
+    axes = zip(
+        layer.x.shape[1:-1],
+        cells,
+        window.size,
+        window.strides,
+        window.dilations,
+        window.paddings(cells),
+        strict=True,
+    )
+    return Transposed(layer, layout, [_phases(*axis) for axis in axes])
+
+
+def _phases(
+    inputs: int, outputs: int, size: int, stride: int, dilation: int, crop: tuple[int, int]
+) -> list[Phase]:
+    """Tap t carries input i to output `i*stride + t*dilation - crop[0]`."""
+    common = math.gcd(stride, dilation)
+    period, phases = stride // common, []
+    for offset in range(max(min(stride, outputs), 1)):
+        place = offset + crop[0]
+        first = size if place % common else place // common * pow(dilation // common, -1, period) % period
+        taps = range(first, size, period)[::-1]
+        start = (place - taps[0] * dilation) // stride if taps else 0
+        span, kept = Span(
+            inputs, len(range(offset, outputs, stride)), len(taps), 1, dilation // common, start
+        ).trim()
+        phases.append(Phase(slice(offset, None, stride), taps[kept], span))
+    return phases

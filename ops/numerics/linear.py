@@ -1,0 +1,246 @@
+"""The arithmetic that convolutions and matrix products share: float, integer and hybrid.
+
+Throughout, an input and its weights broadcast together and are summed over their last `axes` axes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...backends import Array, Formula, Operand, Program, Value, View, convert, requantize, round_away
+from ...schema import ModelError
+from ..core.node import Node, UnsupportedError
+from ..core.tensor import Tensor
+from ..movement.pad import zero
+from .quantization import clamp, multiplier, output_codes, requantize_wide
+
+WEIGHT_TYPES: dict[str, tuple[DTypeLike, ...]] = {  # by the input's type
+    "float32": (np.float32, np.float16, np.int8, np.uint8),
+    "int8": (np.int8,),
+    "uint8": (np.uint8,),
+    "int16": (np.int8, np.int16),
+}
+
+
+class Rows(NamedTuple):
+    """An input as it is multiplied. If it was quantized at run time, each row has a scale and a zero."""
+
+    codes: View
+    zero: View  # what stands for a real 0, and so pads the codes
+    scale: View | None = None
+
+
+def precompute(program: Program, formula: Formula, *operands: View) -> View:
+    """A map that is done now, if its operands are constant."""
+    if all(operand.is_constant for operand in operands):
+        return View.of(formula(*(operand.array() for operand in operands)))
+    return program.map(formula, *operands)
+
+
+def centre(program: Program, codes: View, zero_point: int) -> View:
+    """Subtract a zero point, in a type wide enough for the result."""
+    if not zero_point:
+        return codes
+    wider = np.int16 if codes.dtype.itemsize == 1 else np.int32
+    return precompute(program, lambda code: code.astype(wider) - wider(zero_point), codes)
+
+
+def accumulate(
+    program: Program,
+    x: View,
+    weights: View,
+    axes: int = 1,
+    zero_point: int = 0,
+    bias: View | None = None,
+    dtype: DTypeLike = np.int32,
+) -> tuple[View, View]:
+    """`sum((x - zero_point) * weights) + bias` as two terms, for the caller's next map to add.
+
+    The first is the product of the raw codes. The weights have no zero point: `centre` them first.
+    """
+    offset = View.of(0, dtype) if bias is None else bias
+    if zero_point:
+        totals = _totals(program, weights, axes, dtype)
+        offset = precompute(program, lambda base, total: base - total * zero_point, offset, totals)
+    return program.contract(x, weights, axes, dtype), offset
+
+
+def quantize_rows(program: Program, x: View, asymmetric: bool, axes: int = 1) -> Rows:
+    """Quantize floats to int8 at run time, each run of the last `axes` axes over its own range."""
+
+    def extreme(ufunc: np.ufunc, values: View) -> View:
+        return program.reduce(ufunc, values, range(-axes, 0))[(..., *[None] * axes)]
+
+    if not asymmetric:
+        reach = extreme(np.maximum, program.map(np.abs, x))
+        inverse = program.map(lambda top: np.float32(127) / np.where(top > 0, top, np.float32(1)), reach)
+        codes = program.map(lambda value, factor: _to_int8(value * factor), x, inverse)
+        return Rows(codes, View.of(0, np.int8), program.map(lambda top: top / np.float32(127), reach))
+
+    def step(low: Value, high: Value) -> Value:
+        width = np.maximum(high, 0) - np.minimum(low, 0)
+        return np.where(width == 0, 1.0, width.astype(np.float64) / 255)
+
+    def zero_code(low: Value, high: Value, size: Value) -> Value:
+        """Counted from the nearer end, which settles the tie that a symmetric range gives."""
+        below, above = -np.minimum(low, 0) / size, np.maximum(high, 0) / size
+        return _to_int8(np.where(128 + below < 127 + above, below - 128, 127 - above))
+
+    ends = extreme(np.minimum, x), extreme(np.maximum, x)
+    steps = program.map(step, *ends)
+    zeros = program.map(zero_code, *ends, steps)
+    scales = program.map(lambda size: size.astype(np.float32), steps)
+    inverse = program.map(lambda scale: np.float32(1) / scale, scales)
+    codes = program.map(
+        lambda value, factor, code: convert(code + round_away(value * factor), np.int8), x, inverse, zeros
+    )
+    return Rows(codes, zeros, scales)
+
+
+def hybrid_product(program: Program, rows: Rows, weights: View, scales: Operand, axes: int = 1) -> View:
+    """The float32 product of `quantize_rows` and int8 weights, whose `scales` broadcast against it.
+
+    The codes may have been replaced by a view of them that keeps the rows' axes in front.
+    """
+    assert rows.scale is not None
+    sums = program.contract(rows.codes, weights, axes, np.int32)
+    per_row = (*rows.scale.shape, *[1] * sums.ndim)[: sums.ndim]
+    if rows.zero.ndim:
+        totals = _totals(program, weights, axes, np.int32)
+        sums = program.map(
+            lambda raw, code, total: raw - code * total, sums, rows.zero.reshape(*per_row), totals
+        )
+    return program.map(
+        lambda total, row, column: total.astype(np.float32) * column * row,
+        sums,
+        rows.scale.reshape(*per_row),
+        scales,
+    )
+
+
+def channel_scales(weights: Tensor, axis: int) -> Array:
+    """The weights' one scale, or one for each channel along `axis`."""
+    scales, quantization = weights.scales, weights.spec.quantization
+    assert quantization is not None
+    if scales.size > 1 and (scales.size, quantization.quantized_dimension) != (weights.shape[axis], axis):
+        raise ModelError(
+            f"{weights} has {scales.size} scales along axis {quantization.quantized_dimension},"
+            f" but needs one, or {weights.shape[axis]} along axis {axis}"
+        )
+    return scales
+
+
+class Linear:
+    """One layer's checked operands and arithmetic. The operator only arranges the views to multiply."""
+
+    def __init__(
+        self,
+        node: Node,
+        x: Tensor,
+        weights: Tensor,
+        bias: Tensor | None,
+        channel_axis: int,
+        scales: Array | None = None,
+        rescales_in_float64: bool = False,
+    ) -> None:
+        """The output is already defined. `scales` stands in for the weights' own."""
+        node.expect(x, *WEIGHT_TYPES)
+        node.expect(weights, *WEIGHT_TYPES[x.dtype.name])
+        self.x, self.weights, self.bias, self.output = x, weights, bias, node.output
+        self.activation = getattr(node.options, "fused_activation_function", "NONE")
+        self.is_hybrid = x.dtype.kind == "f" and weights.dtype.kind != "f"
+        if scales is None:
+            scales = (
+                np.ones(1, np.float32) if weights.dtype.kind == "f" else channel_scales(weights, channel_axis)
+            )
+        self.scales, self.rescales_in_float64 = scales, rescales_in_float64
+        if self.is_hybrid and weights.zero_point:
+            raise UnsupportedError(
+                f"{weights} has a zero point, for a float input; quantize it symmetrically"
+            )
+        # Both runtimes take a convolution's signed weights as symmetric, whatever their zero point.
+        self.weights_zero = (
+            0 if "CONV" in node.site.name and weights.dtype.kind == "i" else weights.zero_point
+        )
+        self.accumulator = _accumulator(node, x, weights, bias)
+        if bias is not None:
+            channels = weights.shape[channel_axis]
+            node.require(bias.size == channels, f"{bias} has {bias.size} values for {channels} channels")
+
+    def operands(self, program: Program, x: View, asymmetric: bool, axes: int = 1) -> tuple[Rows, View]:
+        """A view of the input, and the weights, ready to multiply. The rest is as for `quantize_rows`."""
+        weights = self.weights.view
+        if weights.dtype == np.float16:
+            weights = precompute(program, lambda half: half.astype(np.float32), weights)
+        if self.is_hybrid:  # old files label these signed bytes as uint8
+            return quantize_rows(program, x, asymmetric, axes), weights.bitcast(np.int8)
+        return Rows(x, zero(self.x)), centre(program, weights, self.weights_zero)
+
+    def multiply(
+        self, program: Program, rows: Rows, weights: View, axes: int, out: View, split: int = 1
+    ) -> None:
+        """Write the layer's result to `out`, whose last `split` axes are the channels."""
+        channels = out.shape[-split:]
+        scales = self.scales.reshape(channels if self.scales.size > 1 else ())
+        if self.is_hybrid:
+            self.finish(program, hybrid_product(program, rows, weights, scales, axes), out, split)
+        elif self.accumulator is np.float32:
+            self.finish(program, program.contract(rows.codes, weights, axes, np.float32), out, split)
+        else:
+            bias = None if self.bias is None else self.bias.view.reshape(*channels)
+            terms = accumulate(program, rows.codes, weights, axes, self.x.zero_point, bias, self.accumulator)
+            formula, factor = self._requantization(scales)
+            program.map(formula, *terms, *factor, out=out)
+
+    def finish(self, program: Program, sums: View, out: View, split: int = 1) -> None:
+        """Add the bias to float sums, and apply the activation."""
+        activate = clamp(self.activation)
+        if self.bias is None:
+            program.map(activate, sums, out=out)
+        else:
+            bias = self.bias.view.reshape(*out.shape[-split:])
+            program.map(lambda total, offset: activate(total + offset), sums, bias, out=out)
+
+    def _requantization(self, scales: Array) -> tuple[Formula, Sequence[Array]]:
+        """The formula from `accumulate`'s two terms to output codes, and its further operands."""
+        ratio = self.x.scale * scales.astype(np.float64) / self.output.scale
+        zero_point, low, high = codes = output_codes(self.output, self.activation)
+
+        def in_float64(sums: Value, offset: Value, factor: Value) -> Value:
+            return np.clip(round_away((sums + offset).astype(np.float64) * factor) + zero_point, low, high)
+
+        def in_fixed_point(sums: Value, offset: Value, mantissa: Value, shift: Value) -> Value:
+            rescale = requantize if self.accumulator is np.int32 else requantize_wide
+            return rescale(sums + offset, mantissa, shift, *codes)
+
+        return (in_float64, [ratio]) if self.rescales_in_float64 else (in_fixed_point, multiplier(ratio))
+
+
+def _accumulator(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> DTypeLike:
+    """The type of the sums, which must also hold the bias. For int16 it decides how results round."""
+    if x.dtype != np.int16:
+        dtype = np.float32 if x.dtype.kind == "f" else np.int32
+        if bias is not None:
+            node.expect(bias, dtype)
+        return dtype
+    if bias is None:
+        narrow = getattr(node.options, "quantized_bias_type", None) == "INT32"
+    else:
+        node.expect(bias, np.int64, np.int32, np.int16)
+        narrow = bias.dtype == np.int32
+    return np.int32 if narrow and weights.dtype == np.int8 else np.int64
+
+
+def _totals(program: Program, weights: View, axes: int, dtype: DTypeLike) -> View:
+    summed = tuple(range(-axes, 0))
+    if weights.is_constant:
+        return View.of(weights.array().sum(summed, dtype))
+    return program.reduce(np.add, weights, summed, dtype)
+
+
+def _to_int8(x: Value) -> Value:
+    return convert(round_away(x), np.int8)

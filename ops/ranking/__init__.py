@@ -1,0 +1,1 @@
+"""Operators that search, sort or suppress."""

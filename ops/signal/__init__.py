@@ -1,0 +1,1 @@
+"""Audio front ends and Fourier transforms."""

@@ -1,0 +1,67 @@
+"""Fourier transforms of real data: RFFT2D, SignalRfft and SignalIrfft."""
+
+from functools import partial
+
+import numpy as np
+
+from ...backends import Array, Program, View
+from ..core.attributes import Attributes
+from ..core.node import Node
+from ..core.registry import register
+from ..movement.pad import pad
+from .fixed_fft import FixedFft
+
+
+def prepare_rfft2d(node: Node) -> list[int]:
+    x, lengths = node.inputs
+    node.expect(x, np.float32)
+    node.require(x.ndim >= 2, f"{x} has rank {x.ndim}, but needs at least 2")
+    height, width = sizes = node.integers(lengths, 2)
+    node.require(min(sizes) > 0, f"{lengths} holds {sizes}, but lengths must be positive")
+    node.define([*x.shape[:-2], height, width // 2 + 1], np.complex64)
+    return sizes
+
+
+@register("RFFT2D", prepare_rfft2d, inputs=2)
+def eval_rfft2d(node: Node, program: Program, sizes: list[int]) -> None:
+    def transform(x: Array) -> Array:
+        # In float64, as LiteRT: quiet bins would otherwise drown in the rounding of loud ones.
+        rows = np.fft.rfft(x[..., : sizes[0], :].astype(np.float64), sizes[1])
+        return rows if rows.shape[-2] == sizes[0] == 1 else np.fft.fft(rows, sizes[0], axis=-2)
+
+    program.host(transform, [node.input(0).view], [node.output.view])
+
+
+def prepare_signal_fft(node: Node, inverse: bool) -> int:
+    """A spectrum holds `length / 2 + 1` bins, each a real and an imaginary part."""
+    x, length = node.input(0), Attributes(node).integer("fft_length", 2)
+    node.expect(x, np.float32, np.int16, np.int32)
+    node.require(length % 2 == 0, f"its option fft_length is {length}, but must be even")
+    fits = x.ndim and (x.shape[-1] == length + 2 if inverse else 0 < x.shape[-1] <= length)
+    node.require(fits, f"{x} has shape {list(x.shape)}, which does not fit an FFT of length {length}")
+    node.context.limits.check_memory(64 * length, "its table of twiddle factors")
+    node.define([*x.shape[:-1], length if inverse else length + 2], x.dtype)
+    return length
+
+
+def _rows(view: View) -> View:
+    return view.reshape(-1, view.shape[-1])
+
+
+@register("SignalRfft", partial(prepare_signal_fft, inverse=False), inputs=1)
+def eval_rfft(node: Node, program: Program, length: int) -> None:
+    x, out = _rows(node.input(0).view), _rows(node.output.view)
+    if x.dtype == np.float32:
+        program.host(lambda x: np.fft.rfft(x, length).astype(np.complex64).view(np.float32), [x], [out])
+    else:
+        padded = pad(program, x, [(0, 0), (0, length - x.shape[1])], x.dtype.type(0))
+        FixedFft(program, x.dtype, inverse=False).real_to_spectrum(padded, out)
+
+
+@register("SignalIrfft", partial(prepare_signal_fft, inverse=True), inputs=1)
+def eval_irfft(node: Node, program: Program, length: int) -> None:
+    x, out = _rows(node.input(0).view), _rows(node.output.view)
+    if x.dtype == np.float32:
+        program.host(lambda x: np.fft.irfft(x.view(np.complex64), length), [x], [out])
+    else:
+        FixedFft(program, x.dtype, inverse=True).spectrum_to_real(x, out)
