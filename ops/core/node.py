@@ -123,6 +123,7 @@ class Node:
     context: Context
     custom_options: bytes = b""
     intermediates: Sequence[Tensor] = ()
+    departures: tuple[str, ...] = ()  # filled by Prepare, through `departs`
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -171,6 +172,14 @@ class Node:
     def require(self, condition: object, message: str) -> None:
         if not condition:
             raise ModelError(message)
+
+    def departs(self, reason: str) -> None:
+        """Record that TFLite Micro gets this node wrong, so that its answer is not minirt's.
+
+        The reason continues a sentence that starts "TFLite Micro": "ignores the weights' zero point".
+        """
+        if reason not in self.departures:
+            self.departures += (reason,)
 
     def expect(self, tensor: Tensor, *dtypes: DTypeLike, rank: int | Collection[int] | None = None) -> None:
         """Check that a tensor has one of the types, if any are given, and the rank."""
