@@ -6,14 +6,14 @@ from typing import Any
 from ..ops import REGISTRY
 from ..schema import Model, SignatureDef, SubGraph, Tensor
 from .data.c_arrays import ModelSource, open_model
-from .graph.nodes import Node, elements, is_constant, nodes, weight_sources
-from .graph.work import multiply_accumulates
+from .graph.nodes import Node, elements, is_constant, weight_sources
+from .graph.prepared import prepare_nodes, with_computed_shapes
 from .micro import MicroReport, check_micro
 
 
 @dataclass(frozen=True)
 class TensorSummary:
-    """A tensor as the file declares it."""
+    """A tensor as the file declares it, but with the shape that Prepare computes."""
 
     index: int
     name: str
@@ -70,12 +70,13 @@ class Inspection:
 def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
     """Describe a model, even one that minirt cannot run. With `micro`, judge it for TFLite Micro too."""
     model = open_model(model)
-    tensors = [_summarize_tensors(model, graph) for graph in model.subgraphs]
+    prepared = prepare_nodes(model)
+    tensors = [_summarize_tensors(model, graph) for graph in with_computed_shapes(model, prepared).subgraphs]
     operators: list[OperatorSummary] = []
     weights: dict[int, int] = {}  # how many each buffer holds
     for number, graph in enumerate(model.subgraphs):
         sources = weight_sources(model, graph)
-        for index, node in enumerate(nodes(model, graph)):
+        for index, node in enumerate(prepared[number]):
             unpacks = any(written in sources for written in node.writes)
             used = [] if unpacks else _weights(node, sources)
             weights |= {tensor.buffer: elements(tensor) for tensor in used}
@@ -88,7 +89,7 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
                     outputs=[tensors[number][written] for written in node.writes],
                     options=node.operator.options.fields if node.operator.options else {},
                     parameters=sum(map(elements, used)),
-                    multiply_accumulates=multiply_accumulates(node),
+                    multiply_accumulates=node.multiply_accumulates,
                     unpacks_weights=unpacks,
                 )
             )

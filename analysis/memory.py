@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..interpreter.planner import Block, extent, loads, tight_plan
 from ..schema import Model, validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
-from .graph.nodes import nodes, value_shaped
+from .graph.prepared import PreparedNode, prepare_nodes, with_computed_shapes
 from .micro import check_micro
 from .micro.arena import MicroArena, Place, micro_arena
 from .micro.check import operator_names
@@ -59,12 +59,14 @@ class MemoryReport:
 def memory_report(source: ModelSource) -> MemoryReport:
     """The model's flash and RAM: our plan, its lower bound and peak, and what TFLite Micro will need."""
     validate(model := open_model(source))
-    micro, dynamic = micro_arena(model), dynamic_tensors(model)
+    prepared = prepare_nodes(model)
+    sized, dynamic = with_computed_shapes(model, prepared), dynamic_tensors(model, prepared)
+    micro = micro_arena(sized)
     timetable = micro.timetable
-    tensors = _allocations(model, micro, dynamic)
+    tensors = _allocations(sized, micro, dynamic)
     load = loads(Block(each.bytes, each.first, each.last) for each in tensors) or {0: 0}
     step = max(load, key=load.__getitem__)
-    names = [[node.name for node in nodes(model, graph)] for graph in model.subgraphs]
+    names = [[node.name for node in graph] for graph in prepared]
     steps = [f"{at.position} {names[at.subgraph][at.position]}" if at else "inputs" for at in timetable.steps]
     alive = sorted(
         (each for each in tensors if each.first <= step <= each.last), key=lambda each: -each.bytes
@@ -102,20 +104,19 @@ def _allocations(model: Model, micro: MicroArena, dynamic: set[Place]) -> list[A
     ]
 
 
-def dynamic_tensors(model: Model) -> set[Place]:
+def dynamic_tensors(model: Model, prepared: list[list[PreparedNode]]) -> set[Place]:
     """The tensors whose size the file does not tell: strings, and those shaped at run time.
 
     An open batch size alone does not count, since the stored batch of one is what a device runs.
     """
+    is_open = any(-1 in model.subgraphs[0].tensors[i].shape_signature[1:] for i in model.subgraphs[0].inputs)
     found = set()
     for number, graph in enumerate(model.subgraphs):
-        indices = set(value_shaped(model, graph))
-        is_open = any(-1 in graph.tensors[index].shape_signature[1:] for index in graph.inputs)
-        for index in (*graph.inputs, *(index for each in graph.operators for index in each.outputs)):
+        found |= {Place(number, index) for node in prepared[number] for index in node.dynamic_writes}
+        for index in (*graph.inputs, *(index for node in prepared[number] for index in node.writes)):
             tensor = graph.tensors[index]
-            if tensor.type == "STRING" or tensor.shape_signature.count(-1) > (0 if is_open else 1):
-                indices.add(index)
-        found |= {Place(number, index) for index in indices}
+            if tensor.type == "STRING" or (is_open and -1 in tensor.shape_signature):
+                found.add(Place(number, index))
     return found
 
 

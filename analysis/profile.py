@@ -18,8 +18,7 @@ from .data.c_arrays import ModelSource, open_model
 from .data.preparation import Preparation
 from .data.prepare import Sources, prepare_inputs
 from .graph.entry import entered_at, signature_subgraph
-from .graph.nodes import nodes
-from .graph.work import multiply_accumulates
+from .graph.prepared import prepare_nodes
 
 SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 5, 10_000  # how long to go on, unless the caller says
 MOST_STEPWISE_RUNS = 100
@@ -161,8 +160,10 @@ def _work(interpreter: Interpreter) -> dict[Site, int]:
     model, graph = interpreter.model, interpreter.model.subgraphs[0]
     shapes = [tuple(details["shape"].tolist()) for details in interpreter.get_tensor_details()]
     tensors = [replace(tensor, shape=shape) for tensor, shape in zip(graph.tensors, shapes, strict=True)]
-    sized = nodes(model, replace(graph, tensors=tensors))
-    return {Site(0, index, node.name): multiply_accumulates(node) for index, node in enumerate(sized)}
+    sized = prepare_nodes(replace(model, subgraphs=[replace(graph, tensors=tensors), *model.subgraphs[1:]]))[
+        0
+    ]
+    return {Site(0, index, node.name): node.multiply_accumulates for index, node in enumerate(sized)}
 
 
 def _seconds(function: Callable[[], object]) -> float:

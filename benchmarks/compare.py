@@ -9,7 +9,7 @@ from pathlib import Path
 
 import minirt
 from harness import inference, micro_inference, race, sample_inputs
-from minirt.analysis.graph.work import total_multiply_accumulates
+from minirt.analysis.graph.prepared import total_multiply_accumulates
 from peak import peak_rates
 
 

@@ -38,6 +38,16 @@ def without_plan(model: Model) -> Model:
     return _without_metadata(model, PLAN_METADATA)
 
 
+def with_shape(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The tensor with another stored shape. Its open dimensions stay open."""
+    if shape == tensor.shape:
+        return tensor
+    pairs = (
+        zip(tensor.shape_signature, shape, strict=True) if len(tensor.shape_signature) == len(shape) else ()
+    )
+    return replace(tensor, shape=shape, shape_signature=tuple(-1 if old == -1 else new for old, new in pairs))
+
+
 def expose(model: Model, *tensors: Key) -> Model:
     """Make intermediate tensors outputs too, after the present ones."""
     graph = model.subgraphs[0]

@@ -8,7 +8,7 @@ from ...models.edit import drop_unused, without_plan
 from ...schema import PLAN_METADATA, Model, dump, load
 from ..data.c_arrays import ModelSource, model_bytes, open_model
 from ..graph.entry import with_main
-from ..graph.work import total_multiply_accumulates
+from ..graph.prepared import prepare_nodes, total_multiply_accumulates
 from ..memory import caveats, dynamic_tensors
 from ..micro.arena import MicroArena, micro_arena, with_plan
 from ..micro.check import check_micro, operator_names, resolver_lines
@@ -67,7 +67,7 @@ def shrink_model(
     original, data = open_model(source), model_bytes(source)
     before = _footprint(original, data)
     notes, changes, result = caveats(original), [], original
-    if dynamic_tensors(original) and not check_micro(original).runs:
+    if dynamic_tensors(original, prepare_nodes(original)) and not check_micro(original).runs:
         notes.append("The model has dynamic tensors, whose sizes are not known until it runs.")
     else:
         tidy = drop_unused(without_plan(original))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from ...interpreter.planner import Block, align, loads
 from ...schema import Model
-from ..graph.nodes import nodes
-from ..graph.work import multiply_accumulates
+from ..graph.prepared import prepare_nodes
 from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, schedule
 from ..micro.kernels import KERNELS, persistent_bytes
 from .stripes import Layer, Piece, Run, Step, as_layer, stripe_steps
@@ -49,12 +48,12 @@ class _Search:
 
     def __init__(self, model: Model, max_work: float) -> None:
         self.graph, self.max_work, self.effort = model.subgraphs[0], max_work, 0
-        every = nodes(model, self.graph)
+        every = prepare_nodes(model)[0]
         self.layers = [as_layer(model, node) for node in every]
         self.last_use = {index: position for position, node in enumerate(every) for index in node.reads}
         self.last_use |= dict.fromkeys(self.graph.outputs, len(every))
         self.node_costs = {
-            id(node.operator): (persistent_bytes(node), multiply_accumulates(node)) for node in every
+            id(node.operator): (persistent_bytes(node), node.multiply_accumulates) for node in every
         }
 
         timetable = schedule(model)

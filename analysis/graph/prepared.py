@@ -1,0 +1,140 @@
+"""What Prepare and the recorded steps say of each operator: its shapes, its work and its errors."""
+
+import graphlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ... import ops
+from ...backends import Shape, Step, View
+from ...backends.steps import Contract, Jump, Label, Map
+from ...models.dry_run import DryRun, record
+from ...models.edit import with_shape
+from ...schema import Model, ModelError, called_subgraphs, validate
+from .nodes import Node, nodes
+
+
+@dataclass(frozen=True)
+class PreparedNode(Node):
+    """An operator after Prepare. Its `graph`, `input` and `output` are still the file's own."""
+
+    prepared: ops.Node | None = None  # as Prepare left it, if that succeeded on shapes that are known
+    error: ModelError | None = None  # why minirt refuses the operator
+    is_dynamic: bool = False  # Prepare needs values that only a run can tell
+    dynamic_writes: tuple[int, ...] = ()  # its outputs of unknown size, by its own doing or its inputs'
+    multiply_accumulates: int = 0
+    is_elementwise: bool = False
+
+    @property
+    def shapes(self) -> dict[int, Shape]:
+        """Its outputs' shapes by tensor index: the computed ones, or else those in the file."""
+        if self.prepared:
+            return {tensor.index: tensor.shape for tensor in self.prepared.outputs}
+        return {index: self.graph.tensors[index].shape for index in self.writes}
+
+
+def prepare_nodes(model: Model) -> list[list[PreparedNode]]:
+    """Each subgraph's operators, prepared for the inputs' stored shapes. Errors are kept, not raised."""
+    try:
+        validate(model)
+    except ModelError as error:
+        graphs = (nodes(model, graph) for graph in model.subgraphs)
+        return [[PreparedNode(**vars(node), error=error) for node in graph] for graph in graphs]
+    callees = {
+        number: [callee for operator in graph.operators for callee in called_subgraphs(operator)]
+        for number, graph in enumerate(model.subgraphs)
+    }
+    callers_first = reversed(list(graphlib.TopologicalSorter(callees).static_order()))
+    context = DryRun(model)
+    prepared = {number: list(_prepare_subgraph(context, number)) for number in callers_first}
+    return [prepared[number] for number in callees]
+
+
+def with_computed_shapes(model: Model, prepared: list[list[PreparedNode]] | None = None) -> Model:
+    """The model with the shapes that Prepare computes in place of the stored ones, which may be stale."""
+    graphs = []
+    for graph, graph_nodes in zip(model.subgraphs, prepared or prepare_nodes(model), strict=True):
+        shapes = {index: shape for node in graph_nodes for index, shape in node.shapes.items()}
+        tensors = [with_shape(x, shapes.get(index, x.shape)) for index, x in enumerate(graph.tensors)]
+        graphs.append(replace(graph, tensors=tensors))
+    return replace(model, subgraphs=graphs)
+
+
+def total_multiply_accumulates(model: Model) -> int:
+    """The sum over all operators. A loop's body counts once."""
+    return sum(node.multiply_accumulates for graph in prepare_nodes(model) for node in graph)
+
+
+def _prepare_subgraph(context: DryRun, number: int) -> Iterator[PreparedNode]:
+    """Prepare each operator in turn, going on with the stored shapes wherever that tells none."""
+    graph, calls = context.graphs[number], context.calls[number]
+    tensors = {index: graph.declared(index) for index in graph.spec.inputs}
+    dynamic: set[int] = set()
+    for index, arguments in zip(graph.spec.inputs, zip(*calls, strict=True), strict=False):
+        tensors[index] = graph.declared(index, arguments[0].view)
+        if any(argument.shape != arguments[0].shape for argument in arguments):
+            dynamic.add(index)
+
+    for position, node in enumerate(nodes(context.model, graph.spec)):
+        placeholders = dynamic.intersection(node.reads)
+        result = PreparedNode(**vars(node), dynamic_writes=_still_dynamic(node, placeholders))
+        try:
+            registration, prepared = graph.node(position, tensors)
+            steps = record(registration, prepared)
+        except ops.Dynamic:
+            result = replace(result, is_dynamic=True, dynamic_writes=node.operator.outputs)
+        except ModelError as error:
+            if isinstance(error, ops.UnsupportedError) or not placeholders:
+                result = replace(result, error=error)
+        else:
+            result = replace(
+                result,
+                prepared=None if placeholders else prepared,
+                multiply_accumulates=_multiply_accumulates(steps),
+                is_elementwise=not registration.stateful and _is_elementwise(prepared, steps),
+            )
+        outputs = result.prepared.outputs if result.prepared else map(graph.declared, node.writes)
+        tensors |= {tensor.index: tensor for tensor in outputs}
+        dynamic.update(result.dynamic_writes)
+        yield result
+
+
+def _still_dynamic(node: Node, dynamic_reads: set[int]) -> tuple[int, ...]:
+    """The outputs that follow dynamic inputs. A file that marks those inputs as open marks these too."""
+    if not dynamic_reads:
+        return ()
+    tensors = node.graph.tensors
+    is_marked = all(-1 in tensors[index].shape_signature for index in dynamic_reads)
+    return tuple(index for index in node.writes if -1 in tensors[index].shape_signature or not is_marked)
+
+
+def _multiply_accumulates(steps: Sequence[Step]) -> int:
+    """The products that the contractions sum, in every time step of a recurrent layer."""
+    total, turns = 0, 1
+    for step in steps:
+        if isinstance(step, Contract):
+            total += turns * step.inputs[0].size
+        elif isinstance(step, Label):
+            turns *= step.turns
+        elif isinstance(step, Jump):
+            turns //= step.target.turns
+    return total
+
+
+def _is_elementwise(node: ops.Node, steps: Sequence[Step]) -> bool:
+    """Whether the output comes from maps alone, which read scalars and whole tensors, broadcast as usual."""
+
+    def layout(view: View) -> object:
+        view = view.compact()
+        return view.is_contiguous and (
+            view.buffer,
+            view.offset,
+            (1,) * (ops.MAX_RANK - view.ndim) + view.shape,
+        )
+
+    inputs = {layout(tensor.view) for tensor in node.operands if tensor}
+    results: set[object] = set()
+    for step in steps:
+        read = {layout(view) for view in step.inputs if not view.is_constant or view.compact().size > 1}
+        if isinstance(step, Map) and step.outputs[0].is_contiguous and not read - inputs - results:
+            results.add(layout(step.outputs[0]))
+    return len(node.outputs) == 1 and layout(node.output.view) in results

@@ -1,0 +1,43 @@
+"""Taking operators through Prepare and Eval to learn about them, with no arena and no back end.
+
+The builder, the edits and the analyses all reach the interpreter through this file.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ..backends import Program, Step
+from ..interpreter.prepare import emit
+from ..interpreter.session import Session
+from ..ops import Node, Registration, Tensor
+from ..schema import Model
+
+
+class DryRun(Session):
+    """The operators' context. It remembers the tensors that each subgraph was called with."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.calls: defaultdict[int, list[Sequence[Tensor]]] = defaultdict(list)
+        self._depth = 0
+
+    def trace(
+        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Registration] | None = None
+    ) -> tuple[Program, list[Tensor]]:
+        if self._depth > self.limits.call_depth:
+            raise self.limits.exceeded("call_depth", f"subgraph {subgraph} is called {self._depth} deep")
+        self.calls[subgraph].append(inputs)
+        self._depth += 1
+        try:
+            return super().trace(subgraph, inputs, stand_ins)
+        finally:
+            self._depth -= 1
+
+
+def record(registration: Registration, node: Node) -> list[Step]:
+    """Size the node's outputs, and return its own steps. Raises Dynamic if only a run can size them.
+
+    Outputs that follow from constants become constants, which later operators' Prepare can read.
+    """
+    emit(registration, node, program := Program())
+    return [step for step in program.steps if step.origins == (node.site,)]
