@@ -44,7 +44,12 @@ def prepare_nodes(model: Model) -> list[list[PreparedNode]]:
         for number, graph in enumerate(model.subgraphs)
     }
     callers_first = reversed(list(graphlib.TopologicalSorter(callees).static_order()))
-    context = DryRun(model)
+    # Older files do not tell a scalar from a tensor of unknown rank. Both count as scalars here.
+    ranked = [
+        replace(graph, tensors=[x if x.shape else replace(x, has_rank=True) for x in graph.tensors])
+        for graph in model.subgraphs
+    ]
+    context = DryRun(replace(model, subgraphs=ranked))
     prepared = {number: list(_prepare_subgraph(context, number)) for number in callers_first}
     return [prepared[number] for number in callees]
 
@@ -125,11 +130,8 @@ def _is_elementwise(node: ops.Node, steps: Sequence[Step]) -> bool:
 
     def layout(view: View) -> object:
         view = view.compact()
-        return view.is_contiguous and (
-            view.buffer,
-            view.offset,
-            (1,) * (ops.MAX_RANK - view.ndim) + view.shape,
-        )
+        shape = (1,) * (ops.MAX_RANK - view.ndim) + view.shape
+        return view.is_contiguous and (view.buffer, view.offset, shape)
 
     inputs = {layout(tensor.view) for tensor in node.operands if tensor}
     results: set[object] = set()

@@ -25,7 +25,7 @@ def ones(*shape):
         ((2, 5, 3), lambda b, x: b.op("BATCH_MATMUL", x, ones(3, 4), shape=(2, 5, 4)), 2 * 5 * 3 * 4),
         (
             (1, 4, 4, 2),
-            lambda b, x: b.op("TRANSPOSE_CONV", [1, 8, 8, 5], ones(5, 3, 3, 2), x, shape=(1, 8, 8, 5)),
+            lambda b, x: b.transpose_conv([1, 8, 8, 5], ones(5, 3, 3, 2), x, stride=2),
             1440,
         ),
         ((4, 10), lambda b, x: b.relu(x), 0),
