@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..ops.movement.pad import Paddings
+from ..ops.numerics.layout import Paddings
 from ..ops.numerics.window import Window
 from ..schema import ModelError, Options
 from .values import Value

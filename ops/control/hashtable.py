@@ -6,7 +6,7 @@ from ...backends import Array, Program
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from ..movement.fill import blank
+from ..numerics.layout import blank
 from .variables import eval_handle, resource
 
 KEY_TYPES = (np.int64, np.int32, np.object_)

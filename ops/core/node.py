@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,9 +13,6 @@ from ...backends import Array, OperatorError, Program, Shape, View
 from ...schema import Model, ModelError, Options, plain, read_flexbuffer
 from .limits import Limits
 from .tensor import Tensor
-
-if TYPE_CHECKING:
-    from .registry import Registration
 
 INDEX_TYPES = (np.int32, np.int64)
 MAX_RANK = 16
@@ -99,11 +96,12 @@ class Context(Protocol):
         ...
 
     def trace(
-        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Registration] | None = None
+        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Any] | None = None
     ) -> tuple[Program, list[Tensor]]:
         """Prepare a subgraph on these tensors, giving its steps and outputs; raises Dynamic if it is.
 
-        `stand_ins` may replace the kernels at some positions, unless the user could tell.
+        `stand_ins` maps operator positions to registrations that replace theirs. It is ignored if the
+        user could observe the difference.
         """
         ...
 

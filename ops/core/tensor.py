@@ -12,6 +12,12 @@ from ... import schema
 from ...backends import Array, DType, Program, Shape, View
 from ...schema import ModelError, plain
 
+FLOATS = (np.float32, np.float16, np.float64)
+CODES = (np.int8, np.uint8, np.int16)  # the types of quantized activations
+INTEGERS = (*CODES, np.uint16, np.int32, np.uint32, np.int64, np.uint64)
+NUMBERS = (*FLOATS, *INTEGERS)
+COMPLEX = (np.complex64, np.complex128)
+
 
 @dataclass(eq=False, slots=True)
 class Tensor:
@@ -64,6 +70,11 @@ class Tensor:
     def is_quantized(self) -> bool:
         quantization = self.spec.quantization
         return self.dtype.kind in "iu" and quantization is not None and quantization.scale.size > 0
+
+    @property
+    def holds_codes(self) -> bool:
+        """Whether arithmetic on it is quantized. Wider integers are plain, whatever scale they carry."""
+        return self.is_quantized and self.dtype in CODES
 
     @property
     def scales(self) -> Array:

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...backends import Array, Formula, Value, requantize
 from ..core.node import Node
-from ..core.tensor import Tensor
+from ..core.tensor import CODES, FLOATS, NUMBERS, Tensor
 from ..numerics.fixed_point import shift_right
 from ..numerics.lookup_tables import rounded_once, tabulate, tabulate_real
 from ..numerics.quantization import centred, clamp, multiplier, output_codes, rescale
-from .formula import CODES, FLOATS, NUMBERS, broadcast_shape, define_broadcast, elementwise, holds_codes
+from .formula import broadcast_shape, define_broadcast, elementwise
 
 # Abramowitz and Stegun, 7.1.28: erfc to within 3e-7, with no exponential.
 ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)
@@ -20,7 +20,7 @@ ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820
 @elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 def prepare_relu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
-    return rescale(x, node.output, node.site.name) if holds_codes(x) else clamp(node.site.name)
+    return rescale(x, node.output, node.site.name) if x.holds_codes else clamp(node.site.name)
 
 
 def _leak(x: Value, slope: Value) -> Value:

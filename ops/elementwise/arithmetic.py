@@ -7,9 +7,9 @@ import numpy as np
 from ...backends import Formula, Program, requantize
 from ..core.node import Node
 from ..core.registry import register
-from ..core.tensor import Tensor
+from ..core.tensor import COMPLEX, NUMBERS, Tensor
 from ..numerics.quantization import centred, clamp, expect_quantization, multiplier, output_codes
-from .formula import COMPLEX, NUMBERS, define_broadcast, elementwise, holds_codes
+from .formula import define_broadcast, elementwise
 
 
 def with_activation(node: Node, function: Formula) -> Formula:
@@ -37,7 +37,7 @@ def _on_common_scale(a: Tensor, b: Tensor, bits: int) -> tuple[Formula, Formula,
 def prepare_add(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     combine = np.add if node.site.name == "ADD" else np.subtract
-    if not holds_codes(a):
+    if not a.holds_codes:
         return with_activation(node, combine)
     left, right, scale = _on_common_scale(a, b, 15 if a.dtype == np.int16 else 20)
     codes = output_codes(node.output, node.options.fused_activation_function)
@@ -51,7 +51,7 @@ def prepare_add(node: Node) -> Formula:
 @elementwise("SQUARED_DIFFERENCE", inputs=2)
 def prepare_squared_difference(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS)
-    if not holds_codes(a):
+    if not a.holds_codes:
         return lambda a, b: np.square(a - b)
     left, right, scale = _on_common_scale(a, b, 0 if a.dtype == np.int16 else 7)
     factor, codes = multiplier(scale**2 / node.output.scale), output_codes(node.output)
@@ -61,7 +61,7 @@ def prepare_squared_difference(node: Node) -> Formula:
 @elementwise("MUL", inputs=2)
 def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
-    if not holds_codes(a):
+    if not a.holds_codes:
         return with_activation(node, np.multiply)
     factor = multiplier(a.scale * b.scale / node.output.scale)
     codes = output_codes(node.output, node.options.fused_activation_function)
@@ -81,7 +81,7 @@ def running_sum(x: Tensor, output: Tensor) -> Formula:
 
 def prepare_add_n(node: Node) -> None:
     first, *others = define_broadcast(node, *NUMBERS)
-    if holds_codes(first):
+    if first.holds_codes:
         node.expect(first, np.int8)
         for other in others:
             expect_quantization(other, first.scale, first.zero_point)
@@ -90,10 +90,10 @@ def prepare_add_n(node: Node) -> None:
 @register("ADD_N", prepare_add_n, inputs=(1, None))
 def eval_add_n(node: Node, program: Program, _: None) -> None:
     terms, first = [tensor.view for tensor in node.inputs], node.input(0)
-    if holds_codes(first):
+    if first.holds_codes:
         terms = [program.map(lambda code: centred(code, first.zero_point), term) for term in terms]
     total = functools.reduce(functools.partial(program.map, np.add), terms)
-    if holds_codes(first):
+    if first.holds_codes:
         program.map(running_sum(first, node.output), total, out=node.output.view)
     else:
         node.output.assign(program, total)

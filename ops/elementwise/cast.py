@@ -7,8 +7,9 @@ import numpy as np
 from ...backends import Program, Value, View, convert
 from ..core.node import Node
 from ..core.registry import register
+from ..core.tensor import COMPLEX, NUMBERS
 from ..numerics.quantization import saturate
-from .formula import COMPLEX, NUMBERS, define_broadcast
+from .formula import define_broadcast
 
 
 def _parts(x: View) -> tuple[View, View]:

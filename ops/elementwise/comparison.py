@@ -5,9 +5,9 @@ import numpy as np
 from ...backends import Formula, Program, View, requantize
 from ..core.node import Node
 from ..core.registry import register
-from ..core.tensor import Tensor
+from ..core.tensor import NUMBERS, Tensor
 from ..numerics.quantization import centred, dequantize, multiplier
-from .formula import NUMBERS, broadcast_shape, define_broadcast, elementwise, holds_codes
+from .formula import broadcast_shape, define_broadcast, elementwise
 
 COMPARISONS = {
     "EQUAL": np.equal,
@@ -30,7 +30,7 @@ def prepare_comparison(node: Node) -> Formula:
     compare = COMPARISONS[node.site.name]
     unordered = (np.bool_, np.object_) if compare in (np.equal, np.not_equal) else ()
     a, b = define_broadcast(node, *NUMBERS, *unordered, result=np.bool_)
-    if not holds_codes(a):
+    if not a.holds_codes:
         return compare
     if (
         a.dtype == np.int16 and not unordered

@@ -5,18 +5,14 @@ import numpy as np
 from ...backends import Formula, Program, Value
 from ..core.node import Node
 from ..core.registry import register
+from ..core.tensor import FLOATS, NUMBERS
 from ..numerics import fixed_point
+from ..numerics.fixed_point import divide_toward_zero
 from ..numerics.quantization import multiplier, output_codes
 from .arithmetic import with_activation
-from .formula import FLOATS, NUMBERS, check_values, define_broadcast, eval_elementwise, holds_codes
+from .formula import check_values, define_broadcast, eval_elementwise
 
 CHEAP_POWERS: dict[float, Formula] = {0.5: np.sqrt, 2: np.square, 3: lambda x: x * x * x}
-
-
-def divide_toward_zero(a: Value, b: Value) -> Value:
-    """Integer division as in C."""
-    quotient = a // b
-    return np.where((quotient < 0) & (quotient * b != a), quotient + 1, quotient)
 
 
 def _divide_codes(node: Node) -> Formula:
@@ -42,7 +38,7 @@ def _divide_codes(node: Node) -> Formula:
 
 def prepare_div(node: Node) -> Formula:
     a, _ = define_broadcast(node, *NUMBERS)
-    if holds_codes(a):
+    if a.holds_codes:
         return _divide_codes(node)
     return with_activation(node, np.divide if a.dtype in FLOATS else divide_toward_zero)
 
@@ -63,7 +59,7 @@ def prepare_floor_mod(node: Node) -> Formula:
 def eval_divide(node: Node, program: Program, formula: Formula) -> None:
     divisor = node.input(1)
     if divisor.dtype not in FLOATS and node.output.size:
-        zero = divisor.zero_point if node.site.name == "DIV" and holds_codes(node.input(0)) else 0
+        zero = divisor.zero_point if node.site.name == "DIV" and node.input(0).holds_codes else 0
         check_values(node, program, divisor, lambda b: b != zero, "holds a zero: division by zero")
     eval_elementwise(node, program, formula)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from ...backends import Formula, Program, Shape
@@ -11,12 +10,6 @@ from ...schema import ModelError
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-
-FLOATS = (np.float32, np.float16, np.float64)
-CODES = (np.int8, np.uint8, np.int16)
-INTEGERS = (*CODES, np.uint16, np.int32, np.uint32, np.int64, np.uint64)
-NUMBERS = (*FLOATS, *INTEGERS)
-COMPLEX = (np.complex64, np.complex128)
 
 Prepare: TypeAlias = Callable[[Node], Formula]
 
@@ -53,11 +46,6 @@ def broadcast_shape(tensors: Sequence[Tensor]) -> Shape:
         shapes = " and ".join(f"{tensor} of shape {list(tensor.shape)}" for tensor in tensors)
         raise ModelError(f"{shapes} do not broadcast together")
     return tuple(size for (size,) in sizes)
-
-
-def holds_codes(tensor: Tensor) -> bool:
-    """Whether arithmetic on a tensor is quantized. Wider integers are plain, whatever scale they carry."""
-    return tensor.is_quantized and tensor.dtype in CODES
 
 
 def check_values(node: Node, program: Program, tensor: Tensor, condition: Formula, fault: str) -> None:

@@ -7,20 +7,11 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, convert, lookup, requantize
 from ..core.node import Node, UnsupportedError
 from ..core.registry import register
+from ..core.tensor import CODES, FLOATS, INTEGERS, NUMBERS
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import rounded_once, tabulate_real
 from ..numerics.quantization import centred, dequantize, multiplier, output_codes
-from .formula import (
-    CODES,
-    FLOATS,
-    INTEGERS,
-    NUMBERS,
-    check_values,
-    define_broadcast,
-    elementwise,
-    eval_elementwise,
-    holds_codes,
-)
+from .formula import check_values, define_broadcast, elementwise, eval_elementwise
 
 
 def _sign(x: Value) -> Value:
@@ -63,7 +54,7 @@ BINARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
 def prepare_function(node: Node) -> Formula:
     formula, dtypes = (UNARY | BINARY)[node.site.name]
     x, *_ = define_broadcast(node, *dtypes)
-    if holds_codes(x) and node.site.name not in ("BITWISE_XOR", "RIGHT_SHIFT"):
+    if x.holds_codes and node.site.name not in ("BITWISE_XOR", "RIGHT_SHIFT"):
         raise UnsupportedError(f"{x} is quantized; convert the model so that this operator stays float32")
     return formula
 
@@ -71,7 +62,7 @@ def prepare_function(node: Node) -> Formula:
 @elementwise("ABS")
 def prepare_abs(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
-    if not holds_codes(x):
+    if not x.holds_codes:
         return np.abs
     factor, codes = multiplier(x.scale / node.output.scale), output_codes(node.output)
     return lambda code: requantize(np.abs(centred(code, x.zero_point)), *factor, *codes)
@@ -130,6 +121,6 @@ def prepare_rsqrt(node: Node) -> Formula:
 @register("SQRT", prepare_sqrt, inputs=1)
 @register("RSQRT", prepare_rsqrt, inputs=1)
 def eval_root(node: Node, program: Program, formula: Formula) -> None:
-    if holds_codes(x := node.input(0)):
+    if (x := node.input(0)).holds_codes:
         check_values(node, program, x, lambda code: code >= x.zero_point, "holds a negative value")
     eval_elementwise(node, program, formula)

@@ -5,8 +5,9 @@ import numpy as np
 from ...backends import Formula, Program, Value, round_away
 from ..core.node import Node
 from ..core.registry import register
+from ..core.tensor import CODES, FLOATS
 from ..numerics.quantization import channel_parameters, dequantize, quantize, rescale, saturate
-from .formula import CODES, FLOATS, define_broadcast, elementwise
+from .formula import define_broadcast, elementwise
 
 
 def prepare_quantize(node: Node) -> None:

@@ -1,6 +1,5 @@
 """Joining tensors along an axis, and cutting them apart."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,11 +9,7 @@ from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
 from ..core.registry import register
 from ..core.tensor import Tensor
-
-
-def cut(x: View, axis: int, sizes: Sequence[int]) -> list[View]:
-    bounds = itertools.accumulate(sizes, initial=0)
-    return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(bounds)]
+from ..numerics.layout import cut
 
 
 def join(node: Node, shapes: Sequence[Sequence[int]], axis: int) -> list[View]:

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from ...backends import DType, Program, View
+from ...backends import Program, View
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
 from ..core.tensor import Tensor
+from ..numerics.layout import blank
 from .reshape import eval_view, read_shape
 
 
@@ -15,11 +16,6 @@ def scalar(node: Node, tensor: Tensor) -> View:
     """The one element of a tensor."""
     node.require(tensor.size == 1, f"{tensor} has {tensor.size} values, but needs 1")
     return tensor.view.reshape()
-
-
-def blank(dtype: DType) -> View:
-    """The code 0, whatever the zero point, or the empty string."""
-    return View.of(b"", dtype) if dtype.hasobject else View.of(np.zeros((), dtype))
 
 
 def prepare_fill(node: Node) -> View:

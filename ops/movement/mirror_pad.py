@@ -9,7 +9,8 @@ from ...backends import Program, Shape, View
 from ...schema import ModelError
 from ..core.node import Node
 from ..core.registry import register
-from .pad import Paddings, interior, padded_shape, read_paddings
+from ..numerics.layout import Paddings, interior, padded_shape
+from .pad import read_paddings
 
 EDGE_CELLS = {"REFLECT": 1, "SYMMETRIC": 0}  # at each edge, how many cells the mirror leaves out
 

@@ -6,7 +6,8 @@ from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
-from .fill import blank, scalar
+from ..numerics.layout import blank
+from .fill import scalar
 
 Overlay = tuple[View, View, View]
 """The background, the cells of the output that are overwritten, and what goes there."""

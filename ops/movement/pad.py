@@ -1,19 +1,14 @@
 """PAD and PADV2: a tensor framed by one value."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
-
 import numpy as np
 
-from ...backends import Operand, Program, Shape, View
+from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from .fill import blank, scalar
-
-Paddings: TypeAlias = Sequence[tuple[int, int]]
-"""For each axis, the cells added before and after."""
+from ..numerics.layout import Paddings, pad, padded_shape, zero
+from .fill import scalar
 
 
 def read_paddings(node: Node, amounts: Tensor, axes: int) -> Paddings:
@@ -23,34 +18,6 @@ def read_paddings(node: Node, amounts: Tensor, axes: int) -> Paddings:
     flat = [int(amount) for amount in node.value(amounts).flat]
     node.require(min(flat, default=0) >= 0, f"{amounts} holds a negative padding: {flat}")
     return list(zip(flat[::2], flat[1::2], strict=True))
-
-
-def padded_shape(shape: Shape, paddings: Paddings) -> Shape:
-    return tuple(before + size + after for size, (before, after) in zip(shape, paddings, strict=True))
-
-
-def interior(shape: Shape, paddings: Paddings) -> tuple[slice, ...]:
-    """Where the data lies in a padded tensor of `shape`."""
-    return tuple(slice(before, size - after) for size, (before, after) in zip(shape, paddings, strict=True))
-
-
-def pad(program: Program, x: View, paddings: Paddings, value: Operand, out: View | None = None) -> View:
-    """Frame `x` with a scalar, writing each element once."""
-    if out is None:
-        if not any(map(any, paddings)):
-            return x
-        out = View.scratch(padded_shape(x.shape, paddings), x.dtype)
-    inside = interior(out.shape, paddings)
-    program.copy(x, out[inside])
-    for axis, cells in enumerate(inside):
-        for border in (slice(cells.start), slice(cells.stop, None)):
-            program.copy(value, out[(*inside[:axis], border)])
-    return out
-
-
-def zero(tensor: Tensor) -> View:
-    """A real zero in the tensor's terms: its zero point, or the empty string."""
-    return View.of(tensor.zero_point, tensor.dtype) if tensor.is_quantized else blank(tensor.dtype)
 
 
 def prepare_pad(node: Node) -> Paddings:

@@ -8,7 +8,8 @@ from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import Node
 from ..core.registry import register
-from .pad import Paddings, interior, pad, padded_shape, read_paddings, zero
+from ..numerics.layout import Paddings, interior, pad, padded_shape, zero
+from .pad import read_paddings
 from .reshape import eval_view, read_shape
 
 

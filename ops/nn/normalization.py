@@ -5,9 +5,10 @@ import numpy as np
 from ...backends import Program, Value, requantize
 from ..core.node import Node, UnsupportedError
 from ..core.registry import register
-from ..elementwise.formula import FLOATS, define_broadcast
-from ..movement.pad import pad
+from ..core.tensor import FLOATS
+from ..elementwise.formula import define_broadcast
 from ..numerics.fixed_point import inverse_sqrt
+from ..numerics.layout import pad
 from ..numerics.quantization import centred, expect_quantization, output_codes
 
 SMALLEST_NORM = 1e-6

@@ -8,9 +8,9 @@ from ...backends import Formula, Program, Value, View, requantize
 from ...backends.scalars import INT32_MAX, INT32_MIN
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
+from ..core.tensor import NUMBERS
 from ..elementwise.arithmetic import running_sum
-from ..elementwise.division import divide_toward_zero
-from ..elementwise.formula import NUMBERS, holds_codes
+from ..numerics.fixed_point import divide_toward_zero
 from ..numerics.quantization import (
     centred,
     expect_quantization,
@@ -50,7 +50,7 @@ def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
     x, output = node.input(0), node.output
     count = math.prod(x.shape[axis] for axis in axes)
     divisor = max(count, 1) if node.site.name == "MEAN" else 1
-    if holds_codes(x):
+    if x.holds_codes:
         # The division goes into the mantissa, which is first raised as far as the shift can make up for.
         mantissa, shift = multiplier(x.scale / output.scale)
         spare = min(divisor.bit_length() - 1, 32, 31 + int(shift))
@@ -70,10 +70,10 @@ def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
 
 def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
     x, fold = node.input(0), FOLDS[node.site.name]
-    if holds_codes(x) and fold is np.multiply:
+    if x.holds_codes and fold is np.multiply:
         _multiply_codes(node, program, axes)
         return
-    if holds_codes(x):
+    if x.holds_codes:
         expect_quantization(node.output, x.scale, x.zero_point)
     if not x.size and x.dtype.kind == "f" and fold is not np.multiply:  # TFLite starts from a finite extreme
         program.fill(node.output.view, np.finfo(x.dtype).min if fold is np.maximum else np.finfo(x.dtype).max)
@@ -140,7 +140,7 @@ def eval_arg(node: Node, program: Program, axis: int) -> None:
 
 def prepare_cumsum(node: Node) -> int:
     x = node.input(0)
-    node.expect(x, *([np.int8] if holds_codes(x) else NUMBERS))
+    node.expect(x, *([np.int8] if x.holds_codes else NUMBERS))
     node.define(x.shape, x.dtype)
     return _single_axis(node)
 
@@ -149,7 +149,7 @@ def prepare_cumsum(node: Node) -> int:
 def eval_cumsum(node: Node, program: Program, axis: int) -> None:
     x, output = node.input(0), node.output
     terms, sums = x.view, output.view
-    if holds_codes(x):
+    if x.holds_codes:
         terms, sums = (
             program.map(lambda code: centred(code, x.zero_point), terms),
             View.scratch(x.shape, np.int32),
@@ -168,5 +168,5 @@ def eval_cumsum(node: Node, program: Program, axis: int) -> None:
             program.copy(program.map(np.add, total, term, out=total), cell)
     else:  # too many turns, with too little to do in each
         program.host(lambda values: values.cumsum(axis, values.dtype), [source], [target])
-    if holds_codes(x):
+    if x.holds_codes:
         program.map(running_sum(x, output), sums, out=output.view)

@@ -7,7 +7,8 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, View, lookup, requantize
 from ..core.node import Node
 from ..core.registry import register
-from ..elementwise.formula import CODES, FLOATS, define_broadcast
+from ..core.tensor import CODES, FLOATS
+from ..elementwise.formula import define_broadcast
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import interpolate, knots, rounded_once
 from ..numerics.quantization import expect_quantization, multiplier

@@ -9,7 +9,7 @@ from ...backends import Program, Shape, View
 from ..core.node import Node, UnsupportedError
 from ..core.registry import register
 from ..core.tensor import Tensor
-from ..movement.pad import pad
+from ..numerics.layout import pad
 from ..numerics.linear import Linear
 from ..numerics.window import Span, Window
 from .conv import convolve

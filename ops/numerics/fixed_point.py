@@ -25,6 +25,17 @@ def shift_right(x: Value, bits: Value) -> Value:
     return np.where(x < 0, -((half - x) >> bits), (half + x) >> bits)
 
 
+def divide_toward_zero(a: Value, b: Value) -> Value:
+    """Integer division as in C."""
+    quotient = a // b
+    return np.where((quotient < 0) & (quotient * b != a), quotient + 1, quotient)
+
+
+def divide(a: Value, b: Value) -> Value:
+    """Divide by a positive integer, with ties away from zero."""
+    return np.sign(a) * ((np.abs(a) + (b >> 1)) // b)
+
+
 def top_bit(x: Value) -> Value:
     """The position of a positive number's highest set bit."""
     position = x & 0

@@ -15,7 +15,7 @@ from ...backends import Array, Formula, Operand, Program, Value, View, convert, 
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
-from ..movement.pad import zero
+from .layout import zero
 from .quantization import clamp, multiplier, output_codes, requantize_wide
 
 WEIGHT_TYPES: dict[str, tuple[DTypeLike, ...]] = {  # by the input's type

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...backends import Array, Operand, Program, Shape, View
 from ...schema import ModelError, Options
-from ..movement.pad import Paddings, pad
+from .layout import Paddings, pad
 
 PADDINGS = ("VALID", "SAME", "EXPLICIT")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...backends import Program, Value, View
-from ..elementwise.sigmoid import logistic
-from ..movement.concatenation import cut
+from ..numerics.layout import cut
+from ..numerics.sigmoid import logistic
 from .lstm_operands import CELL, FORGET, INPUT, OUTPUT, LstmOperands
 from .sequence import activation, project, real_product, real_values, stack
 

@@ -12,10 +12,10 @@ import numpy as np
 from ...backends import Array, Program, Value, View, lookup, requantize
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
-from ..elementwise.sigmoid import logistic_int16, tanh_int16
 from ..numerics import fixed_point
 from ..numerics.linear import accumulate
 from ..numerics.quantization import multiplier, output_codes, requantize_wide
+from ..numerics.sigmoid import logistic_int16, tanh_int16
 from .lstm_cell import Lstm
 from .sequence import row_scales, stack
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ...backends import Formula, Program, Shape, View
 from ..core.node import Node
 from ..core.tensor import Tensor
-from ..movement.concatenation import cut
+from ..numerics.layout import cut
 from ..numerics.linear import channel_scales, hybrid_product, precompute, quantize_rows
 from ..numerics.quantization import clamp
 

@@ -8,7 +8,7 @@ from ...backends import Array, Program, View
 from ..core.attributes import Attributes
 from ..core.node import Node
 from ..core.registry import register
-from ..movement.pad import pad
+from ..numerics.layout import pad
 from .fixed_fft import FixedFft
 
 
