@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..interpreter.planner import Block, extent, loads, tight_plan
+from ..backends.planner import Block, extent, loads, tight_plan
 from ..schema import Model, validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
 from .graph.prepared import PreparedNode, prepare_nodes, with_computed_shapes

@@ -1,6 +1,5 @@
 """Where a model's time goes."""
 
-import importlib.util
 import json
 import statistics
 import time
@@ -26,7 +25,7 @@ Group = tuple[Site, ...]
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """One operator of the model."""
 
     subgraph: int
@@ -38,11 +37,12 @@ class Place:
 class Row:
     """An operator, or several that were fused. Work is not counted inside loops and branches."""
 
-    operators: list[Place]
+    operators: list[Location]
     seconds: float
     share: float
     multiply_accumulates: int
     gmacs_per_second: float | None
+    in_python: bool = False  # whether native code returns to Python for it
 
     @property
     def name(self) -> str:
@@ -60,7 +60,7 @@ class Profile:
     median_seconds: float
     p99_seconds: float
     rows: list[Row]
-    free: list[Place]  # those that took no time: folded into constants, or only a new view of their input
+    free: list[Location]  # those that took no time: folded into constants, or only a new view of their input
     notes: list[str]
 
     def trace(self) -> str:
@@ -93,8 +93,6 @@ def profile_model(
         raise ValueError(f"runs must be at least 1, not {runs}")
     model, preparation = open_model(model), preparation or Preparation()
     prepared = prepare_inputs(model, inputs, preparation)
-    if backend == "auto":  # which might otherwise start compiling in mid-measurement
-        backend = "native" if importlib.util.find_spec("llvmlite") else "numpy"
     entered = entered_at(model, preparation.signature)
     interpreter = Interpreter(model_content=entered, num_threads=threads, backend=backend)
     interpreter(*prepared.runs[0])
@@ -111,16 +109,25 @@ def profile_model(
 
     main = signature_subgraph(model, preparation.signature)
 
-    def place(site: Site) -> Place:
-        return Place(site.subgraph or main, site.position, site.name)
+    def place(site: Site) -> Location:
+        return Location(site.subgraph or main, site.position, site.name)
 
-    work, rows = _work(interpreter), []
+    work, in_python, rows = _work(interpreter), set(interpreter.python_operators()), []
     for group, seconds in apportion(results[runs:], median).items():
         products = sum(work.pop(site, 0) for site in group)
         speed = products / seconds / 1e9 if products and seconds else None
-        rows.append(Row([*map(place, group)], seconds, seconds / median, products, speed))
+        rows.append(
+            Row(
+                [*map(place, group)],
+                seconds,
+                seconds / median,
+                products,
+                speed,
+                not in_python.isdisjoint(group),
+            )
+        )
     notes = [line for line in prepared.notes if not line.startswith("warning")]  # clipping costs no time
-    return Profile(backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
+    return Profile(interpreter.backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
 
 
 def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .steps import Check, Contract, Formula, Host, Jump, Label, Map, OperatorError, Reduce, Step
+from .steps import Check, Contract, Formula, Jump, Label, Map, OperatorError, PythonStep, Reduce, Step
 from .view import STAY, Array, DType, Shift, View
 
 Operand: TypeAlias = View | Array | np.generic
@@ -63,13 +63,13 @@ class Program:
         return out
 
     def reduce(self, ufunc: np.ufunc, x: View, axes: Sequence[int], dtype: DTypeLike | None = None) -> View:
-        """Fold `axes` away with add, multiply, maximum, minimum, logical_and or logical_or."""
-        folded = sorted({axis % x.ndim for axis in axes})
-        kept = [axis for axis in range(x.ndim) if axis not in folded]
+        """Reduce over `axes` with add, multiply, maximum, minimum, logical_and or logical_or."""
+        reduced = sorted({axis % x.ndim for axis in axes})
+        kept = [axis for axis in range(x.ndim) if axis not in reduced]
         out = View.scratch([x.shape[axis] for axis in kept], x.dtype if dtype is None else dtype)
         if not x.size:
             return self.fill(out, identity(ufunc, out.dtype))
-        self._add(Reduce(outputs=(out,), inputs=(x.transpose(*kept, *folded),), ufunc=ufunc))
+        self._add(Reduce(outputs=(out,), inputs=(x.transpose(*kept, *reduced),), ufunc=ufunc))
         return out
 
     def host(self, function: Formula, inputs: Sequence[Operand], outputs: Sequence[View]) -> None:
@@ -77,7 +77,7 @@ class Program:
 
         A ValueError that it raises is reported with the operator's name.
         """
-        self._add(Host(outputs=tuple(outputs), inputs=tuple(map(_view, inputs)), function=function))
+        self._add(PythonStep(outputs=tuple(outputs), inputs=tuple(map(_view, inputs)), function=function))
 
     def check(self, condition: Formula, *operands: Operand, message: str) -> None:
         """Fail at run time unless `condition` holds everywhere. Each `{}` in `message` shows an operand."""
@@ -170,7 +170,7 @@ class Program:
 
 
 def identity(ufunc: np.ufunc, dtype: DType) -> Any:
-    """What folding no elements gives."""
+    """What reducing no elements gives."""
     if ufunc.identity is not None:
         return dtype.type(ufunc.identity)
     if dtype.kind in "iu":

@@ -2,7 +2,7 @@
 
 Formulas run on arrays or on tracers, by NumPy's typing rules. Tracers know Python's operators, `astype`,
 `np.where`, `np.clip` and the everyday ufuncs (arithmetic, comparisons, bits, rounding, sqrt, exp, log,
-tanh), on booleans, integers, float32 and float64. A formula that needs more still works, as a host step.
+tanh), on booleans, integers, float32 and float64. A formula that needs more still works, as a Python step.
 """
 
 import functools

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ..schema import ModelError
-from .view import Memory, View
+from .view import Array, View
 
 Formula: TypeAlias = Callable[..., Any]
 
@@ -45,13 +45,13 @@ class Contract(Step):
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Reduce(Step):
-    """output = the input folded by `ufunc` over the trailing axes that the output lacks."""
+    """output = the input reduced by `ufunc` over the trailing axes that the output lacks."""
 
     ufunc: np.ufunc
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
-class Host(Step):
+class PythonStep(Step):
     """outputs = function(*inputs), in Python."""
 
     function: Formula
@@ -78,16 +78,19 @@ class Jump(Step):
     target: Label = field(default_factory=Label)
 
 
-Place: TypeAlias = Callable[[Sequence[Step]], Memory]
-"""Finds memory for the scratch buffers of the steps that a back end will really run."""
-
-
 class Executable(Protocol):
     """A program that is bound to its memory."""
 
-    @property
-    def run(self) -> Callable[[], None]: ...
+    backend: str
+    runs: int  # so far
+    python_steps: Sequence[Step]  # those for which native code returns to Python
+
+    def run(self) -> None: ...
 
     def timings(self) -> list[tuple[Step, float]]:
         """Run once, and give the seconds spent in each step."""
+        ...
+
+    def transfers(self, array: Array) -> tuple[Callable[[Any], bool], Callable[[], Array]] | None:
+        """Functions that write and read a small array faster than NumPy does, if the back end has them."""
         ...

@@ -40,8 +40,9 @@ def command(
 ) -> None:
     """Show where a model's time goes on this computer.
 
-    Operators that were fused share a row, and the rows add up to the whole model's median. INPUTs are as for
-    `minirt run`; without any, the model runs on random values.
+    Operators that were fused share a row, and the rows add up to the whole model's median. "(Python)" marks
+    those that native code leaves to NumPy. INPUTs are as for `minirt run`; without any,
+    the model runs on random values.
 
     \b
       minirt profile model.tflite
@@ -70,7 +71,7 @@ def _show(result: Profile) -> None:
                 shorten(
                     ",".join(f"{x.subgraph}:" * bool(x.subgraph) + str(x.index) for x in row.operators), 20
                 ),
-                shorten(row.name),
+                shorten(row.name) + " (Python)" * row.in_python,
                 f"{row.seconds * scale:,.2f}",
                 f"{row.gmacs_per_second:.1f}" if row.gmacs_per_second else "",
                 f"{row.share:.1%}",

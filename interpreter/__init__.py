@@ -1,9 +1,9 @@
-"""Running a model: the interpreter, its stages, and the arena with its planner."""
+"""Running a model: the interpreter, its stages, and their arenas."""
 
 from .compatibility import Delegate, OpResolverType, load_delegate
 from .interpreter import Interpreter, InterpreterWithCustomOps
-from .runner import Timing
 from .signatures import SignatureRunner
+from .timing import Timing
 
 __all__ = [
     "Delegate",

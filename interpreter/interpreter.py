@@ -3,19 +3,24 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backends import Array
-from ..ops import Limits, Registration
-from ..schema import Model, TensorMap, load, validate
+from ..ops import Limits, Registration, Site
+from ..schema import Model, load, validate
 from .compatibility import NO_DELEGATES, OpResolverType
 from .details import Details, operator_details
-from .runner import Runner, Timing
-from .session import Hook, Session, Settings
-from .signatures import SignatureRunner
+from .guard import NOT_RUN, Guard
+from .recorder import Recorder
+from .runner import Runner
+from .session import Session
+from .settings import Hook, Settings
+from .signatures import SignatureRunner, tensors_by_name
+from .timing import Timing
 
 
 class Interpreter:
@@ -23,6 +28,7 @@ class Interpreter:
 
     `operators` add to the registry or replace its entries, for this interpreter alone.
     `hook(site, inputs, outputs)` is called after each operator.
+    `expected_runs` lets the `auto` back end skip a compilation that so few runs would not repay.
     """
 
     def __init__(
@@ -43,6 +49,7 @@ class Interpreter:
         limits: Limits | None = None,
         operators: Iterable[Registration] = (),
         hook: Hook | None = None,
+        expected_runs: int | None = None,
     ) -> None:
         if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
             raise ValueError(f"Unrecognized op resolver type: {experimental_op_resolver_type!r}")
@@ -57,40 +64,78 @@ class Interpreter:
             tuple(operators),
             hook,
             experimental_preserve_all_tensors,
+            expected_runs,
         )
-        self._open(Session(_load(model_path, model_content), settings))
+        self._open(Recorder(_load(model_path, model_content), settings))
+
+    @property
+    def backend(self) -> str:
+        """ "native" or "numpy": what runs the model at its present shapes. It needs allocate_tensors()."""
+        return self._main.backend()
 
     def allocate_tensors(self) -> None:
         """Size every tensor, plan the memory and compile. Does nothing if no input was resized."""
-        self._main.allocate()
+        with self._guard.held():
+            self._main.allocate()
 
     def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
         """Give an input a new shape. With `strict`, only dimensions that the model leaves open may change."""
         sizes = np.array(tensor_size, np.int64)
         if sizes.ndim != 1:
             raise ValueError(f"A shape is a list of sizes, not {tensor_size!r}")
-        self._main.resize(int(input_index), tuple(sizes.tolist()), strict)
+        with self._guard.held():
+            self._main.resize(int(input_index), tuple(sizes.tolist()), strict)
+            self._guard.take_over(int(input_index))
+            self._guard.unread = NOT_RUN
 
     # On a tiny model the next three methods are all the time there is, so each has its usual case inline.
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value of the right type and shape into an input or a variable."""
-        if tensor_index not in self._writers or not self._writers[tensor_index](value):
-            self._main.write(tensor_index, value)
+        guard, thread = self._guard, get_ident()
+        while guard.user:
+            guard.check_idle()
+        guard.user = thread
+        try:
+            if tensor_index not in self._writers or not self._writers[tensor_index](value):
+                self._main.write(tensor_index, value)
+            if guard.setters.get(tensor_index) != thread:
+                guard.take_over(tensor_index)
+            guard.unread = NOT_RUN
+        finally:
+            guard.user = 0
 
     def invoke(self) -> None:
         """Run the model. The inputs keep their values."""
+        guard, thread = self._guard, get_ident()
+        while guard.user:
+            guard.check_idle()
+        guard.user = thread
         try:
-            self._main.run()
-        except BaseException:
-            self._main.forget()
-            raise
+            if guard.overtaken:
+                guard.check_inputs()
+            try:
+                self._main.run()
+            except BaseException:
+                self._main.forget()
+                raise
+            guard.unread = self._output_count
+        finally:
+            guard.user = 0
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value."""
         if subgraph_index == 0 and tensor_index in self._readers:
-            return self._readers[tensor_index]()
-        return self._runner(subgraph_index).read(tensor_index)
+            value = self._readers[tensor_index]()
+        else:
+            value = self._runner(subgraph_index).read(tensor_index)
+        guard = self._guard
+        if guard.user and guard.user != get_ident():  # a hook may look at tensors during its own run
+            guard.check_idle()
+        if guard.overtaken:
+            guard.check_inputs()
+        guard.unread -= 1
+        return value
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a tensor's elements in place. Old arrays stay safe to touch, but go stale."""
@@ -98,24 +143,30 @@ class Interpreter:
 
     def __call__(self, *inputs: Any) -> Any:
         """Resize and allocate as needed, run, and give the output, or a tuple if there are several."""
-        main, outputs = self._main, self._outputs
         if len(inputs) != len(self._inputs):
             raise ValueError(f"The model takes {len(self._inputs)} inputs, but got {len(inputs)}")
-        main.call(self._inputs, inputs, True)
-        return main.read(outputs[0]) if len(outputs) == 1 else tuple(map(main.read, outputs))
+        outputs = self._main.call(self._inputs, inputs, self._outputs, True)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def timings(self) -> list[Timing]:
         """Invoke, and give the seconds spent in each step, with the operators that it works for."""
-        return self._main.timings()
+        with self._guard.held():
+            return self._main.timings()
+
+    def python_operators(self) -> list[Site]:
+        """The operators for which native code returns to Python, at the present shapes."""
+        return self._main.python_operators()
 
     def reset_all_variables(self) -> None:
         """Reset the layers' state, such as an LSTM's. As in LiteRT, resource variables keep their values."""
-        self._session.reset_variables(range(self.num_subgraphs()))
+        with self._guard.held():
+            self._recorder.reset_variables(range(self.num_subgraphs()))
 
     def reset_state(self) -> None:
         """Forget every earlier run: reset resource variables and tables too, and run CALL_ONCE again."""
-        for state in self._session.resources.values():
-            state.reset()
+        with self._guard.held():
+            for state in self._recorder.resources.values():
+                state.reset()
 
     def get_input_details(self) -> list[Details]:
         return [self._main.details(index) for index in self._inputs]
@@ -147,16 +198,7 @@ class Interpreter:
     # Private in LiteRT too, but much used.
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
-        def by_name(entries: list[TensorMap]) -> dict[str, int]:
-            return dict(sorted((entry.name, entry.tensor_index) for entry in entries))
-
-        return {
-            signature.signature_key: {
-                "inputs": by_name(signature.inputs),
-                "outputs": by_name(signature.outputs),
-            }
-            for signature in self.model.signature_defs
-        }
+        return {found.signature_key: tensors_by_name(found) for found in self.model.signature_defs}
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
         return self._runner(subgraph_index).details(tensor_index)
@@ -169,12 +211,14 @@ class Interpreter:
     def _get_ops_details(self) -> list[Details]:
         return [self._get_op_details(position) for position in range(len(self._main.graph.sites))]
 
-    def _open(self, session: Session) -> None:
-        self.model, self._session = session.model, session
-        self._main = Runner(session, 0)
+    def _open(self, recorder: Recorder) -> None:
+        self.model, self._recorder = recorder.model, recorder
+        self._session, self._guard = Session(recorder), Guard()
+        self._main = Runner(self._session, self._guard, 0)
         self._runners = {0: self._main}
         self._writers, self._readers = self._main.writers, self._main.readers
         self._inputs, self._outputs = self._main.graph.spec.inputs, self._main.graph.spec.outputs
+        self._output_count = len(self._outputs)
 
     def _runner(self, subgraph: int) -> Runner:
         if subgraph not in self._runners:
@@ -182,24 +226,26 @@ class Interpreter:
                 raise ValueError(
                     f"subgraph_index {subgraph} is out of range: there are {self.num_subgraphs()}"
                 )
-            self._runners[subgraph] = Runner(self._session, subgraph)
+            self._runners[subgraph] = Runner(self._session, self._guard, subgraph)
         return self._runners[subgraph]
 
     def __getstate__(self) -> tuple[Any, ...]:
-        session = self._session
         runners = {subgraph: runner.save() for subgraph, runner in self._runners.items()}
-        return self.model, session.settings, copy.deepcopy(session.resources), runners
+        changing = copy.deepcopy((self._recorder.resources, self._session.policy))
+        return self.model, self._recorder.settings, changing, runners
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        model, settings, resources, runners = state
-        self._open(Session(model, settings, copy.deepcopy(resources)))  # a pickle may only lend its arrays
+        model, settings, changing, runners = state
+        resources, policy = copy.deepcopy(changing)  # a pickle may only lend its arrays
+        self._open(Recorder(model, settings, resources))
+        self._session.policy = policy  # so that the copy gives each shape to the same back end
         for subgraph, saved in runners.items():
             self._runner(subgraph).restore(*saved)
 
     def __del__(self) -> None:
-        """Operators refer back to their session. Cutting those cycles frees the memory now."""
+        """Operators refer back to their recorder. Cutting those cycles frees the memory now."""
         if hasattr(self, "_runners"):
-            for owner in (self._session, *self._runners.values()):
+            for owner in (self._session, self._recorder, *self._runners.values()):
                 vars(owner).clear()
 
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from ..backends import OperatorError, Program, Step, View
 from ..backends.costs import operations, weight_copies
+from ..backends.layout import lay_out
 from ..backends.numpy import Replay
 from ..backends.view import aligned_bytes
 from ..ops import Eager, Node, Registration, UnsupportedError
 from ..schema import ModelError
-from .arena import place
+from .arena import allocate
 
 
 class UnsupportedOperatorError(OperatorError, UnsupportedError):
@@ -29,7 +30,7 @@ def emit(registration: Registration, node: Node, program: Program) -> int:
         with np.errstate(all="ignore"):
             registration.check_counts(node)
             if folds:
-                _fold(registration, node, own)
+                _constant_fold(registration, node, own)
             else:
                 registration.eval(node, own, registration.prepare(node))
                 program.extend(own)
@@ -54,7 +55,7 @@ def _bytes_made(node: Node, steps: list[Step]) -> int:
     return sum(buffer.nbytes for buffer in made if not buffer.mutable)
 
 
-def _fold(registration: Registration, node: Node, program: Program) -> None:
+def _constant_fold(registration: Registration, node: Node, program: Program) -> None:
     try:
         registration.eval(node, program, registration.prepare(node))
     except Eager as eager:
@@ -72,7 +73,7 @@ def _fold(registration: Registration, node: Node, program: Program) -> None:
             context.reserve(buffer.nbytes, tensor)
         if buffer.storage is None:
             buffer.storage = aligned_bytes(buffer.nbytes)
-    memory, _ = place(program.steps, (), context.limits, context.taken + weight_copies(program.steps))
-    Replay(program.steps, memory).run()
+    taken = context.taken + weight_copies(program.steps)
+    Replay(program.steps, allocate(lay_out(program.steps, ()), (), context.limits, taken)).run()
     for tensor in results:
         tensor.bound = View.of(tensor.view.array())

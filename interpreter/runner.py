@@ -1,30 +1,28 @@
 """A subgraph that the user runs: its input shapes, its arrays, and what can be read from it just now."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from threading import get_ident
+from typing import Any
 
 import numpy as np
 
-from ..backends import Array, OperatorError, Shape, Step
-from ..ops import MAX_RANK, Site
+from ..backends import Array, OperatorError, Shape
+from ..ops import MAX_RANK, Eager, Site
 from ..schema import ModelError
 from .details import Details, tensor_details
+from .guard import Guard
 from .session import Session
 from .stage import Stage
 from .support import allocate_checked
+from .timing import Stopwatch, Timing, sites_of
 from .values import as_input, bind_reader, bind_writer
 
 
-class Timing(NamedTuple):
-    """The time that a run spent in one step, and the operators that the step works for."""
-
-    sites: tuple[Site, ...]
-    seconds: float
-
-
 class Runner:
-    def __init__(self, session: Session, subgraph: int) -> None:
-        self.session, self.graph = session, session.graphs[subgraph]
+    def __init__(self, session: Session, guard: Guard, subgraph: int) -> None:
+        self.session, self.graph, self._guard = session, session.recorder.graphs[subgraph], guard
+        self._model = session.recorder.model
         self.shapes = {index: self.graph.spec.tensors[index].shape for index in self.graph.spec.inputs}
         self.first: Stage | None = None  # once allocated
         self.last: Stage | None = None  # after a run that succeeded
@@ -52,7 +50,7 @@ class Runner:
         self.shapes[index], self.first = shape, None
         self.writers.clear()
         self.forget()
-        self.session.reset_variables([self.graph.index])
+        self.session.recorder.reset_variables([self.graph.index])
 
     def allocate(self) -> None:
         if self.first is not None:
@@ -71,7 +69,7 @@ class Runner:
         self.readers.clear()
         for index, shape in self.shapes.items():  # an input keeps its value, or else takes the file's
             if not (spec := self.graph.spec.tensors[index]).is_variable:
-                for value in (self.session.model.constant(spec), self._inputs.get(index)):
+                for value in (self._model.constant(spec), self._inputs.get(index)):
                     if value is not None and value.shape == shape:
                         stage.array(index)[...] = value
                 self._inputs[index] = stage.array(index)
@@ -90,22 +88,47 @@ class Runner:
             raise ValueError(f"Cannot set tensor: {tensor} is unallocated; call allocate_tensors() first")
         self.first.array(index)[...] = array
         if index not in self.writers:
-            self.writers[index] = bind_writer(self.first.array(index), self.first.compiled)
+            self.writers[index] = bind_writer(self.first.array(index), self.first.executable)
 
-    def call(self, indices: Sequence[int], values: Sequence[Any], convert: bool) -> None:
-        """Resize to the values, set them all, and run."""
-        writers, position = self.writers, 0
-        for index in indices:
-            if index not in writers or not writers[index](values[position]):
-                break
-            position += 1
-        if position < len(values) or self.first is None:
-            self._fit(indices, values, convert)
+    def call(
+        self, inputs: Sequence[int], values: Sequence[Any], outputs: Iterable[int], convert: bool
+    ) -> list[Any]:
+        """Resize to the values, set them all, run, and read the outputs."""
+        guard, thread, writers, position = self._guard, get_ident(), self.writers, 0
+        while guard.user:
+            guard.check_idle()
+        guard.user = thread
         try:
-            self.run()
-        except BaseException:
-            self.forget()
-            raise
+            if guard.setters:
+                guard.take_over(*inputs)
+                guard.setters.clear()
+            for index in inputs:
+                if index not in writers or not writers[index](values[position]):
+                    break
+                position += 1
+            if position < len(values) or self.first is None:
+                self._fit(inputs, values, convert)
+            try:
+                self.run()
+            except BaseException:
+                self.forget()
+                raise
+            return list(map(self.read, outputs))
+        finally:
+            guard.user = 0
+
+    def backend(self) -> str:
+        """That of the stage that does the most work."""
+        if self.first is None:
+            raise RuntimeError("The back end is chosen at allocation: call allocate_tensors() first")
+        return max(self._stages(), key=lambda stage: stage.operations).executable.backend
+
+    def python_operators(self) -> list[Site]:
+        stages = [stage for stage in self._stages() if stage.executable.backend == "native"]
+        sites = {
+            site for stage in stages for step in stage.executable.python_steps for site in sites_of(step)
+        }
+        return sorted(sites | {self.graph.sites[s.end] for s in stages if isinstance(s.dynamic, Eager)})
 
     def forget(self) -> None:
         """Nothing that the last run left can be trusted any more."""
@@ -115,8 +138,8 @@ class Runner:
     def read(self, index: int) -> Any:
         """A copy of a tensor."""
         if (reader := self.readers.get(index)) is None:
-            compiled = self.last.compiled if self.last else None
-            reader = self.readers[index] = bind_reader(self.array(index), compiled)
+            executable = self.last.executable if self.last else None
+            reader = self.readers[index] = bind_reader(self.array(index), executable)
         return reader()
 
     def array(self, index: int) -> Array:
@@ -124,7 +147,7 @@ class Runner:
         tensor = self.graph.declared(self._check_index(index))
         is_computed = index in self.graph.writer
         if not is_computed and index not in self.shapes and not tensor.spec.is_variable:
-            if (constant := self.session.model.constant(tensor.spec)) is not None:
+            if (constant := self._model.constant(tensor.spec)) is not None:
                 return constant
             if tensor.size:
                 raise ValueError(f"Tensor data is null: nothing writes {tensor}")
@@ -147,22 +170,16 @@ class Runner:
 
     def details(self, index: int) -> Details:
         index = self._check_index(index)
-        return tensor_details(self.session.model, self.graph.spec, index, self._shape(index))
+        return tensor_details(self._model, self.graph.spec, index, self._shape(index))
 
     def timings(self) -> list[Timing]:
-        seconds: dict[Hashable, float] = {}
         self.forget()
-        self.session.seconds = seconds
+        stopwatch = self.session.stopwatch = Stopwatch()
         try:
             self._run_stages()
         finally:
-            self.session.seconds = None
-        timings = []
-        for part, spent in seconds.items():
-            origins = part.origins if isinstance(part, Step) else [part]
-            if sites := tuple(dict.fromkeys(site for site in origins if isinstance(site, Site))):
-                timings.append(Timing(sites, spent))
-        return timings
+            self.session.stopwatch = None
+        return stopwatch.timings()
 
     def save(self) -> tuple[dict[int, Shape], dict[int, Array] | None]:
         """The shapes and, once allocated, the inputs: what `restore` takes."""
@@ -193,9 +210,9 @@ class Runner:
         if first is None:
             raise RuntimeError("Invoke called on a model that is not ready: call allocate_tensors() first")
         self.session.begin()
-        self.session.has_run = self._has_started = True
+        self._has_started = True
         try:
-            last = first.finish()
+            last = self.session.finish(first)
         except OperatorError:
             raise
         except ModelError as error:
@@ -203,15 +220,17 @@ class Runner:
         if last is not self.last:
             self.last = last
             self.readers.clear()
-        if last is first and not first.may_compile:
+        if last.runs_until_compiled != math.inf:  # its executable may yet be replaced
+            return
+        if last is first:
             self.run = first.executable.run
-        elif last.premises and not last.may_compile:
+        elif last.shape_guards:
             self.run = self._run_last_stage
 
     def _run_last_stage(self) -> None:
-        """Skip the way there, for as long as the inputs that sized it keep their values."""
-        assert self.last and self.last.premises
-        for array, contents in self.last.premises:
+        """Rerun the last stage directly while the inputs that size it are unchanged."""
+        assert self.last and self.last.shape_guards
+        for array, contents in self.last.shape_guards:
             if array.tobytes() != contents:
                 self.run = self._run_stages
                 return self.run()

@@ -1,176 +1,151 @@
-"""What all the subgraphs of one interpreter share: settings, state, and the stages prepared so far."""
+"""Running subgraphs stage by stage. A stage is made when its sizes first occur, and kept for their return."""
 
-import importlib.util
 import math
-from collections import ChainMap, Counter
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import weakref
+import zlib
+from collections.abc import Hashable, Sequence
+from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ..backends import Array, Program, Shape, View
-from ..ops import LOOP_COUNTS, REGISTRY, Dynamic, Limits, Registration, Site, State, Tensor
-from ..schema import Model
+from ..backends import Array, View
+from ..backends.numpy.operands import assign
+from ..ops import LOOP_COUNTS, Eager, NeedsValue
 from .cache import StageCache
 from .graph import Given, Graph, Tensors
-from .prepare import emit
+from .policy import Policy
+from .recorder import Recorder
 from .stage import Stage
-
-BACKENDS = ("auto", "numpy", "native")
-EAGER_COMPILATIONS = 4  # of one stretch; shapes that keep changing must earn theirs
-USUAL_STEPS = 32  # at most, for each of an operator's inputs and outputs
-MOST_INLINED = 20_000  # operators that inlining and unrolling may add; further calls are made from Python
-
-Hook: TypeAlias = Callable[[Site, list[Array | None], list[Array]], object]
-
-
-class Settings(NamedTuple):
-    backend: str = "numpy"
-    threads: int = 1
-    limits: Limits = Limits()
-    operators: tuple[Registration, ...] = ()
-    hook: Hook | None = None
-    preserve_all_tensors: bool = False
+from .timing import Stopwatch
 
 
 class Session:
-    """The `Context` of every operator."""
-
-    def __init__(
-        self, model: Model, settings: Settings | None = None, resources: dict[Hashable, State] | None = None
-    ) -> None:
-        self.model, self.settings, self.resources = model, settings or Settings(), resources or {}
-        backend, self.limits = self.settings.backend, self.settings.limits
-        if backend not in BACKENDS:
-            raise ValueError(f"backend is {backend!r}, but must be one of {', '.join(BACKENDS)}")
-        self.can_compile = backend != "numpy" and importlib.util.find_spec("llvmlite") is not None
-        if backend == "native" and not self.can_compile:
-            raise ValueError("the native back end needs llvmlite: install it, or choose the numpy back end")
-        self.registrations = ChainMap(
-            {registration.name: registration for registration in self.settings.operators}, REGISTRY
-        )
-        self.has_builtin_kernels = not any(
-            registration.name in REGISTRY for registration in self.settings.operators
-        )
-        self.graphs = [Graph(self, index, self.registrations) for index in range(len(model.subgraphs))]
-        self.operator_count = sum(len(graph.sites) for graph in self.graphs)
-        self.stages = StageCache(self.limits.memory_bytes)
-        self.has_run = False
-        self.seconds: dict[Hashable, float] | None = None  # by step or site, while a run is being timed
-        self.taken: int = 0  # bytes held by the stages that are running or being prepared
-        self.state_bytes = sum(state.view.buffer.nbytes for state in self.resources.values())
-        self._repeats = -self.operator_count  # operators prepared in this invocation, beyond once each
-        self._operations = 0
-        self._variants: Counter[Hashable] = Counter()
-        self._compiled_steps = 0
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder, self.policy = recorder, Policy(recorder.settings)
+        self.stages = StageCache(recorder.limits.memory_bytes)
+        self.stopwatch: Stopwatch | None = None  # while a run is being timed
+        self._newest: weakref.WeakValueDictionary[Hashable, Stage] = weakref.WeakValueDictionary()
+        recorder.call = self.call
 
     def begin(self) -> None:
         """Start an allocation or an invocation, with its limits afresh."""
-        self.taken, self._operations, self._repeats = 0, 0, -self.operator_count
+        self.recorder.begin()
         self.stages.invocation += 1
-        if counts := self.resources.get(LOOP_COUNTS):
+        if counts := self.recorder.resources.get(LOOP_COUNTS):
             counts.reset()
 
     def enter(self, subgraph: int, given: Given, outermost: bool = False) -> Stage:
         """A subgraph's first stage."""
-        graph = self.graphs[subgraph]
-        key = subgraph, outermost, *given.items()
-        return self.stages.get(key, lambda: Stage(self, graph, graph.unwritten(given), outermost=outermost))
+        graph = self.recorder.graphs[subgraph]
 
-    def compiles_at_once(self, stretch: Hashable, steps: int) -> bool:
-        """Whether a new stage is compiled now, or only when it has kept recurring."""
-        self._variants[stretch] += 1
-        patient = self.settings.backend == "auto" and self.has_run
-        if self._variants[stretch] > (1 if patient else EAGER_COMPILATIONS):
-            return False
-        self._compiled_steps += steps
-        return self._compiled_steps <= self.limits.compiled_steps
+        def build() -> Stage:
+            sizes = [(i, _checksum(x.array()) if isinstance(x, View) else x) for i, x in given.items()]
+            return self._new_stage(graph, graph.unwritten(given), 0, None, tuple(sizes), outermost)
 
-    def prepare(
-        self,
-        graph: Graph,
-        position: int,
-        tensors: Tensors,
-        program: Program,
-        stand_in: Registration | None = None,
-    ) -> None:
-        """Add one operator's steps to `program`, and its outputs to `tensors`."""
-        self._repeats += 1
-        if self._repeats > self.limits.repeated_operators + self.operator_count:
-            subject = f"{graph.sites[position]}: operators keep being prepared for new shapes or parts"
-            raise self.limits.exceeded("repeated_operators", subject)
-        registration, node = graph.node(position, tensors)
-        hook, before = self.settings.hook, Program(node.site)
-        # The operator may overwrite its state, and the hook is to see what went in.
-        views = [tensor.view for tensor in node.operands if tensor] if hook else []
-        views = [before.copy(view) if view.buffer.mutable else view for view in views]
-        program.extend(before)
-        steps = emit(stand_in or registration, node, program)
-        # An operator of very many parts, such as a transposed convolution's phases, counts for as many.
-        self._repeats += max(steps - USUAL_STEPS * (len(node.operands) + len(node.outputs)), 0)
-        tensors.update((tensor.index, tensor) for tensor in node.outputs)
-        if hook:
+        return self.stages.get((subgraph, outermost, *given.items()), build)
 
-            def watch(*arrays: Array) -> None:
-                self.show(node.site, node.spread(arrays[: len(views)]), arrays[len(views) :])
-
-            program.origin = node.site
-            program.host(watch, [*views, *(tensor.view for tensor in node.outputs)], [])
-
-    def show(self, site: Site, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> None:
-        """Give the hook copies, which it may keep."""
-        if hook := self.settings.hook:
-            hook(site, [x if x is None else x.copy() for x in inputs], [y.copy() for y in outputs])
-
-    def reserve(self, nbytes: int, subject: object) -> None:
-        self.limits.check_memory(self.taken + self.state_bytes + nbytes, f"with {subject}, the model")
-        self.taken += nbytes
-
-    def spend(self, operations: int, subject: object) -> None:
-        self._operations += operations
-        if self._operations > self.limits.operations:
-            raise self.limits.exceeded(
-                "operations", f"{subject} brings the work to {self._operations:,} operations"
-            )
-
-    def state(
-        self, key: Hashable, shape: Shape, dtype: DTypeLike, initial: Any = 0, owner: int | None = None
-    ) -> View:
-        if key not in self.resources:
-            nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-            self.limits.check_memory(self.taken + self.state_bytes + nbytes, "with its state, the model")
-            self.state_bytes += nbytes
-            self.resources[key] = State(View.state(np.full(shape, initial, dtype)), initial, owner)
-        return self.resources[key].view
-
-    def reset_variables(self, subgraphs: Container[int | None]) -> None:
-        for state in self.resources.values():
-            if state.owner in subgraphs:
-                state.reset()
-
-    def trace(
-        self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Registration] | None = None
-    ) -> tuple[Program, list[Tensor]]:
-        graph, program = self.graphs[subgraph], Program()
-        self._repeats += 1  # even an empty subgraph takes time
-        if self._repeats > min(MOST_INLINED, self.limits.repeated_operators // 2) + self.operator_count:
-            raise Dynamic
-        tensors = {i: graph.declared(i, x.view) for i, x in zip(graph.spec.inputs, inputs, strict=True)}
-        if stand_ins is None or self.settings.hook or self.settings.operators:
-            stand_ins = {}
-        for position in range(len(graph.sites)):
-            self.prepare(graph, position, tensors, program, stand_ins.get(position))
-        return program, [graph.tensor(index, tensors) for index in graph.spec.outputs]
+    def finish(self, stage: Stage) -> Stage:
+        """Run a stage and those that follow it, and give the last."""
+        self._run(stage)
+        while stage.dynamic is not None:
+            self.recorder.taken = stage.nbytes
+            if isinstance(stage.dynamic, NeedsValue):
+                stage = self._with_value(stage, stage.dynamic.tensor.index)
+            else:
+                assert isinstance(stage.dynamic, Eager)
+                stage = self._after_eager(stage, stage.dynamic)
+            self._run(stage)
+        return stage
 
     def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:
-        given = dict(zip(self.graphs[subgraph].spec.inputs, inputs, strict=True))
-        taken = self.taken
+        """Run a subgraph for an operator that drives it from Python."""
+        spec, taken = self.recorder.graphs[subgraph].spec, self.recorder.taken
+        given = dict(zip(spec.inputs, inputs, strict=True))
         stage = self.enter(subgraph, {i: x if isinstance(x, View) else x.shape for i, x in given.items()})
         for index, value in given.items():
             if not isinstance(value, View):
                 stage.array(index)[...] = value
-        last = stage.finish()
-        self.taken = taken
-        outputs = [last.array(index) for index in stage.graph.spec.outputs]
+        last = self.finish(stage)
+        self.recorder.taken = taken
+        outputs = [last.array(index) for index in spec.outputs]
         return [output.copy() if output.flags.writeable else output for output in outputs]
+
+    def _new_stage(
+        self,
+        graph: Graph,
+        given: Tensors,
+        start: int,
+        parent: Stage | None,
+        sizes: Hashable,
+        outermost: bool = False,
+    ) -> Stage:
+        """`sizes` tell it from its stretch's other stages. As integers, they hash alike in any process."""
+        recorder, taken = self.recorder, self.recorder.taken
+        stage = Stage(recorder, graph, recorder.record(graph, given, start, outermost), parent)
+        stage.footprint += recorder.taken - taken
+        stage.identity = hash((parent.identity if parent else graph.index, outermost, sizes))
+        stretch = graph.index, start, stage.number
+        previous_runs = previous.executable.runs if (previous := self._newest.get(stretch)) else 0
+        if not (
+            self.policy.compiles(stage.identity, stretch, stage.steps, previous_runs) and stage.compile()
+        ):
+            stage.replay()
+            stage.runs_until_compiled = self.policy.runs_until_compiled(stage.steps)
+        self._newest[stretch] = stage
+        return stage
+
+    def _run(self, stage: Stage) -> None:
+        self.recorder.spend(stage.operations, f"subgraph {stage.graph.index}")
+        if self.stopwatch:
+            self.stopwatch.time_steps(stage.executable)
+            return
+        stage.executable.run()
+        if stage.executable.runs >= stage.runs_until_compiled:
+            stage.runs_until_compiled = math.inf
+            if self.policy.promotes(stage.steps):
+                stage.compile()
+
+    def _with_value(self, stage: Stage, index: int) -> Stage:
+        """The next stage, in which a tensor that decides some sizes is a constant."""
+        graph, value = stage.graph, stage.array(index)
+
+        def build() -> Stage:
+            known = {index: graph.declared(index, View.of(value.copy()))}
+            following = self._new_stage(graph, stage.live | known, stage.end, stage, _checksum(value))
+            if stage.shape_guards is not None and not stage.operations and not value.dtype.hasobject:
+                following.shape_guards = [*stage.shape_guards, (value, value.tobytes())]
+            return following
+
+        return self.stages.get(
+            (stage, tuple(value.flat) if value.dtype.hasobject else value.tobytes()), build
+        )
+
+    def _after_eager(self, stage: Stage, eager: Eager) -> Stage:
+        """Run an operator whose results alone tell their sizes, and give the stage that starts from them."""
+        graph = stage.graph
+        site, operator = graph.sites[stage.end], graph.spec.operators[stage.end]
+        inputs = [None if index < 0 else _read_only(stage.array(index)) for index in operator.inputs]
+        run = partial(eager.run, site, inputs)
+        results = self.stopwatch.time_operator(site, run) if self.stopwatch else run()
+        shapes = {index: np.shape(result) for index, result in zip(operator.outputs, results, strict=True)}
+        sizes = tuple(shapes.values())
+        following = self.stages.get(
+            (stage, *sizes),
+            lambda: self._new_stage(graph, stage.live | graph.unwritten(shapes), stage.end + 1, stage, sizes),
+        )
+        outputs = [following.array(index) for index in operator.outputs]
+        with np.errstate(all="ignore"):
+            for output, result in zip(outputs, results, strict=True):
+                assign(output, result)
+        self.recorder.show(site, inputs, outputs)
+        return following
+
+
+def _checksum(values: Array) -> int:
+    return zlib.crc32(repr(values.tolist()).encode() if values.dtype.hasobject else values.tobytes())
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view

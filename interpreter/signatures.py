@@ -1,31 +1,40 @@
 """Running a subgraph by the names of its signature."""
 
-from __future__ import annotations
+from typing import Any, Protocol
 
-from typing import TYPE_CHECKING, Any
-
-from ..schema import plain
+from ..schema import Model, SignatureDef, plain
 from .details import Details
+from .runner import Runner
 
-if TYPE_CHECKING:
-    from .interpreter import Interpreter
+
+class Owner(Protocol):
+    """What a signature runner needs of its interpreter."""
+
+    model: Model
+
+    def _runner(self, subgraph: int) -> Runner: ...
+
+
+def tensors_by_name(signature: SignatureDef) -> dict[str, dict[str, int]]:
+    roles = {"inputs": signature.inputs, "outputs": signature.outputs}
+    return {role: dict(sorted((x.name, x.tensor_index) for x in entries)) for role, entries in roles.items()}
 
 
 class SignatureRunner:
     """Keywords in, a dict out. It resizes and allocates by itself, and shares its interpreter's state."""
 
-    def __init__(self, interpreter: Interpreter, signature_key: str) -> None:
+    def __init__(self, interpreter: Owner, signature_key: str) -> None:
         signatures = {found.signature_key: found for found in interpreter.model.signature_defs}
         if signature_key not in signatures:
             raise ValueError(f"Invalid signature_key {signature_key!r}: the model has {list(signatures)}")
-        names = interpreter._get_full_signature_list()[signature_key]
+        names = tensors_by_name(signatures[signature_key])
         self._interpreter, self._key = interpreter, signature_key
         self._inputs, self._outputs = names["inputs"], names["outputs"]
         self._indices = list(self._inputs.values())
         self._runner = interpreter._runner(signatures[signature_key].subgraph_index)
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
-        values, outputs = [], {}
+        values = []
         for name in self._inputs:  # plain loops: up to Python 3.11 a comprehension is a call
             if name in inputs:
                 values.append(inputs[name])
@@ -34,10 +43,8 @@ class SignatureRunner:
             raise ValueError(
                 f"Invalid inputs for signature {self._key!r}: it takes ({wanted}), not ({given})"
             )
-        self._runner.call(self._indices, values, False)
-        for name, index in self._outputs.items():
-            outputs[name] = self._runner.read(index)
-        return outputs
+        outputs = self._runner.call(self._indices, values, self._outputs.values(), False)
+        return dict(zip(self._outputs, outputs, strict=False))
 
     def get_input_details(self) -> dict[str, Details]:
         return {name: self._runner.details(index) for name, index in self._inputs.items()}

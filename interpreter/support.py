@@ -10,6 +10,7 @@ from ..ops import Dynamic, UnsupportedError
 from ..schema import BUILTIN_CODES, ModelError, called_subgraphs, plain
 from .graph import Given, Graph
 from .prepare import UnsupportedOperatorError, emit
+from .recorder import Recorder
 from .session import Session
 from .stage import Stage
 
@@ -23,15 +24,16 @@ WAYS_OUT = {
 
 def allocate_checked(session: Session, subgraph: int, given: Given) -> Stage:
     """A subgraph's first stage, or one error that lists all that minirt lacks for it and its callees."""
-    reached = _reach(session, subgraph)
+    recorder = session.recorder
+    reached = _reach(recorder, subgraph)
     stage, problems = None, []
-    if all(site.name in session.registrations for index in reached for site in session.graphs[index].sites):
+    if all(site.name in recorder.registrations for index in reached for site in recorder.graphs[index].sites):
         try:
             stage = session.enter(subgraph, given, outermost=True)
         except UnsupportedError as error:
             problems.append(str(error))
     if stage is None or stage.dynamic is not None:
-        trial = Session(session.model, session.settings)  # so that guessed shapes leave no state behind
+        trial = Recorder(recorder.model, recorder.settings)  # so that guessed shapes leave no state behind
         for index in reached:
             problems += _survey(trial.graphs[index], given if index == subgraph else {})
     if problems or stage is None:
@@ -39,24 +41,24 @@ def allocate_checked(session: Session, subgraph: int, given: Given) -> Stage:
     return stage
 
 
-def _reach(session: Session, subgraph: int) -> list[int]:
+def _reach(recorder: Recorder, subgraph: int) -> list[int]:
     """The subgraphs that a run can enter, once their calls are known to be within the limits."""
     calls: dict[int, list[int]] = {}
     waiting = [subgraph]
     while waiting:
         if (index := waiting.pop()) not in calls:
-            operators = session.graphs[index].spec.operators
+            operators = recorder.graphs[index].spec.operators
             calls[index] = [callee for operator in operators for callee in called_subgraphs(operator)]
             waiting += calls[index]
-    limits = session.limits
+    limits = recorder.limits
     depths: dict[int, int] = {}
     sizes: dict[int, int] = {}
     for index in graphlib.TopologicalSorter(calls).static_order():
         depths[index] = max((depths[callee] + 1 for callee in calls[index]), default=0)
-        sizes[index] = len(session.graphs[index].sites) + sum(sizes[callee] for callee in calls[index])
+        sizes[index] = len(recorder.graphs[index].sites) + sum(sizes[callee] for callee in calls[index])
         if depths[index] > limits.call_depth:
             raise limits.exceeded("call_depth", f"subgraph {index} nests calls {depths[index]} deep")
-        if (repeats := sizes[index] - session.operator_count) > limits.repeated_operators:
+        if (repeats := sizes[index] - recorder.operator_count) > limits.repeated_operators:
             raise limits.exceeded(
                 "repeated_operators", f"subgraph {index}'s calls repeat {repeats:,} operators"
             )
@@ -72,8 +74,8 @@ def _survey(graph: Graph, given: Given) -> Iterator[str]:
             yield f"{site}: {_way_out(site.name)}"
         elif not called_subgraphs(operator):
             try:
-                kernel, node = graph.node(site.position, tensors)
-                emit(kernel, node, Program())
+                registration, node = graph.node(site.position, tensors)
+                emit(registration, node, Program())
                 outputs = node.outputs
             except UnsupportedError as error:
                 yield str(error)

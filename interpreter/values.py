@@ -1,25 +1,20 @@
 """Values on their way into and out of tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..backends import Array
+from ..backends import Array, Executable
 from ..ops import Tensor
-
-if TYPE_CHECKING:
-    from ..backends.native import Compiled
 
 NUMPY_VALUES = np.ndarray, np.generic
 
 
-def bind_writer(array: Array, compiled: Compiled | None) -> Callable[[Any], bool]:
+def bind_writer(array: Array, executable: Executable) -> Callable[[Any], bool]:
     """A function that copies a value into `array` if it plainly fits, and says whether it did."""
-    if compiled and (transfers := compiled.transfers(array)):
+    if transfers := executable.transfers(array):
         return transfers[0]
     dtype, shape = None if array.dtype.hasobject else array.dtype, array.shape
 
@@ -32,9 +27,9 @@ def bind_writer(array: Array, compiled: Compiled | None) -> Callable[[Any], bool
     return write
 
 
-def bind_reader(array: Array, compiled: Compiled | None) -> Callable[[], Any]:
+def bind_reader(array: Array, executable: Executable | None) -> Callable[[], Any]:
     """A function that gives a copy of `array`; of a number without axes, a NumPy scalar as in LiteRT."""
-    if compiled and (transfers := compiled.transfers(array)):
+    if executable and (transfers := executable.transfers(array)):
         return transfers[1]
     return array.copy if array.ndim or array.dtype.hasobject else partial(array.__getitem__, ())
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import schema
 from ..backends import Shape
-from ..interpreter.session import Session
+from ..interpreter.recorder import Recorder
 from ..interpreter.shapes import infer_outputs
 from ..ops import REGISTRY, Node, Site, Tensor
 from ..schema import Model, ModelError, Operator, Options
@@ -46,7 +46,7 @@ class _Rebatcher:
         self.old, self.new = old, new
         self.model = without_plan(copy.deepcopy(model))
         self.graph = self.model.subgraphs[0]
-        self.sessions = Session(model), Session(self.model)
+        self.sessions = Recorder(model), Recorder(self.model)
         self.before: dict[int, Tensor] = {}
         self.after: dict[int, Tensor] = {}
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import schema
-from ..interpreter.session import Session
+from ..interpreter.recorder import Recorder
 from ..ops import REGISTRY, Site
 from ..schema import BUILTIN_CODES, Model, ModelError, Options, SubGraph, type_name
 from . import defaults
@@ -36,7 +36,7 @@ class Builder:
         empty = Model(schema.SCHEMA_VERSION, [], [SubGraph(name="main")], "Made by minirt", [schema.Buffer()])
         self.model = without_plan(copy.deepcopy(model)) if model else empty
         self.index = 0
-        self._session = Session(replace(self.model, subgraphs=[]))
+        self._session = Recorder(replace(self.model, subgraphs=[]))
         self._session.model = self.model  # blockwise weights keep their scales in another tensor
 
     @property
@@ -197,11 +197,11 @@ class Builder:
             inputs.append(self.constant(zeros, quantization=quantization))
         return inputs
 
-    def _context(self, spec: schema.Operator) -> Session:
+    def _context(self, spec: schema.Operator) -> Recorder:
         if not schema.called_subgraphs(spec):
             return self._session
         # Nothing calls the main graph, and going over it for each operator would take quadratic time.
-        session = Session(replace(self.model, subgraphs=[SubGraph(), *self.model.subgraphs[1:]]))
+        session = Recorder(replace(self.model, subgraphs=[SubGraph(), *self.model.subgraphs[1:]]))
         session.resources = self._session.resources
         return session
 

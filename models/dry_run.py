@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 
 from ..backends import Program, Step
 from ..interpreter.prepare import emit
-from ..interpreter.session import Session
+from ..interpreter.recorder import Recorder
 from ..ops import Node, Registration, Tensor
 from ..schema import Model
 
 
-class DryRun(Session):
+class DryRun(Recorder):
     """The operators' context. It remembers the tensors that each subgraph was called with."""
 
     def __init__(self, model: Model) -> None:

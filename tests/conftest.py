@@ -1,5 +1,6 @@
 """What every test shares: both back ends, a private cache, and one thread."""
 
+import importlib.util
 import os
 
 import pytest
@@ -20,6 +21,7 @@ class PlainDirectories:
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "python_steps: the test means the native back end to call Python")
     config.pluginmanager.register(PlainDirectories())
 
 
@@ -28,6 +30,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINIRT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_python_steps(request, monkeypatch):
+    """A step that falls back to NumPy still gives the right answer, so nothing else would notice."""
+    if importlib.util.find_spec("llvmlite") and not request.node.get_closest_marker("python_steps"):
+        importlib.import_module("fallbacks").watch(monkeypatch.setattr)
 
 
 @pytest.fixture(params=["numpy", "native"])

@@ -1,16 +1,18 @@
 """Running programs of primitives directly, on NumPy or on any instruction set."""
 
+import re
+
 import numpy as np
 
 from minirt.backends import Program, View
+from minirt.backends.layout import lay_out
 from minirt.backends.numpy import Replay
 from minirt.backends.view import aligned_bytes
 
 
-def place(steps):
+def allocate(layout):
     """Each buffer by itself, full of rubbish."""
-    buffers = {view.buffer for step in steps for view in step.views() if view.buffer.storage is None}
-    return {buffer: np.invert(memory := aligned_bytes(buffer.nbytes), out=memory) for buffer in buffers}
+    return {b: np.invert(memory := aligned_bytes(b.nbytes), out=memory) for b in layout.offsets}
 
 
 def load(build, arrays, backend, threads=1):
@@ -21,10 +23,10 @@ def load(build, arrays, backend, threads=1):
     for view, result in zip(views, results, strict=True):
         program.copy(view, View.state(result))
     if backend == "numpy":
-        return Replay(program.steps, place(program.steps)), results
-    from minirt.backends.native import Compiled
+        return Replay(program.steps, allocate(lay_out(program.steps, ()))), results
+    from minirt.backends.host.executable import Compiled
 
-    return Compiled(program.steps, (), place, threads), results
+    return Compiled(program.steps, (), allocate, threads), results
 
 
 def run(build, arrays, backend, threads=1):
@@ -33,18 +35,19 @@ def run(build, arrays, backend, threads=1):
     return results
 
 
-def emulate(level, patch):
+def emulate(isa, patch):
     """Make the native back end generate code as for another CPU, with its dot products spelt out."""
-    from minirt.backends.native import compiled, target, vectors
+    from minirt.backends.compiler.codegen import vectors
+    from minirt.backends.host import cpu, executable
 
-    host, usual = target.host_target(), vectors.Builder.intrinsic
+    host, usual = cpu.host_target(), vectors.Builder.intrinsic
 
     def intrinsic(builder, name, result, *args):
-        if name not in (level.pair_dot, level.quad_dot):
+        if not re.search(r"vpdp|pmaddw|pmadd\.wd|sdot", name):
             return usual(builder, name, result, *args)
         *sums, a, b = args
         wide, group = vectors.vector_type(vectors.I32, a.type.count), a.type.count // result.count
-        unsigned = group == 4 and level.quad_type == "uint8"
+        unsigned = group == 4 and isa.quad_type == "uint8"
         products = builder.mul((builder.zext if unsigned else builder.sext)(a, wide), builder.sext(b, wide))
         total, *others = sums + [builder.pick(products, range(n, wide.count, group)) for n in range(group)]
         for other in others:
@@ -52,4 +55,4 @@ def emulate(level, patch):
         return total
 
     patch(vectors.Builder, "intrinsic", intrinsic)
-    patch(compiled, "host_target", lambda: host._replace(level=level))
+    patch(executable, "host_target", lambda: host._replace(isa=isa))

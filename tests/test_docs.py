@@ -20,6 +20,7 @@ COMMAND = re.compile(r"^\$ minirt (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+@pytest.mark.python_steps  # the pages show operators written in Python
 @each_page
 def test_the_examples_run(page, in_scratch_folder, monkeypatch):
     shutil.copytree(ROOT / "models", "models", ignore=shutil.ignore_patterns("*.py", "__*"))

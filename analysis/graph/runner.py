@@ -1,6 +1,5 @@
 """An interpreter behind one signature, on the back end that will finish first."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,9 +21,9 @@ class Runner:
         runs: int = 1,
     ) -> None:
         self.inputs, self.outputs = find_ports(model, signature)
-        if backend == "auto" and not compiling_pays(model, runs):
-            backend = "numpy"
-        self.interpreter = Interpreter(model_content=model, num_threads=threads, backend=backend)
+        self.interpreter = Interpreter(
+            model_content=model, num_threads=threads, backend=backend, expected_runs=runs
+        )
         self._signature = None if signature is None else self.interpreter.get_signature_runner(signature)
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -37,18 +36,3 @@ class Runner:
     def reset(self) -> None:
         """Forget the state that earlier calls left."""
         self.interpreter.reset_state()
-
-
-def compiling_pays(model: Model, runs: int) -> bool:
-    """Whether NumPy would take longer than compiling does, by a rough count and not by a clock.
-
-    A clock would let the last bits of a float answer change from one run to the next.
-    """
-    written = [
-        math.prod(subgraph.tensors[index].shape)
-        for subgraph in model.subgraphs
-        for operator in subgraph.operators
-        for index in operator.outputs[:1]
-    ]
-    numpy_seconds = 40e-6 * len(written) + 10e-9 * sum(written)
-    return runs > 1 and runs * numpy_seconds > 0.3 + 0.01 * len(written)

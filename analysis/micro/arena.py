@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...interpreter.planner import Block, align, aligned, extent, plan, tight_plan
+from ...backends.planner import Block, align, aligned, extent, plan, tight_plan
 from ...schema import (
     PLAN_METADATA,
     Buffer,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...interpreter.planner import align
+from ...backends.planner import align
 from ...schema import Tensor, read_flexbuffer
 from ..graph.nodes import Node, byte_size, elements
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...interpreter.planner import align, loads
+from ...backends.planner import align, loads
 from ...schema import Model, called_subgraphs
 from ..graph.nodes import Node, byte_size, is_constant, nodes
 from ..micro.arena import schedule

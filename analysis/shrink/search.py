@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...interpreter.planner import Block, align, loads
+from ...backends.planner import Block, align, loads
 from ...schema import Model
 from ..graph.prepared import prepare_nodes
 from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, schedule

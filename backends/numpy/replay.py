@@ -2,33 +2,43 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 
 import numpy as np
 
 from ..program import brief
-from ..steps import Check, Contract, Host, Jump, Label, Map, OperatorError, Reduce, Step
-from ..view import Memory, View, coalesce
+from ..steps import Check, Contract, Jump, Label, Map, OperatorError, PythonStep, Reduce, Step
+from ..view import Array, Memory, View, coalesce
 from .contract import bind_contract
 from .operands import reader, writer
 from .pieces import LONG_ELEMENTS, Action, Key, in_pieces
 
 MAP_ELEMENTS = 1 << 15  # a formula's temporaries stay in cache
-SHORT_FOLD = 64
+SHORT_REDUCTION = 64
 _scalar = itemgetter(())
 
 
 class Replay:
     """Runs steps on NumPy arrays."""
 
+    backend = "numpy"
+    python_steps: Sequence[Step] = ()
+
     def __init__(self, steps: Sequence[Step], memory: Memory) -> None:
         positions = {step: position for position, step in enumerate(steps)}
         self._steps = steps
         self._actions = [bind(step, memory) for step in steps]
         self._targets = [positions[step.target] if isinstance(step, Jump) else None for step in steps]
-        self.run: Callable[[], None] = partial(_run, self._actions, self._targets)
+        self.runs = 0
+
+    def run(self) -> None:
+        self.runs += 1
+        _run(self._actions, self._targets)
+
+    def transfers(self, array: Array) -> None:
+        return None
 
     def timings(self) -> list[tuple[Step, float]]:
         seconds = dict.fromkeys(self._steps, 0.0)
@@ -60,8 +70,8 @@ def bind(step: Step, memory: Memory) -> Action:
             return bind_contract(step, memory)
         case Reduce():
             return _bind_reduce(step, memory)
-        case Host():
-            return _bind_host(step, memory)
+        case PythonStep():
+            return _bind_python(step, memory)
         case Check():
             return _bind_check(step, memory)
         case Jump(inputs=(flag,)):
@@ -100,13 +110,13 @@ def _bind_map(step: Map, memory: Memory) -> Action:
 def _bind_reduce(step: Reduce, memory: Memory) -> Action:
     (out,), (source,) = step.outputs, step.inputs
     limit = max(LONG_ELEMENTS * out.size // source.size, 1)
-    return in_pieces(out.shape, limit, lambda key: _bind_fold(step.ufunc, source[key], out[key], memory))
+    return in_pieces(out.shape, limit, lambda key: _bind_piece(step.ufunc, source[key], out[key], memory))
 
 
-def _bind_fold(ufunc: np.ufunc, source: View, out: View, memory: Memory) -> Action:
+def _bind_piece(ufunc: np.ufunc, source: View, out: View, memory: Memory) -> Action:
     result, read = out.array(memory), reader(source, memory)
     cells = source.shape[out.ndim :]
-    if math.prod(cells) > min(SHORT_FOLD, out.size // SHORT_FOLD):
+    if math.prod(cells) > min(SHORT_REDUCTION, out.size // SHORT_REDUCTION):
         # Along an outer axis NumPy adds one by one, which loses float32 precision on long sums.
         dtype = np.float64 if ufunc is np.add and out.dtype == np.float32 else out.dtype
         write, axes = writer(out, memory), tuple(range(out.ndim, source.ndim))
@@ -122,7 +132,7 @@ def _bind_fold(ufunc: np.ufunc, source: View, out: View, memory: Memory) -> Acti
     return run
 
 
-def _bind_host(step: Host, memory: Memory) -> Action:
+def _bind_python(step: PythonStep, memory: Memory) -> Action:
     reads = [reader(view, memory, writeable=False) for view in step.inputs]
     writes, expected = [writer(view, memory) for view in step.outputs], [view.shape for view in step.outputs]
 

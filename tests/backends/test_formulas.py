@@ -99,6 +99,7 @@ def test_lookup_clamps_its_index(size, dtype, backend):
     np.testing.assert_array_equal(result, table[index.clip(0, size - 1)], strict=True)
 
 
+@pytest.mark.python_steps
 def test_what_machine_code_lacks_runs_on_numpy(backend):
     x = np.linspace(0, 3, 10, dtype=np.float32)
     (result,) = run(lambda p, x: [p.map(np.negative, p.map(np.sin, p.map(np.square, x)))], [x], backend)

@@ -11,7 +11,8 @@ from oracles import random_array
 from programs import emulate, load, run
 
 pytest.importorskip("llvmlite")
-from minirt.backends.native import compiled, machine, target
+from minirt.backends.compiler.targets import VECTOR_SETS, Target
+from minirt.backends.host import cpu, executable, library
 
 TYPES = ["float32 float32 float32", "int8 int8 int32", "uint8 int16 int32", "int16 int8 int64"]
 CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
@@ -23,16 +24,16 @@ CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
 ]
 
 
-@pytest.fixture(params=[None, *target.LEVELS], ids=lambda level: level.name if level else "numpy")
+@pytest.fixture(params=[None, *VECTOR_SETS], ids=lambda isa: isa.name if isa else "numpy")
 def backend(request, monkeypatch, tmp_path):
-    if (level := request.param) in target.host_levels():
-        monkeypatch.setenv("MINIRT_ISA", level.name)
-        assert target.host_target().level == level
-    elif level and level.vector_bytes > 16 and target.host_target().level.vector_bytes == 16:
+    if (isa := request.param) in cpu.host_instruction_sets():
+        monkeypatch.setenv("MINIRT_ISA", isa.name)
+        assert cpu.host_target().isa == isa
+    elif isa and isa.vector_bytes > 16 and cpu.host_target().isa.vector_bytes == 16:
         pytest.skip("the emulation needs AVX2")
-    elif level:
-        emulate(level, monkeypatch.setattr)
-    return "native" if level else "numpy"
+    elif isa:
+        emulate(isa, monkeypatch.setattr)
+    return "native" if isa else "numpy"
 
 
 def convolutions(types, cases=CONVOLUTIONS):
@@ -90,19 +91,19 @@ def test_reductions(backend):
      ("neondot", "sdot"), ("neon", "smlal")],
 )  # fmt: skip
 def test_each_instruction_set_gets_its_own_dot_product(name, instruction, monkeypatch):
-    level = next(level for level in target.LEVELS if level.name == name)
-    machine.llvm.initialize_all_targets()
-    machine.llvm.initialize_all_asmprinters()
-    other, listings = target.portable_target(level, f"{level.architecture}-unknown-linux-gnu"), []
+    isa = next(isa for isa in VECTOR_SETS if isa.name == name)
+    library.llvm.initialize_all_targets()
+    library.llvm.initialize_all_asmprinters()
+    other, listings = Target.portable(isa, f"{isa.architecture}-unknown-linux-gnu"), []
 
     def list_kernels(_, kernels):
-        emit = functools.partial(machine.emit_kernels, other, kernels)
-        listings.append(machine.object_code(other, emit, assembly=True))
+        emit = functools.partial(library.emit_kernels, other, kernels)
+        listings.append(library.generate(other, emit, assembly=True))
         return None, dict.fromkeys(kernels, 1)
 
-    emulated = target.host_target()._replace(level=level)
-    monkeypatch.setattr(compiled, "host_target", lambda: emulated)
-    monkeypatch.setattr(compiled, "load_kernels", list_kernels)
+    emulated = cpu.host_target()._replace(isa=isa)
+    monkeypatch.setattr(executable, "host_target", lambda: emulated)
+    monkeypatch.setattr(executable, "load_kernels", list_kernels)
     load(*convolutions(TYPES[1], CONVOLUTIONS[:1])[:2], "native")
     assert instruction in listings[0]
 

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -17,8 +16,8 @@ from minirt.backends import Jump, View
 from programs import load, run
 
 pytest.importorskip("llvmlite")
-from minirt.backends.native import cache, compiled, machine
-from minirt.backends.native.records import Board
+from minirt.backends.host import cache, library
+from minirt.backends.host.records import Board
 
 X = np.random.default_rng(0).standard_normal((512, 64)).astype(np.float32)
 WEIGHTS = np.random.default_rng(1).standard_normal((512, 64)).astype(np.float32) / 8
@@ -106,9 +105,9 @@ class TestCache:
     @pytest.fixture(autouse=True)
     def counted(self, monkeypatch, tmp_path):
         self.negate(5)  # loads the dispatcher, which happens once a process
-        self.folder, self.compilations, usual = tmp_path / "cache", [], machine.object_code
+        self.folder, self.compilations, usual = tmp_path / "cache", [], library.generate
         monkeypatch.setenv("MINIRT_CACHE_DIR", str(self.folder))
-        monkeypatch.setattr(machine, "object_code", lambda *args: self.compilations.append(1) or usual(*args))
+        monkeypatch.setattr(library, "generate", lambda *args: self.compilations.append(1) or usual(*args))
 
     def negate(self, size):
         (result,) = run(lambda program, x: [program.map(np.negative, x)], [np.arange(size)], "native")
@@ -153,7 +152,7 @@ class TestCache:
 class TestThreads:
     @pytest.fixture(autouse=True)
     def many_cores(self, monkeypatch):
-        monkeypatch.setattr(compiled, "usable_cores", lambda: 64)
+        monkeypatch.setattr("minirt.backends.host.executable.usable_cores", lambda: 64)
 
     @pytest.mark.parametrize("threads", [2, 7])
     def test_results_are_those_of_one_thread(self, threads):
@@ -163,18 +162,6 @@ class TestThreads:
             result[...] = 0
             executable.run()
             np.testing.assert_array_equal(result, expected)
-
-    def test_a_second_caller_is_refused_while_the_first_is_running(self):
-        refusals = []
-
-        def interrupt():
-            with ThreadPoolExecutor(1) as pool:
-                refusals.append(str(pool.submit(executable.run).exception()))
-
-        executable, _ = load(lambda program: program.host(interrupt, [], []) or [], [], "native")
-        executable.run()
-        executable.run()
-        assert len(refusals) == 2 and all("running already" in refusal for refusal in refusals)
 
     def test_idle_workers_stop_spinning(self):
         executable, _ = load(softmax_of_dense, [X], "native", threads=3)
@@ -203,7 +190,7 @@ class TestThreads:
         inside = threading.Event()
 
         def compile_slowly():
-            with machine.llvm.ffi.lib._lock:
+            with library.llvm.ffi.lib._lock:
                 inside.set()
                 time.sleep(0.1)
 
@@ -215,7 +202,8 @@ class TestThreads:
         assert os.waitpid(child, 0)[1] == 0
 
 
-def test_loops_branches_and_host_steps_mix(backend):
+@pytest.mark.python_steps
+def test_loops_branches_and_python_steps_mix(backend):
     def build(program, rows):
         total = program.fill(View.scratch([3], np.int64), 0)
         with program.each(rows) as (row,), program.when(program.map(lambda first: first % 2 == 0, row[0])):

@@ -29,6 +29,7 @@ def power(node, x):
     return x ** node.attributes["exponent"]
 
 
+@pytest.mark.python_steps
 def test_a_custom_operator_serves_one_interpreter_and_pickles(backend):
     model, operators = around("Power", exponent=2), [custom_operator("Power", power, same_shape)]
     interpreter = pickle.loads(pickle.dumps(Interpreter(None, model, operators=operators, backend=backend)))
@@ -44,6 +45,7 @@ def test_a_registered_operator_without_prepare_is_sized_by_its_results(backend, 
     assert [interpreter(x).tolist() for x in (X, -X, 0 * X)] == [[4, 12], [8], []]
 
 
+@pytest.mark.python_steps
 def test_a_builtin_can_be_replaced_and_keeps_its_options(backend):
     shifted = custom_operator("LEAKY_RELU", lambda node, x: x + node.options.alpha, same_shape)
     interpreter = Interpreter(None, around("LEAKY_RELU", alpha=0.5), operators=[shifted], backend=backend)

@@ -11,7 +11,6 @@ import pytest
 
 import minirt
 from minirt import Builder, Interpreter, Limits, ModelError
-from minirt.interpreter import cache, stage
 
 X = np.float32([[1, -2, 3]])
 
@@ -199,28 +198,6 @@ def test_timings_name_every_operator_across_stages(backend):
     timings = interpreter.timings()
     assert {site.position for timing in timings for site in timing.sites} == {0, 1, 2}
     np.testing.assert_array_equal(interpreter.get_tensor(4), expected)
-
-
-def test_auto_compiles_first_shapes_and_recurring_ones(monkeypatch):
-    native = pytest.importorskip("minirt.backends.native")
-    compiled, compile_steps = [], native.Compiled
-    monkeypatch.setattr(native, "Compiled", lambda *args: compiled.append(1) or compile_steps(*args))
-    monkeypatch.setattr(stage, "SECONDS_TO_COMPILE_A_STEP", np.inf)
-    monkeypatch.setattr(cache, "MOST_STAGES", 4)
-    interpreter = Interpreter(model_content=chain())
-    interpreter.allocate_tensors()
-    assert len(compiled) == 1
-    for rows in range(1, 12):
-        interpreter(np.ones((rows, 3)))
-    assert (len(compiled), len(interpreter._session.stages._stages)) == (1, 4)
-
-    monkeypatch.setattr(stage, "SECONDS_TO_COMPILE_A_STEP", 0)
-    for value in (1, 2, 3):
-        assert (interpreter(np.full((11, 3), value)) == 8 * value).all()
-    assert len(compiled) == 2
-
-    assert (Interpreter(model_content=chain(), limits=Limits(compiled_steps=2))(X) == 8 * X).all()
-    assert len(compiled) == 2
 
 
 def test_one_error_lists_all_that_is_missing():

@@ -34,10 +34,15 @@ FOLDS = "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 
 # With these, even a small graph meets what is otherwise kept for large ones.
 EAGERNESS = {
-    "native.winograd": {"WORTHWHILE": 100},
-    "native.bands": {"LARGE_BYTES": 128, "WORTHWHILE_BYTES": 16, "BAND_BYTES": 256, "FEWEST_CELLS": 16},
-    "native.linker": {"SHARED_CYCLES": 100, "RECORD_CYCLES": 20_000},
-    "native.compiled": {"THREADED_CYCLES": 0, "usable_cores": lambda: 2},
+    "compiler.passes.winograd": {"WORTHWHILE": 100},
+    "compiler.passes.bands": {
+        "LARGE_BYTES": 128,
+        "WORTHWHILE_BYTES": 16,
+        "BAND_BYTES": 256,
+        "FEWEST_CELLS": 16,
+    },
+    "host.call_records": {"SHARED_CYCLES": 100, "RECORD_CYCLES": 20_000},
+    "host.executable": {"THREADED_CYCLES": 0, "usable_cores": lambda: 2},
     "numpy.contract": {"BLOCK_ELEMENTS": 4096, "LONG_ELEMENTS": 20_000},
     "numpy.replay": {"MAP_ELEMENTS": 2048, "LONG_ELEMENTS": 4096},
     "numpy.pieces": {"MOST_KEPT": 4},

@@ -35,27 +35,27 @@ def guard_pages(side):
     if side is None:
         yield
         return
-    from minirt.backends.native.linker import Linked
+    from minirt.backends.host.call_records import CallRecords
 
-    place, state, address = arena.place, View.state, Linked._address
+    allocate, state, address = arena.allocate, View.state, CallRecords._address
 
-    def place_apart(steps, kept, *limits):
-        unplaced = [buffer for buffer in kept if buffer.storage is None]
-        memory, size = place(steps, kept, *limits)
+    def allocate_apart(layout, live_out, *limits):
+        unplaced = [buffer for buffer in live_out if buffer.storage is None]
+        memory = allocate(layout, live_out, *limits)
         memory = {buffer: fenced(array | 0xA5, side) for buffer, array in memory.items()}  # stale, not zero
         for buffer in unplaced:
             buffer.storage = memory[buffer]
-        return memory, size
+        return memory
 
-    def address_apart(linked, buffer, offset):
+    def address_apart(records, buffer, offset):
         if buffer.constant and buffer not in moved:
             moved[buffer], buffer.storage = buffer.storage, fenced(buffer.storage, side)
-        return address(linked, buffer, offset)
+        return address(records, buffer, offset)
 
     moved = {}
     with (
-        mock.patch.object(arena, "place", place_apart),
+        mock.patch.object(arena, "allocate", allocate_apart),
         mock.patch.object(View, "state", lambda array: state(fenced(array, side))),
-        mock.patch.object(Linked, "_address", address_apart),
+        mock.patch.object(CallRecords, "_address", address_apart),
     ):
         yield

@@ -23,6 +23,7 @@ def test_the_back_ends_agree(seed):
     graphs.compare(seed)
 
 
+@pytest.mark.python_steps
 def test_a_mutant_is_answered_or_refused(originals, backend):
     outcomes = set()
     for seed in range(800 if backend == "numpy" else 120):

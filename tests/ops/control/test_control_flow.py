@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from minirt import Builder, Interpreter, Limits, ModelError
-from minirt.interpreter import session
+from minirt.interpreter import recorder
 from oracles import assert_matches
 
 X = np.float32([1, 2, 3])
@@ -58,7 +58,7 @@ def test_loops_of_a_run_time_count(backend, step, shape):
 
 @pytest.mark.parametrize("most_inlined", [0, 1000])
 def test_a_growing_loop_of_a_constant_count_is_unrolled_within_bounds(backend, monkeypatch, most_inlined):
-    monkeypatch.setattr(session, "MOST_INLINED", most_inlined)
+    monkeypatch.setattr(recorder, "MOST_INLINED", most_inlined)
     model = looping(growing, 9, [[None]])
     assert_matches(model, [X], backend)
     assert is_static(model) == bool(most_inlined)
@@ -66,7 +66,7 @@ def test_a_growing_loop_of_a_constant_count_is_unrolled_within_bounds(backend, m
 
 @pytest.mark.parametrize("most_inlined", [-100, 1000])
 def test_loop_variables_may_swap_and_alias(backend, monkeypatch, most_inlined):
-    monkeypatch.setattr(session, "MOST_INLINED", most_inlined)
+    monkeypatch.setattr(recorder, "MOST_INLINED", most_inlined)
 
     def step(b, turn, x, y, z, w):
         return [y, b.reshape(x, [3]), b.add(x, z), b.add(b.reverse_v2(w, [0]), y)]
@@ -172,7 +172,7 @@ def test_calls_are_limited_in_depth_and_number(backend, monkeypatch):
     with pytest.raises(ModelError, match="call_depth"):
         Interpreter(None, calls(65, 1), backend=backend).allocate_tensors()
     with monkeypatch.context() as patch:
-        patch.setattr(session, "MOST_INLINED", -1000)  # or the builder would inline at every level
+        patch.setattr(recorder, "MOST_INLINED", -1000)  # or the builder would inline at every level
         exponential = calls(40, 2)
     with pytest.raises(ModelError, match="repeated_operators"):
         Interpreter(None, exponential, backend=backend).allocate_tensors()

@@ -1,0 +1,1 @@
+"""From kernels to LLVM IR, and on to object code."""

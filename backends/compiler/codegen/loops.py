@@ -1,0 +1,198 @@
+"""The loop nest of every kernel. For a convolution it reads:
+
+    for each tile of a few pixels by a few vectors of channels:      tile_loops
+        sums = 0, in registers
+        for each kernel row:                                         _reduction_loops
+            for each few cells of that row:
+                sums += inputs * weights                             _accumulate
+        for each vector of the tile:                                 _epilogue_...
+            store(requantize(sums + bias)), or whatever was fused
+
+A map is the same with no sums. A last tile or vector overlaps its neighbour, so none is ever partial.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from ...program import identity
+from ..ir.access import starts
+from ..ir.kernel import Kernel, split_code
+from ..ir.nest import MEMORY_OPS
+from ..schedule.vector_tiles import sums_access
+from ..targets import InstructionSet
+from .arithmetic import Arithmetic
+from .body import Body, Cursors, Known
+from .vectors import BIT, BYTE, POINTER, Builder, Vector, constant, integers
+
+Sums: TypeAlias = Sequence[Vector]
+
+
+def kernel_type(word: Any) -> Any:
+    """(arguments, begin, end) runs those turns of the shared loop.
+
+    The arguments are words in memory: a call's `last_start`, and then its pointers.
+    """
+    return ir.FunctionType(ir.VoidType(), [POINTER, word, word])
+
+
+def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> None:
+    function = ir.Function(module, kernel_type(ir.IntType(8 * isa.word_bytes)), name)
+    function.attributes.add("nounwind")
+    builder, (arguments, begin, end) = Builder(function.append_basic_block(), isa.word_bytes), function.args
+    cursors = Cursors(builder)
+    accesses = [part for i in kernel.code if i.op in MEMORY_OPS for part in i.detail.parts()]
+    buffers = {slot: builder.word(arguments, 1 + slot, POINTER) for slot in {a.slot for a in accesses}}
+    for access in reversed(accesses):  # indices before what they index
+        cursors.start(access, buffers[access.slot])
+    last_start, arithmetic = builder.word(arguments, 0), Arithmetic(builder, isa)
+    before, reduction, after = split_code(kernel.code)
+    epilogue = Body(kernel.code, after, kernel.schedule.epilogue, arithmetic)
+    emit_tile = (
+        epilogue.emit
+        if reduction is None
+        else _Reduction(kernel, before, reduction, epilogue, arithmetic).emit_tile
+    )
+
+    def tile_loops(axes: Sequence[int], cursors: Cursors) -> None:
+        if not axes:
+            emit_tile(cursors)
+            return
+        axis, step = axes[0], kernel.schedule.tile[axes[0]]
+
+        def turn(index: Vector) -> Sums:
+            tile_loops(axes[1:], cursors.advanced(axis, step, index, last_start if step > 1 else None))
+            return ()
+
+        if axis == kernel.shared:
+            builder.repeat(begin, end, turn)
+        else:
+            _cover(cursors, axis, kernel.shape[axis], step, lambda moved: tile_loops(axes[1:], moved))
+
+    tile_loops(kernel.schedule.order, cursors)
+    builder.ret_void()
+
+
+def _cover(cursors: Cursors, axis: int, size: int, step: int, body: Callable[[Cursors], None]) -> None:
+    """Loop over an axis, `step` cells at a time."""
+    builder = cursors.builder
+
+    def turn(index: Vector) -> Sums:
+        body(cursors.advanced(axis, step, index, builder.index(size - step) if size % step else None))
+        return ()
+
+    if size > step:
+        builder.repeat(builder.index(0), builder.index(-(-size // step)), turn)
+    else:
+        body(cursors)
+
+
+class _Reduction:
+    """One tile of a kernel that sums, or reduces in some other way."""
+
+    def __init__(
+        self, kernel: Kernel, terms: Sequence[int], reduction: int, epilogue: Body, arithmetic: Arithmetic
+    ) -> None:
+        code, self.shape, self.output_rank, self.plan, _ = kernel
+        tile, block = self.plan.tile, self.plan.block
+        self.reduction, self.first_term = code[reduction], code[terms[0]]
+        self.terms, self.epilogue = Body(code, terms, block, arithmetic), epilogue
+        self.arithmetic, self.builder = arithmetic, arithmetic.builder
+        self.combiner: np.ufunc = getattr(np, self.reduction.detail, np.add)
+        along = [
+            starts(tile[axis], block[axis]) if axis < self.output_rank else [0] for axis in range(len(tile))
+        ]
+        self.corners = list(itertools.product(*along))  # the first cell of each vector of sums
+        self.in_memory = sums_access(self.reduction, tile, block, self.output_rank)
+        self.stack = self.builder.alloca(
+            BYTE, math.prod(tile[: self.output_rank]) * self.reduction.dtype.itemsize
+        )
+        self.stack.type, self.stack.align = POINTER, 64
+
+    def emit_tile(self, cursors: Cursors) -> None:
+        dtype = self.reduction.dtype
+        empty = constant(identity(self.combiner, dtype).tobytes(), dtype, math.prod(self.plan.block))
+        sums = self._reduction_loops(self.output_rank, cursors, [empty] * len(self.corners))
+        if self.plan.direct:
+            self._epilogue_in_registers(cursors, sums)
+        else:
+            cursors.start(self.in_memory, self.stack)
+            self._store(cursors, sums)
+            self._epilogue_from_memory(0, cursors)
+
+    def _reduction_loops(self, axis: int, cursors: Cursors, sums: Sums) -> Sums:
+        if axis == len(self.shape):  # the reduction has a single cell
+            return self._accumulate(cursors, sums, [0])
+        size, step, lanes = self.shape[axis], self.plan.tile[axis], self.plan.block[axis]
+
+        def inside(cursors: Cursors, sums: Sums) -> Sums:
+            if axis + 1 < len(self.shape):
+                return self._reduction_loops(axis + 1, cursors, sums)
+            return self._accumulate(cursors, sums, range(0, step, lanes))
+
+        def turn(index: Vector, *sums: Vector) -> Sums:
+            return inside(cursors.advanced(axis, step, index), sums)
+
+        turns = size // step
+        sums = (
+            self.builder.repeat(self.builder.index(0), self.builder.index(turns), turn, sums)
+            if turns > 1
+            else inside(cursors, sums)
+        )
+        if rest := size % lanes:  # a last vector, whose first lanes have been counted already
+            fresh = integers((0,) * (lanes - rest) + (1,) * rest, BIT)
+            updated = self._accumulate(cursors, sums, [size - lanes])
+            sums = [self.builder.select(fresh, new, old) for new, old in zip(updated, sums, strict=True)]
+        return sums
+
+    def _accumulate(self, cursors: Cursors, sums: Sums, taps: Sequence[int]) -> Sums:
+        """Update every vector of the tile, at each of these cells of the innermost axis."""
+        _, dtype, args, how = self.reduction
+        updates = [
+            (n, tap, (*corner[:-1], corner[-1] + tap) if tap else corner)
+            for tap in taps
+            for n, corner in enumerate(self.corners)
+        ]
+        if self.plan.sliding:  # be done with each input while it is in a register
+            updates.sort(key=lambda update: self.first_term.detail.at(update[2]))
+        updated, known = list(sums), {tap: Known() for tap in taps}
+        for n, tap, cell in updates:
+            values = self.terms.emit(cursors, cell, known[taps[0] if self.plan.sliding else tap])
+            updated[n] = self.arithmetic.accumulate(how, dtype, updated[n], *(values[arg] for arg in args))
+        return updated
+
+    def _epilogue_in_registers(self, cursors: Cursors, sums: Sums) -> None:
+        lanes, known = math.prod(self.plan.epilogue), Known()
+        count = lanes // math.prod(self.plan.block)
+        for first in range(0, len(sums), count):
+            joined = self.builder.pick(self.builder.join(sums[first : first + count]), range(lanes))
+            self.epilogue.emit(cursors, self.corners[first], known, joined)
+
+    def _epilogue_from_memory(self, axis: int, cursors: Cursors) -> None:
+        tile, epilogue = self.plan.tile, self.plan.epilogue
+        if axis == self.output_rank:
+            self.epilogue.emit(cursors, sums=cursors.load(self.in_memory, epilogue, ()))
+        else:
+            _cover(
+                cursors,
+                axis,
+                tile[axis],
+                epilogue[axis],
+                lambda moved: self._epilogue_from_memory(axis + 1, moved),
+            )
+
+    def _store(self, cursors: Cursors, sums: Sums) -> None:
+        builder, block, dtype = self.builder, self.plan.block, self.reduction.dtype
+        if math.prod(block[self.output_rank :]) == 1:
+            for vector, corner in zip(sums, self.corners, strict=True):
+                cursors.store(vector, self.in_memory, block, corner)
+            return
+        joined = builder.join(sums)  # combine neighbouring lanes, until each vector is down to one
+        for _ in range(block[-1].bit_length() - 1):
+            halves = [builder.pick(joined, range(first, joined.type.count, 2)) for first in (0, 1)]
+            joined = self.arithmetic.apply(self.combiner.__name__, dtype, dtype, *halves)
+        builder.store(builder.pick(joined, range(len(sums))), self.stack, align=1)

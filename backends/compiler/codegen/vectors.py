@@ -1,0 +1,188 @@
+"""LLVM vectors: their types, shuffles, and moving them to and from scattered places in memory."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from ...view import DType
+from ..ir.access import runs
+
+Vector: TypeAlias = Any
+"""An llvmlite value."""
+
+BIT, BYTE, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+POINTER = ir.PointerType()
+
+
+def stored_type(dtype: DType) -> Any:
+    if dtype.kind == "f":
+        return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+    return ir.IntType(8 * dtype.itemsize)
+
+
+@functools.cache
+def vector_type(element: Any, lanes: int) -> Any:
+    return ir.VectorType(element, lanes)
+
+
+def value_type(dtype: DType, lanes: int) -> Any:
+    return vector_type(BIT if dtype.kind == "b" else stored_type(dtype), lanes)
+
+
+@functools.lru_cache(maxsize=4096)
+def integer(value: int, kind: Any = I64) -> Vector:
+    return ir.Constant(kind, value)
+
+
+@functools.lru_cache(maxsize=4096)
+def integers(values: tuple[int, ...], kind: Any = I32) -> Vector:
+    return ir.Constant(vector_type(kind, len(values)), [integer(value, kind) for value in values])
+
+
+@functools.lru_cache(maxsize=4096)
+def constant(data: bytes, dtype: DType, lanes: int) -> Vector:
+    kind = value_type(dtype, lanes)
+    value = np.frombuffer(data, dtype)[0].item()
+    return ir.Constant(kind, [ir.Constant(kind.element, value if dtype.kind == "f" else int(value))] * lanes)
+
+
+@functools.cache
+def undefined(kind: Any) -> Vector:
+    return ir.Constant(kind, ir.Undefined)
+
+
+class Builder(ir.IRBuilder):  # type: ignore[misc]
+    """llvmlite's builder, with the larger steps that kernels are made of."""
+
+    def __init__(self, block: Any, word_bytes: int = 8) -> None:
+        super().__init__(block)
+        self.word_type = ir.IntType(8 * word_bytes)
+
+    def index(self, value: int) -> Vector:
+        """A count or an offset, as wide as a pointer."""
+        return integer(value, self.word_type)
+
+    def repeat(
+        self,
+        begin: Vector,
+        end: Vector,
+        body: Callable[..., Sequence[Vector]],
+        carried: Sequence[Vector] = (),
+    ) -> Sequence[Vector]:
+        """A loop that runs at least once. `body(index, *carried)` gives the next turn's carried values."""
+        before, top = self.block, self.append_basic_block()
+        self.branch(top)
+        self.position_at_end(top)
+        values = [self.phi(first.type) for first in (begin, *carried)]
+        results = body(*values)
+        following = self.add(values[0], self.index(1), flags=("nuw", "nsw"))
+        for phi, first, later in zip(values, (begin, *carried), (following, *results), strict=True):
+            phi.add_incoming(first, before)
+            phi.add_incoming(later, self.block)
+        after = self.append_basic_block()
+        branch = self.cbranch(self.icmp_signed("!=", following, end), top, after)
+        branch.set_weights([100 if carried else 2, 1])  # carried values have first claim on the registers
+        self.position_at_end(after)
+        return results
+
+    def at(self, pointer: Vector, offset: Vector) -> Vector:
+        """A pointer moved by a number of bytes."""
+        if isinstance(offset, int):
+            return self.at(pointer, self.index(offset)) if offset else pointer
+        return self.gep(pointer, [offset], source_etype=BYTE)
+
+    def word(self, pointer: Vector, index: int, kind: Any = None) -> Vector:
+        return self.load(self.at(pointer, self.word_type.width // 8 * index), typ=kind or self.word_type)
+
+    def intrinsic(self, name: str, result: Any, *args: Vector) -> Vector:
+        """Call one of LLVM's own functions; `{}` in its name stands for the result's type."""
+        if "{}" in name:
+            name = name.format(f"v{result.count}{result.element.intrinsic_name}")
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
+        return self.call(self.module.globals[name], args)
+
+    def splat(self, value: int, like: Vector) -> Vector:
+        """An integer in every lane of a vector of `like`'s type."""
+        return integers((value,) * like.type.count, like.type.element)
+
+    def relane(self, vector: Vector, bits: int) -> Vector:
+        """The same bits, in integer lanes of another width."""
+        lanes = vector.type.count * vector.type.element.width // bits
+        return self.bitcast(vector, vector_type(ir.IntType(bits), lanes))
+
+    def extend(self, vector: Vector, bits: int) -> Vector:
+        return self.sext(vector, vector_type(ir.IntType(bits), vector.type.count))
+
+    def absolute(self, vector: Vector) -> Vector:
+        return self.intrinsic("llvm.abs.{}", vector.type, vector, integer(0, BIT))
+
+    def fenced(self, sums: Vector) -> Vector:
+        """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
+        floats = self.bitcast(sums, vector_type(ir.FloatType(), sums.type.count))
+        return self.bitcast(self.intrinsic("llvm.arithmetic.fence.{}", floats.type, floats), sums.type)
+
+    def pick(self, vector: Vector, lanes: Sequence[int], second: Vector = None) -> Vector:
+        """Shuffle. Lanes past the end are those of `second`, or undefined."""
+        if tuple(lanes) == tuple(range(vector.type.count)):
+            return vector
+        return self.shuffle_vector(vector, second or undefined(vector.type), integers(tuple(lanes)))
+
+    def widen(self, vector: Vector, count: int) -> Vector:
+        return self.pick(vector, [min(lane, vector.type.count) for lane in range(count)])
+
+    def join(self, vectors: Sequence[Vector]) -> Vector:
+        """Concatenate vectors of one type, with undefined ones after them up to a power of two."""
+        if len(vectors) == 1:
+            return vectors[0]
+        count = 2 * vectors[0].type.count
+        pairs = [
+            self.pick(one, range(count), two) for one, two in zip(vectors[::2], vectors[1::2], strict=False)
+        ]
+        return self.join([*pairs, self.widen(vectors[-1], count)] if len(vectors) % 2 else pairs)
+
+    def in_pieces(self, count: int, operation: Callable[..., Vector], *vectors: Vector) -> Vector:
+        """Apply an operation that takes exactly `count` lanes to vectors of any length."""
+        lanes = vectors[0].type.count
+        pieces = [[min(at, lanes) for at in range(s, s + count)] for s in range(0, lanes, count)]
+        results = [operation(*(self.pick(vector, piece) for vector in vectors)) for piece in pieces]
+        return self.pick(self.join(results), range(lanes))
+
+    def load_lanes(self, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> Vector:
+        """Load whole runs, and shuffle the lanes out of them."""
+        element, pieces = stored_type(dtype), runs(offsets, dtype.itemsize, storing=False)
+        width = 1 << (max(map(len, pieces)) - 1).bit_length()
+        if width == 1:
+            loaded = undefined(vector_type(element, len(pieces)))
+            for lane, run in enumerate(pieces):
+                scalar = self.load(self.at(pointer, run.start), align=1, typ=element)
+                loaded = self.insert_element(loaded, scalar, integer(lane))
+        else:
+            parts = [
+                self.load(self.at(pointer, r.start), align=1, typ=vector_type(element, len(r)))
+                for r in pieces
+            ]
+            loaded = self.join([self.widen(part, width) for part in parts]) if parts[1:] else parts[0]
+        lane_of = {offset: n * width + k for n, run in enumerate(pieces) for k, offset in enumerate(run)}
+        return self.pick(loaded, [lane_of[offset] for offset in offsets])
+
+    def store_lanes(self, vector: Vector, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> None:
+        lane_of = {offset: lane for lane, offset in enumerate(offsets)}
+        for run in runs(offsets, dtype.itemsize, storing=True):
+            self.store(self.pick(vector, [lane_of[at] for at in run]), self.at(pointer, run.start), align=1)
+
+    def look_up(self, table: Vector, index: Vector, element: Any) -> Vector:
+        if index.type.element != I32:
+            index = self.zext(index, vector_type(I32, index.type.count))
+        return self.gather(table, index, element, element)
+
+    def gather(self, pointer: Vector, offsets: Vector, element: Any, scale: Any = BYTE) -> Vector:
+        """Load each lane from its own run-time offset, which counts elements of type `scale`."""
+        lanes = offsets.type.count
+        pointers = self.gep(pointer, [offsets], source_etype=scale)
+        pointers.type = vector_type(POINTER, lanes)  # llvmlite does not know that a vector gives a vector
+        kind, every = vector_type(element, lanes), integers((1,) * lanes, BIT)
+        return self.intrinsic(f"llvm.masked.gather.{{}}.v{lanes}p0", kind, pointers, every, undefined(kind))

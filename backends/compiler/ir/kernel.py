@@ -1,0 +1,55 @@
+"""Kernels: all that a nest's machine code depends on, and no addresses. Equal kernels share their code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...steps import Step
+from ...view import Buffer, Shape
+from .nest import Instruction, needed
+
+
+class Outline(NamedTuple):
+    """A nest whose views have become accesses."""
+
+    code: tuple[Instruction, ...]
+    shape: Shape
+    output_rank: int
+
+
+class Schedule(NamedTuple):
+    """How a nest runs. Each shape gives a number of cells along every axis of the nest."""
+
+    order: tuple[int, ...]  # of the loops over the output axes, outermost first
+    tile: Shape  # one turn of the loops: its sums stay in registers
+    block: Shape  # one vector of the reduction
+    epilogue: Shape  # one vector of the code after the reduction, which is all of a map
+    sliding: bool = False  # whether neighbours in a tile read the same inputs, at different taps
+    direct: bool = False  # whether the epilogue is unrolled on registers, or is a loop over sums in memory
+
+
+class Kernel(NamedTuple):
+    code: tuple[Instruction, ...]
+    shape: Shape  # 0 for the shared axis, whose size comes with the call
+    output_rank: int
+    schedule: Schedule
+    shared: int  # the axis whose loop runs over a range that the caller gives; -1 if there is none
+
+
+@dataclass(eq=False, kw_only=True, slots=True)
+class Call(Step):
+    """A kernel with its arguments."""
+
+    kernel: Kernel
+    pointers: list[tuple[Buffer, int]]
+    turns: int  # of the shared loop
+    last_start: int  # the first cell of its last turn
+    cycles: float  # an estimate, to tell what is worth sharing among threads
+
+
+def split_code(code: Sequence[Instruction]) -> tuple[list[int], int | None, list[int]]:
+    """The positions of the terms that are reduced, of the reduction, and of the epilogue that follows it."""
+    reduction = next((at for at, instruction in enumerate(code) if instruction.op == "reduce"), None)
+    cut = [i._replace(args=()) if at == reduction else i for at, i in enumerate(code)]
+    after = needed(cut, [at for at, instruction in enumerate(code) if instruction.op == "store"])
+    return [] if reduction is None else needed(code, code[reduction].args), reduction, after

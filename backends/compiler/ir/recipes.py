@@ -1,0 +1,214 @@
+"""The functions that are not one instruction, written as formulas on tracers."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...scalars import INT32_MAX, INT32_MIN, Value
+from ...view import Array, DType, View
+from .tracer import RECIPES, Tracer, UntraceableError
+
+LN2_HIGH = 355 / 512  # so short that its product with an exponent is exact
+LN2_LOW = math.log(2) - LN2_HIGH
+DOUBLED_EXP = [2 / math.factorial(power) for power in reversed(range(7))]  # Taylor's series
+
+
+def recipe(function: Callable[..., Value]) -> Callable[..., Value]:
+    RECIPES[function.__name__] = function
+    return function
+
+
+RECIPES.update(
+    positive=lambda x: x,
+    negative=lambda x: 0 - x,
+    square=lambda x: x * x,
+    fabs=np.absolute,
+    absolute=lambda x: np.maximum(x, 0 - x) if x.dtype.kind == "i" else x,
+    sign=lambda x: np.where(
+        x > 0, 1, np.where(x < 0, ~x.dtype.type(0) if x.dtype.kind != "f" else -1, x + 0)
+    ),
+    invert=lambda x: x ^ ~x.dtype.type(0),
+    logical_not=lambda x: ~x.astype(bool),
+    logical_and=lambda x, y: x.astype(bool) & y.astype(bool),
+    logical_or=lambda x, y: x.astype(bool) | y.astype(bool),
+    logical_xor=lambda x, y: x.astype(bool) ^ y.astype(bool),
+    isnan=lambda x: x != x,
+    isinf=lambda x: abs(x) == np.inf,
+    isfinite=lambda x: abs(x) < np.inf,
+    fmax=lambda x, y: np.where((x >= y) | (y != y), x, y),
+    fmin=lambda x, y: np.where((x <= y) | (y != y), x, y),
+    convert=lambda x, dtype: x.astype(dtype),
+)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise UntraceableError
+
+
+# Integers
+
+
+def _shift(op: str, x: Tracer, count: Value, beyond: Callable[[], Value]) -> Value:
+    """LLVM leaves a count outside the width undefined, where NumPy shifts everything out."""
+    inside = (count >= 0) & (count < 8 * x.dtype.itemsize)
+    if not isinstance(inside, Tracer) and inside.all():
+        return x.apply(op, count) if count.any() else x
+    return np.where(inside, x.apply(op, np.where(inside, count, 0)), beyond())
+
+
+@recipe
+def left_shift(x: Tracer, count: Value) -> Value:
+    return _shift("left_shift", x, count, lambda: 0)
+
+
+@recipe
+def right_shift(x: Tracer, count: Value) -> Value:
+    return _shift(
+        "right_shift", x, count, lambda: x >> 8 * x.dtype.itemsize - 1 if x.dtype.kind == "i" else 0
+    )
+
+
+def _quotient(x: Tracer, y: Value) -> Value:
+    """Rounded towards zero. As in NumPy, dividing by 0 gives 0 and the one overflow wraps."""
+    _require(x.dtype.kind in "iu")
+    if isinstance(y, np.integer) and y > 0:
+        return x.apply("quotient", y)
+    safe = np.where((y == 0) | (y == -1), 1, y)
+    if x.dtype == np.int32 or x.dtype.itemsize < 4:  # CPUs divide vectors of floats only; this is exact
+        real = x.astype(np.float64) / safe.astype(np.float64)
+        result = real.apply("cast", dtype=np.int32).astype(x.dtype)
+    else:
+        result = x.apply("quotient", safe)
+    return np.where(y == 0, 0, np.where(y == -1, 0 - x, result))
+
+
+@recipe
+def fmod(x: Tracer, y: Value) -> Value:
+    return np.where(y == 0, 0, x - _quotient(x, y) * y)
+
+
+@recipe
+def floor_divide(x: Tracer, y: Value) -> Value:
+    rest = fmod(x, y)
+    return _quotient(x, y) - ((rest != 0) & ((rest < 0) != (y < 0))).astype(x.dtype)
+
+
+@recipe
+def remainder(x: Tracer, y: Value) -> Value:
+    return np.where(y == 0, 0, x - floor_divide(x, y) * y)
+
+
+@recipe
+def saturate(x: Value, dtype: DType) -> Value:
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    number: Value = np.where(x == x, x, 0)
+    if dtype.itemsize < 4:
+        return np.clip(number, low, high).apply("cast", dtype=np.int32).astype(dtype)
+    below_limit = np.nextafter(x.dtype.type(high + 1), x.dtype.type(0))
+    whole = np.clip(number, float(low), below_limit).apply("cast", dtype=dtype)
+    return np.where(x > below_limit, dtype.type(high), whole)
+
+
+@recipe
+def requantize(
+    x: Value,
+    multiplier: Value,
+    shift: Value,
+    zero_point: int = 0,
+    low: int = INT32_MIN,
+    high: int = INT32_MAX,
+) -> Value:
+    """Both roundings as one 64-bit multiply-add, of which only the high half is needed."""
+    if isinstance(multiplier, Tracer) or isinstance(shift, Tracer) or np.min(multiplier) < 0:
+        return NotImplemented
+    multiplier, right = np.asarray(multiplier, np.int32), -np.asarray(shift, np.int32)
+    right = np.where(multiplier == 0, 2, right)
+    x = x.astype(np.int32)
+    ties_down = low < zero_point  # those of negative values, which is moot if all of these are clamped
+    if (right == 1).all():
+        return np.clip(x.apply("multiply_high", multiplier, detail=(3, ties_down)) + zero_point, low, high)
+    if right.min() < 2:  # the offset below needs two bits to spare
+        product = (x << np.maximum(-right, 0)).apply("multiply_high", multiplier, detail=(1, False, True))
+        right = np.maximum(right, 0)
+        if right.any():
+            mask = ((1 << right.astype(np.int64)) - 1).astype(np.int32)
+            product = (product >> right) + ((product & mask) > (mask >> 1) - (product >> 31))
+        return np.clip(product + zero_point, low, high)
+    half = x.apply("multiply_high", multiplier, detail=(1, ties_down))
+    offset = (1 << (right.astype(np.int64) - 2)) + (zero_point << (right.astype(np.int64) - 1))
+    if np.abs(offset).max() < 2**30:
+        return np.clip((half + np.asarray(offset, np.int32)) >> np.asarray(right - 1), low, high)
+    return np.clip(((half + np.asarray(1 << (right - 2))) >> np.asarray(right - 1)) + zero_point, low, high)
+
+
+@recipe
+def lookup(table: Array, index: Value) -> Value:
+    _require(index.dtype.kind in "iu")
+
+    def find(op: str, entries: Array, key: Tracer, dtype: DTypeLike) -> Tracer:
+        start = View.of(entries, dtype)[0].broadcast_to(index.trace.shape)
+        return key.apply(op, dtype=dtype, detail=start)
+
+    if index.dtype != np.uint8 or table.size < 256:
+        index = np.clip(index.astype(np.int32) if index.dtype.itemsize < 4 else index, 0, table.size - 1)
+    if table.size <= 256 and table.dtype in (np.int8, np.uint8):
+        # After the table comes its form for byte shuffles: see X86.lookup_byte.
+        rows = np.resize(table, (2, 8, 16))
+        changes = np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], 1).transpose(1, 0, 2)
+        return find("lookup_byte", np.append(rows, changes), index.astype(np.uint8), table.dtype)
+    wide = np.int32 if table.itemsize < 4 and table.dtype.kind != "f" else table.dtype
+    return find("lookup", table, index.astype(np.int32), wide).astype(table.dtype)
+
+
+# Floats
+
+
+def _polynomial(x: Tracer, coefficients: Sequence[float]) -> Value:
+    """Highest power first."""
+    total = x.trace.lift(coefficients[0], x.dtype)
+    for coefficient in coefficients[1:]:
+        total = total.apply("fma", x, coefficient)
+    return total
+
+
+def _split_exponential(x: Tracer) -> tuple[Value, Value]:
+    """2**(n - 1) and a small r, with exp(x) = 2**n * exp(r). Halved, as 2**n may overflow before exp does."""
+    _require(x.dtype == np.float32)
+    magic = 1.5 * 2**23 + 126  # adding it leaves the nearest integer in the low bits, biased as an exponent
+    shifted = x.apply("fma", 1 / math.log(2), magic)
+    n = shifted - magic
+    rest = n.apply("fma", -LN2_LOW, n.apply("fma", -LN2_HIGH, x))
+    return (shifted.view(np.int32) << 23).view(np.float32), rest
+
+
+@recipe
+def exp(x: Value) -> Value:
+    """Results below 2**-125 become 0, since subnormal numbers would slow all that follows."""
+    half, rest = _split_exponential(np.clip(x, -86.9, 89))
+    return np.where(x < -86.9, 0, half * _polynomial(rest, DOUBLED_EXP))
+
+
+@recipe
+def tanh(x: Value) -> Value:
+    half, rest = _split_exponential(np.minimum(abs(x), 10) * 2)
+    # exp(2x) - 1, which keeps its precision near 0.
+    grown = half.apply("fma", rest * _polynomial(rest, DOUBLED_EXP[:-1]), half.apply("fma", 2, -1))
+    return np.copysign(grown / (grown + 2), x)
+
+
+@recipe
+def log(x: Value) -> Value:
+    _require(x.dtype == np.float32)
+    subnormal = x < 2.0**-126
+    bits = np.where(subnormal, x * 2.0**24, x).view(np.int32)
+    exponent = (bits - np.float32(math.sqrt(0.5)).view(np.int32)) >> 23
+    mantissa = (bits - (exponent << 23)).view(np.float32)
+    s = (mantissa - 1) / (mantissa + 1)
+    series = s * _polynomial(s * s, [2 / 9, 2 / 7, 2 / 5, 2 / 3, 2])
+    n = np.where(subnormal, exponent - 24, exponent).astype(np.float32)
+    finite = n.apply("fma", LN2_HIGH, n.apply("fma", LN2_LOW, series))
+    special = np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x))
+    return np.where((x > 0) & (x < np.inf), finite, special)

@@ -1,0 +1,1 @@
+"""Functions from steps to steps."""

@@ -1,0 +1,101 @@
+"""From nests to calls: each nest is scheduled, its weights are packed, and its views become arguments."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+from ...steps import Step
+from ...view import Buffer, View
+from ..ir.access import Access
+from ..ir.kernel import Call, Kernel, Outline, Schedule
+from ..ir.nest import MEMORY_OPS, Instruction, Nest
+from ..schedule.packing import Packed, pack
+from ..targets import InstructionSet
+
+EVEN_ENOUGH = 0.85  # then threads share the outer loop, and each keeps to its own rows from nest to nest
+
+Packings: TypeAlias = WeakKeyDictionary[Buffer, dict[Hashable, Packed]]
+Scheduler: TypeAlias = Callable[[Sequence[Outline], InstructionSet], Sequence[Schedule]]
+
+
+def make_calls(steps: list[Step], isa: InstructionSet, threads: int, scheduler: Scheduler) -> None:
+    """Replace each nest by a call. It works in place, so that each layer's weights are freed once packed."""
+    drafts = {at: _Draft(step) for at, step in enumerate(steps) if isinstance(step, Nest)}
+    outlines = list(dict.fromkeys(draft.outline for draft in drafts.values()))
+    plans = dict(zip(outlines, scheduler(outlines, isa), strict=True))
+    packed: Packings = WeakKeyDictionary()
+    for at in list(drafts):
+        draft = drafts.pop(at)
+        steps[at] = draft.call(plans[draft.outline], packed, threads)
+
+
+class _Draft:
+    def __init__(self, nest: Nest) -> None:
+        nest = nest.coalesced()
+        for view in nest.outputs + nest.inputs:  # again, after all that was done to them
+            view.prove_in_bounds()
+        self._origins = nest.origins
+        self._slots: dict[Hashable, int] = {}
+        self._pointers: list[tuple[Buffer, int]] = []
+        self._weights = _weights(nest)
+        code = [
+            Instruction(i.op, i.dtype, i.args, self._access(i.detail, at in self._weights))
+            if i.op in MEMORY_OPS
+            else i
+            for at, i in enumerate(nest.code)
+        ]
+        self.outline = Outline(tuple(code), nest.shape, nest.output_rank)
+
+    def call(self, plan: Schedule, packed: Packings, threads: int) -> Call:
+        (*code,), shape, output_rank = self.outline
+        for at, view in self._weights.items():
+            layouts = packed.setdefault(view.buffer, {})
+            key = view.dtype, view.offset, view.shape, view.strides, plan.tile, plan.block
+            if key not in layouts:
+                layouts[key] = pack(view, plan.tile[:output_rank], plan.block)
+            buffer, strides, tile_strides = layouts[key]
+            self._pointers[code[at].detail.slot] = buffer, 0
+            code[at] = code[at]._replace(
+                detail=code[at].detail._replace(strides=strides, tile_strides=tile_strides)
+            )
+        turns = {
+            axis: -(-shape[axis] // plan.tile[axis]) for axis in plan.order if shape[axis] > plan.tile[axis]
+        }
+        shared = max(turns, key=lambda axis: min(_evenness(turns[axis], threads), EVEN_ENOUGH), default=-1)
+        open_shape = tuple([0 if axis == shared else size for axis, size in enumerate(shape)])
+        return Call(
+            origins=self._origins,
+            kernel=Kernel(tuple(code), open_shape, output_rank, plan, shared),
+            pointers=self._pointers,
+            turns=turns.get(shared, 1),
+            last_start=shape[shared] - plan.tile[shared] if turns else 0,
+            cycles=(math.prod(shape) + math.prod(shape[:output_rank]) * len(code)) / 16,
+        )
+
+    def _access(self, view: View, weights: bool = False) -> Access:
+        slot = self._slots.setdefault("weights" if weights else view.buffer, len(self._slots))
+        if slot == len(self._pointers):
+            self._pointers.append((view.buffer, view.offset))
+        terms = [(self._access(shift.indices), shift.stride) for shift in view.shifts]
+        moved = tuple([term for term in terms if not any(map(term[0].varies, range(view.ndim)))])
+        shifts = tuple([term for term in terms if term not in moved])
+        return Access(
+            slot, view.dtype, view.offset - self._pointers[slot][1], view.strides, shifts, moved, weights
+        )
+
+
+def _evenness(turns: int, threads: int) -> float:
+    return turns / (-(-turns // threads) * threads)
+
+
+def _weights(nest: Nest) -> dict[int, View]:
+    """The constant that a reduction multiplies by, if there is one, by its position in the code."""
+    reduction = nest.reduction
+    if reduction is None or len(reduction.args) < 2:
+        return {}
+    position = reduction.args[1]
+    while nest.code[position].op == "cast":
+        position = nest.code[position].args[0]
+    op, _, _, view = nest.code[position]
+    return {position: view} if op == "load" and view.is_constant else {}

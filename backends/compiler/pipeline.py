@@ -1,0 +1,35 @@
+"""The compiler's passes, in order."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ..layout import Layout, lay_out
+from ..steps import Step
+from ..view import Buffer
+from .passes.bands import band
+from .passes.calls import Scheduler, make_calls
+from .passes.fusion import fuse
+from .passes.lowering import lower
+from .schedule.vector_tiles import schedule_all
+from .targets import InstructionSet
+
+
+class Compilation(NamedTuple):
+    steps: list[Step]  # calls of kernels, jumps, checks, and whatever must be left to Python
+    layout: Layout
+
+
+def compile_steps(
+    steps: Sequence[Step],
+    live_out: Collection[Buffer],
+    isa: InstructionSet,
+    threads: int = 1,
+    scheduler: Scheduler = schedule_all,
+) -> Compilation:
+    """`live_out` are the buffers that are used from outside. `scheduler` lets the caller cache the search."""
+    steps = lower(steps, isa)
+    steps = fuse(steps, live_out)
+    steps = band(steps, live_out)
+    layout = lay_out(steps, live_out)
+    make_calls(steps, isa, threads, scheduler)
+    return Compilation(steps, layout)

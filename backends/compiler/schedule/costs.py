@@ -1,0 +1,103 @@
+"""What straight-line code costs on vectors of different shapes, in rough CPU cycles."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from ...view import Shape
+from ..ir.access import Access, lane_offsets, runs
+from ..ir.nest import MEMORY_OPS, Instruction
+from ..targets import InstructionSet
+
+SIMPLE = 0.3  # any instruction not listed
+CYCLES = {
+    "load": 0, "store": 0, "constant": 0, "bitcast": 0, "reduce": 0,  # moving data is counted apart
+    "multiply_high": 2, "quotient": 3, "divide": 4, "sqrt": 5, "lookup": 8, "lookup_byte": 4,
+}  # fmt: skip
+LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
+WAITING = 0.5  # each instruction waits for the one before, however many vectors it covers
+HEAVY = 24  # code that costs more would spill registers, and take long to compile, on very wide vectors
+
+
+def arithmetic(code: Sequence[Instruction]) -> float:
+    return sum([CYCLES.get(instruction.op, SIMPLE) for instruction in code])
+
+
+def pieces(shape: Sequence[int], piece: Sequence[int]) -> int:
+    """How many pieces cover a shape."""
+    return math.prod([-(-size // step) for size, step in zip(shape, piece, strict=False)])
+
+
+def block_of(ndim: int, lanes: dict[int, int]) -> Shape:
+    return tuple([lanes.get(axis, 1) for axis in range(ndim)])
+
+
+def power_of_two(*limits: int) -> int:
+    """The largest that exceeds none of the limits."""
+    return 1 << min(limits).bit_length() - 1
+
+
+class Work:
+    def __init__(self, code: Sequence[Instruction], isa: InstructionSet) -> None:
+        self._vector_bytes = isa.vector_bytes
+        self._memory: list[tuple[Access, bool]] = [
+            (i.detail, i.op == "store") for i in code if i.op in ("load", "store")
+        ]
+        self._width = max(i.dtype.itemsize for i in code if i.dtype.kind != "b" or i.op in MEMORY_OPS)
+        self.accesses = [access for access, _ in self._memory]
+        self.arithmetic = arithmetic(code)
+        self.length = len(code)
+
+    def moving(self, access: Access, block: Shape, storing: bool = False) -> float:
+        """The cost of loading or storing one block."""
+        if access.shifts and access.is_gathered(block):
+            return 2.0 * math.prod(block)
+        width, offsets = access.dtype.itemsize, lane_offsets(block, access.strides)
+        first, *others = stretches = runs(offsets, width, storing)
+        sizes = [divmod(len(run) * width, self._vector_bytes) for run in stretches]
+        vectors, scraps = sum(whole for whole, _ in sizes), sum(rest.bit_count() for _, rest in sizes)
+        each = STORE if storing else BROADCAST if len(first) == 1 else LOAD
+        cost = (vectors + scraps) * each + LOAD * (scraps - (not vectors))
+        if not others and (len(first) == 1 or tuple(first) == offsets):
+            return cost
+        return cost + vectors + scraps + -(-len(offsets) * width // self._vector_bytes)  # shuffles
+
+    def best_block(self, shape: Shape, *more: Access, along_one_axis: bool = False) -> tuple[float, Shape]:
+        """The cost of running over `shape` with the cheapest block, and that block."""
+        native = self._vector_bytes // self._width
+        memory = self._memory + [(access, False) for access in more]
+
+        def cost(block: Shape) -> float:
+            moving = sum([self.moving(access, block, storing) for access, storing in memory])
+            return pieces(shape, block) * (
+                moving + self.arithmetic * (-(-math.prod(block) // native) + WAITING) + 1
+            )
+
+        most = native * (2 if self.arithmetic > HEAVY or len(memory) > 6 else 4)
+        blocks = {
+            block_of(len(shape), lanes)
+            for lanes in _lanes(shape, native, most)
+            if len(lanes) < 2 or not along_one_axis
+        }
+        return min((cost(block), block) for block in blocks)
+
+
+def _lanes(shape: Shape, native: int, most: int) -> Iterator[dict[int, int]]:
+    """Ways to spread a vector of at most `most` lanes over the innermost axes."""
+    axes = [axis for axis, size in enumerate(shape) if size > 1][-3:]
+    yield {}
+    for axis in axes:
+        size, widest = shape[axis], power_of_two(shape[axis], most)
+        yield {axis: widest}
+        if size % widest:
+            yield {axis: max(widest // 2, 1)}
+            yield {axis: size if size < most else widest}
+    for outer, inner in itertools.combinations(axes, 2):
+        for short, long in ((inner, outer), (outer, inner)):
+            if shape[short] <= min(most // 2, 2 * native):  # such as the three channels of a few pixels
+                yield {
+                    short: shape[short],
+                    long: power_of_two(shape[long], most // power_of_two(shape[short])),
+                }
+        if min(shape[outer], shape[inner]) >= 4:  # a square, to transpose
+            yield dict.fromkeys((outer, inner), power_of_two(shape[outer], shape[inner], native, 8))

@@ -1,0 +1,195 @@
+"""Choosing how a nest runs: what goes in a vector, what stays in registers, and the order of the loops."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...view import Shape, dense
+from ..ir.access import Access
+from ..ir.kernel import Outline, Schedule, split_code
+from ..ir.nest import Instruction
+from ..targets import InstructionSet
+from .costs import LOAD, Work, block_of, pieces, power_of_two
+
+LATENCY = 4  # cycles before a float sum can be added to again
+STREAMING = 0.25  # more for a vector that does not wait in the nearest cache, as weights do not
+UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
+UNROLLED_EPILOGUE = 120  # instructions
+SHORT_REDUCTION = 48
+EPILOGUE_REGISTERS = 8
+CACHED_BYTES = 256 << 10
+SUMS = -1  # the slot of a tile of sums in memory
+
+
+class _Tiling(NamedTuple):
+    cost: float
+    tile: Shape
+    block: Shape
+    sliding: bool
+
+
+def sums_access(reduction: Instruction, tile: Shape, block: Shape, output_rank: int) -> Access:
+    """A tile's sums lie densely, with the axes of their vectors innermost."""
+    order = sorted(range(output_rank), key=lambda axis: block[axis] > 1)
+    strides = dict(zip(order, dense([tile[axis] for axis in order], reduction.dtype.itemsize), strict=True))
+    return Access(SUMS, reduction.dtype, 0, tuple(strides.get(axis, 0) for axis in range(len(tile))))
+
+
+def schedule_all(outlines: Sequence[Outline], isa: InstructionSet) -> list[Schedule]:
+    return [schedule(*outline, isa) for outline in outlines]
+
+
+@functools.lru_cache(maxsize=1024)
+def schedule(code: tuple[Instruction, ...], shape: Shape, output_rank: int, isa: InstructionSet) -> Schedule:
+    before, reduction, after = split_code(code)
+    epilogue = Work([code[at] for at in after], isa)
+    if reduction is None:
+        block = epilogue.best_block(shape)[1]
+        return Schedule(tuple(range(output_rank)), block, block, block)
+    return _Reduction(
+        code[reduction], Work([code[at] for at in before], isa), epilogue, shape, output_rank, isa
+    ).best()
+
+
+class _Reduction:
+    """The search for a register tile: some rows of some columns, each one vector of sums."""
+
+    def __init__(
+        self,
+        reduction: Instruction,
+        terms: Work,
+        epilogue: Work,
+        shape: Shape,
+        output_rank: int,
+        isa: InstructionSet,
+    ) -> None:
+        self.reduction, self.terms, self.epilogue = reduction, terms, epilogue
+        self.shape, self.output_rank, self.isa = shape, output_rank, isa
+        self.native = isa.vector_bytes // reduction.dtype.itemsize
+
+    def best(self) -> Schedule:
+        tilings: list[_Tiling] = []
+        for block in {block_of(len(self.shape), lanes) for lanes in self._lanes()}:
+            columns = max(range(self.output_rank), key=lambda axis: (block[axis] > 1, axis), default=None)
+            others = [axis for axis in range(self.output_rank) if axis != columns][-3:]
+            for rows in others or (None,):
+                tilings += self._tilings(block, rows, columns)
+        return min(map(self._finished, sorted(tilings)[:4]))[1]
+
+    def _lanes(self) -> Iterator[dict[int, int]]:
+        shape, native = self.shape, self.native
+        yield {}
+        for axis in range(max(self.output_rank - 3, 0), self.output_rank):
+            yield {axis: power_of_two(shape[axis], native)}
+            if shape[axis] < native:
+                yield {axis: shape[axis]}
+                if axis and native % shape[axis] == 0:
+                    yield {axis: shape[axis], axis - 1: power_of_two(shape[axis - 1], native // shape[axis])}
+        if (
+            len(shape) > self.output_rank
+        ):  # along the reduction itself, to be summed across the lanes at the end
+            yield {len(shape) - 1: power_of_two(shape[-1], native)}
+            yield {len(shape) - 1: power_of_two(shape[-1], 4 * native)}
+
+    def _tilings(self, block: Shape, rows: int | None, columns: int | None) -> Iterator[_Tiling]:
+        shape, output_rank, terms, registers = self.shape, self.output_rank, self.terms, self.isa.registers
+        lanes, across = math.prod(block), math.prod(block[output_rank:]) > 1
+        vectors, steps = -(-lanes // self.native), pieces(shape[output_rank:], block[output_rank:])
+        slide = 0 if across or rows is None else self._slide(rows)
+        needs_temporaries = self.reduction.detail.endswith("_dot") and not self.isa.quad_type
+        masked = across and shape[-1] % lanes > 0
+        spare = 4 if needs_temporaries or terms.arithmetic or masked else 1
+        latency = LATENCY if self.reduction.dtype.kind == "f" or self.isa.quad_type else 1
+
+        loads = dict.fromkeys([(False, False), (False, True), (True, False), (True, True)], 0.0)
+        for access in terms.accesses:  # by whether it changes from row to row, and from column to column
+            down, right = (axis is not None and access.varies(axis) for axis in (rows, columns))
+            packed = access.weights and lanes.bit_count() == 1
+            streams = across or (right and not down)
+            loads[down, right] += (
+                LOAD * vectors if packed else terms.moving(access, block)
+            ) + streams * STREAMING * vectors
+
+        most_rows, most_columns = (
+            1 if axis is None else -(-shape[axis] // block[axis]) for axis in (rows, columns)
+        )
+        for width in range(1, min(most_columns, 8) + 1):
+            for height in range(1, min(most_rows, 12) + 1):
+                sums = height * width * vectors
+                held = shape[-1] * width if slide else width * (len(self.reduction.args) > 1 and height > 1)
+                if sums + held * vectors + spare > registers and height * width > 1:
+                    break
+                reread = 1 + (height - 1) * slide / shape[-1] if slide else height
+                loading = loads[False, False] + loads[False, True] * width
+                loading += reread * (loads[True, False] + loads[True, True] * width)
+                step = max(sums * (0.5 + terms.arithmetic), loading, latency) + 0.4 * loading
+                ending = sums * (4 if across else 1 if self._has_room(sums) else 3) + 8
+                counts = {rows: height, columns: width}
+                tile = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
+                if len(shape) > output_rank:
+                    tile[-1] = shape[-1] if slide else _unrolled(shape[-1], block[-1], sums)
+                yield _Tiling(
+                    pieces(shape[:output_rank], tile) * ((steps + masked) * step + ending),
+                    tuple(tile),
+                    block,
+                    slide > 0,
+                )
+
+    def _slide(self, rows: int) -> int:
+        """By how many taps a short window moves from one row of a tile to the next, if they overlap."""
+        strides = self.terms.accesses[0].strides
+        if (
+            self.reduction.detail != "fma"
+            or len(self.shape) == self.output_rank
+            or self.shape[-1] > 7
+            or not strides[-1]
+        ):
+            return 0
+        taps, rest = divmod(strides[rows], strides[-1])
+        return taps if 0 < taps < self.shape[-1] and not rest else 0
+
+    def _has_room(self, sums: int) -> bool:
+        """Whether the code after the reduction can run with all the sums still in registers."""
+        return self.epilogue.arithmetic < 2 or sums + EPILOGUE_REGISTERS <= self.isa.registers
+
+    def _finished(self, tiling: _Tiling) -> tuple[float, Schedule]:
+        cost, tile, block, sliding = tiling
+        cells = tile[: self.output_rank] + (1,) * (len(tile) - self.output_rank)
+        sums = sums_access(self.reduction, tile, block, self.output_rank)
+        ending, epilogue = self.epilogue.best_block(cells, sums)
+        by_rows, row = self.epilogue.best_block(cells, sums, along_one_axis=True)
+        direct = by_rows < 1.5 * ending and self._is_direct(cells, block, row)
+        plan = Schedule(self._order(), tile, block, row if direct else epilogue, sliding, direct)
+        return cost + pieces(self.shape[: self.output_rank], tile) * ending, plan
+
+    def _is_direct(self, cells: Shape, block: Shape, epilogue: Shape) -> bool:
+        """An unrolled epilogue needs vectors along the last axis, and pays only after a short reduction."""
+        last, lanes, finished = self.output_rank - 1, math.prod(block), math.prod(epilogue)
+        if not self.output_rank or not 1 < lanes == block[last] or finished != epilogue[last]:
+            return False
+        return (
+            finished % lanes == cells[last] % finished == 0
+            and self._has_room(pieces(cells, block))
+            and math.prod(self.shape[self.output_rank :]) <= SHORT_REDUCTION
+            and pieces(cells, epilogue) * self.epilogue.length <= UNROLLED_EPILOGUE
+        )
+
+    def _order(self) -> tuple[int, ...]:
+        """The output's own order, unless the weights are too many to be read again for every row."""
+        order, accesses = range(self.output_rank), self.terms.accesses
+        sizes = [
+            access.dtype.itemsize * math.prod(n for axis, n in enumerate(self.shape) if access.varies(axis))
+            for access in accesses
+        ]
+        if len(sizes) != 2 or sizes[1] <= CACHED_BYTES or sizes[0] > 8 * sizes[1]:
+            return tuple(order)
+        return tuple(sorted(order, key=lambda axis: not accesses[1].varies(axis)))
+
+
+def _unrolled(size: int, lanes: int, sums: int) -> int:
+    """The cells of the innermost reduction axis in one turn: all, or few that leave no remainder."""
+    steps, most = size // lanes, min(max(UNROLLED_UPDATES // sums, 1), 4)
+    if steps * sums <= 2 * UNROLLED_UPDATES and steps <= 8:
+        return steps * lanes
+    return lanes * next(count for count in range(most, 0, -1) if steps % count == 0)

@@ -1,0 +1,67 @@
+"""What describes an instruction set, and the portable form of each operation that one may do better."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # describing a CPU must not cost the import of the code generator
+    from ..codegen.vectors import Builder, Vector
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    """A dot instruction adds the two or four products within each 32-bit lane to that lane's sum."""
+
+    name: str
+    architecture: str
+    features: str  # LLVM's names for what the CPU must have
+    vector_bytes: int
+    registers: int
+    word_bytes: int = 8  # of a pointer, and of a loop counter
+    has_pair_dot: bool = False  # of int16 by int16
+    quad_type: str = ""  # the type of the bytes that a dot instruction multiplies by int8, if there is one
+    has_psign_dot: bool = False  # whether three instructions make up a dot of int8 by int8
+    has_widening_mac: bool = False  # whether one instruction multiplies int16 lanes and adds to int32 ones
+
+    def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+        raise NotImplementedError
+
+    def quad_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+        raise NotImplementedError
+
+    def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
+        """Look bytes up in a table of 256."""
+        return builder.look_up(table, index, index.type.element)
+
+    def multiply_high(self, builder: Builder, x: Vector, y: Vector, *rounding: int) -> Vector:
+        """The high halves of `rounded_product`."""
+        product = rounded_product(builder, builder.extend(x, 64), builder.extend(y, 64), *rounding)
+        return builder.trunc(builder.lshr(product, builder.splat(32, product)), x.type)
+
+
+def rounded_product(
+    builder: Builder, x: Vector, y: Vector, quarters: int, ties_down: int, doubled: int = False
+) -> Vector:
+    """`x * y + quarters * 2**30` in 64-bit lanes, less 2**31 where the ties of a negative x go down."""
+    total = builder.add(builder.mul(x, y), builder.splat(quarters << 30, x))
+    if ties_down:
+        total = builder.sub(total, builder.and_(x, builder.splat(1 << 31, x)))
+    return builder.add(total, total) if doubled else total
+
+
+GENERIC = InstructionSet("generic", "", "", 16, 16)
+
+
+class Target(NamedTuple):
+    """An instruction set, and what LLVM needs to be told besides."""
+
+    isa: InstructionSet
+    triple: str
+    cpu: str  # whose timings LLVM schedules for; "" for no particular one
+    features: str
+
+    @staticmethod
+    def portable(isa: InstructionSet, triple: str) -> Target:
+        """For any CPU that has the instruction set."""
+        return Target(isa, triple, "", ",".join(f"+{feature}" for feature in isa.features.split()))

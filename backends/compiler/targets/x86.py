@@ -1,0 +1,83 @@
+"""x86-64, from SSE4 to AVX-512 with VNNI."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from .base import InstructionSet, rounded_product
+
+if TYPE_CHECKING:
+    from ..codegen.vectors import Builder, Vector
+
+PMADDWD = {16: "llvm.x86.sse2.pmadd.wd", 32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.d.512"}
+
+
+class X86(InstructionSet):
+    def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+        if self.quad_type:  # VNNI accumulates pairs too
+            return builder.intrinsic(
+                f"llvm.x86.avx512.vpdpwssd.{8 * self.vector_bytes}", sums.type, sums, a, b
+            )
+        return builder.fenced(
+            builder.add(sums, builder.intrinsic(PMADDWD[self.vector_bytes], sums.type, a, b))
+        )
+
+    def quad_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+        if self.quad_type:
+            return builder.intrinsic(
+                f"llvm.x86.avx512.vpdpbusd.{8 * self.vector_bytes}", sums.type, sums, a, b
+            )
+        # AVX2 adds pairs of byte products with saturation. With a's sign moved to b, they cannot saturate.
+        ones = builder.splat(1, builder.relane(sums, 16))
+        signed = builder.intrinsic("llvm.x86.avx2.psign.b", b.type, b, a)
+        pairs = builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", ones.type, builder.absolute(a), signed)
+        return self.pair_dot(builder, sums, pairs, ones)
+
+    def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
+        """A shuffle looks up a row of 16 bytes, and gives 0 for a negative index.
+
+        Each row holds its change from the last, so the rows up to the index's own combine to the answer.
+        """
+        if self.vector_bytes < 32 or index.type.count < 8:
+            return super().lookup_byte(builder, table, index)
+
+        def sixteen(index: Vector) -> Vector:
+            low = builder.pick(index, [*range(16)] * 2)  # for both halves of the table, side by side
+            low = builder.and_(low, builder.splat(127, low))
+            found = []
+            for row in range(8):
+                changes = builder.load(builder.at(table, 256 + 32 * row), align=1, typ=low.type)
+                found.append(builder.intrinsic("llvm.x86.avx2.pshuf.b", low.type, changes, low))
+                low = builder.sub(low, builder.splat(16, low))
+            both = functools.reduce(builder.xor, found)
+            upper = builder.icmp_signed("<", index, builder.splat(0, index))
+            return builder.select(upper, builder.pick(both, range(16, 32)), builder.pick(both, range(16)))
+
+        return builder.in_pieces(16, sixteen, index)
+
+    def multiply_high(self, builder: Builder, x: Vector, y: Vector, *rounding: int) -> Vector:
+        """x86 multiplies the even lanes in place, so the odd ones are moved there for a second product."""
+        if (lanes := x.type.count) % 2:
+            return super().multiply_high(builder, x, y, *rounding)
+
+        def low_halves(vector: Vector, first: int) -> Vector:
+            moved = builder.relane(builder.pick(vector, [lane | first for lane in range(lanes)]), 64)
+            shift = builder.splat(32, moved)
+            return builder.ashr(builder.shl(moved, shift), shift)
+
+        even, odd = (
+            builder.relane(rounded_product(builder, low_halves(x, n), low_halves(y, n), *rounding), 32)
+            for n in (0, 1)
+        )
+        return builder.pick(even, [lane + (lanes if lane % 2 else 1) for lane in range(lanes)], odd)
+
+
+SSE4 = X86("sse4", "x86_64", "sse4.1", 16, 16, has_pair_dot=True)
+AVX2 = X86("avx2", "x86_64", "avx avx2 fma bmi bmi2", 32, 16, has_pair_dot=True, has_psign_dot=True)
+AVX512 = X86(
+    "avx512", "x86_64", f"{AVX2.features} avx512f avx512bw avx512dq avx512vl", 64, 32, has_pair_dot=True
+)
+AVX_VNNI = replace(AVX2, name="avxvnni", features=f"{AVX2.features} avxvnni", quad_type="uint8")
+AVX512_VNNI = replace(AVX512, name="avx512vnni", features=f"{AVX512.features} avx512vnni", quad_type="uint8")

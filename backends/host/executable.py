@@ -1,0 +1,104 @@
+"""A program as machine code in this process: compiled, loaded, and bound to its memory."""
+
+import json
+import time
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from ..compiler.ir.kernel import Call, Outline, Schedule
+from ..compiler.pipeline import compile_steps
+from ..compiler.schedule.vector_tiles import schedule_all
+from ..compiler.targets import InstructionSet
+from ..layout import Layout
+from ..steps import Check, Jump, Label, Step
+from ..view import Array, Buffer, Memory
+from .cache import cached
+from .call_records import CallRecords
+from .cpu import host_target
+from .library import load_kernels
+from .python_calls import Transfers, load_dispatcher
+from .records import Field
+from .workers import WORKERS, new_board, usable_cores
+
+THREADED_CYCLES = 1_200_000  # a shorter program is not worth waking the workers
+
+
+class Compiled:
+    backend = "native"
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        live_out: Collection[Buffer],
+        allocate: Callable[[Layout], Memory],
+        threads: int,
+    ) -> None:
+        target, threads = host_target(), min(threads, usable_cores())
+        steps, layout = compile_steps(steps, live_out, target.isa, threads, _cached_schedules)
+        memory, calls = allocate(layout), [step for step in steps if isinstance(step, Call)]
+        self.python_steps: Sequence[Step] = [
+            s for s in steps if not isinstance(s, Call | Check | Jump | Label)
+        ]
+        self.runs = 0
+        self._library, code = load_kernels(target, [call.kernel for call in calls])
+        self._workers = threads - 1 if sum(call.cycles for call in calls) > THREADED_CYCLES else 0
+        self._records = CallRecords(steps, code, memory, self._workers + 1)
+        self._start, self._board = self._records.start, new_board(self._records.base)
+        self._dispatcher = load_dispatcher(target)
+        self._dispatch = self._dispatcher.runner(self._board.ctypes.data)
+
+    def run(self) -> None:
+        self.runs += 1
+        if self._workers:
+            self._with_workers(self._go_on)
+        elif record := self._dispatch(self._start):
+            self._go_on(record)
+
+    def transfers(self, array: Array) -> Transfers | None:
+        return self._dispatcher.transfers(array)
+
+    def timings(self) -> list[tuple[Step, float]]:
+        records = self._records
+        seconds = dict.fromkeys(records.steps.values(), 0.0)
+
+        def stepwise(record: int) -> None:
+            while record:
+                step, cycles = records.steps[record], (record - records.base) // 8 + Field.CYCLES
+                usual, records.words[cycles] = records.words[cycles], 1 << 60  # so it returns after this one
+                advance = self._in_python if record in records.actions else self._dispatch
+                try:
+                    start = time.perf_counter()
+                    record = advance(record)
+                    seconds[step] += time.perf_counter() - start
+                finally:
+                    records.words[cycles] = usual
+
+        self._with_workers(stepwise)
+        return list(seconds.items())
+
+    def _go_on(self, record: int) -> None:
+        while record:
+            record = self._in_python(record) if record in self._records.actions else self._dispatch(record)
+
+    def _in_python(self, record: int) -> int:
+        action, following = self._records.actions[record]
+        with np.errstate(all="ignore"):
+            action()
+        return following
+
+    def _with_workers(self, lead: Callable[[int], None]) -> None:
+        try:
+            WORKERS.summon(self._board, self._assist, self._workers)
+            lead(self._start)
+        finally:
+            WORKERS.dismiss(self._board)
+
+    def _assist(self) -> None:
+        self._dispatcher.assist(self._board.ctypes.data)
+
+
+def _cached_schedules(outlines: Sequence[Outline], isa: InstructionSet) -> list[Schedule]:
+    """The search takes longer than all else that a cached program needs, so it is cached too."""
+    found = cached((isa.name, outlines), lambda: json.dumps(schedule_all(outlines, isa)).encode())
+    return [Schedule._make([*map(tuple, plan[:4]), *plan[4:]]) for plan in json.loads(found)]

@@ -1,0 +1,62 @@
+"""Worker threads. They spin in machine code while a program runs and just after, and sleep otherwise."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from ..view import Array, aligned_bytes
+from .records import Board
+
+WHILE_RUNNING = 1 << 60
+LINGERING_ROUNDS = 200  # about a millisecond: waking takes so long that the next run of a loop gains by it
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def new_board(records: int) -> Array:
+    board = aligned_bytes(8 * Board.SIZE).view(np.int64)
+    board[Board.RECORDS] = records
+    return board
+
+
+class Workers:
+    """One pool serves the process. A worker that comes late, or never, only leaves more to its caller."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._lingering: Array | None = None
+        self._count = 0
+
+    def summon(self, board: Array, assist: Callable[[], None], count: int) -> None:
+        """Have `count` workers in `assist`, which returns once the board no longer tells them to stay."""
+        previous, self._lingering = self._lingering, None
+        if previous is not board and previous is not None:
+            previous[Board.STAY] = 0
+        board[Board.TICKET], board[Board.STAY] = 0, WHILE_RUNNING  # a fork may have copied an open ticket
+        while self._count < count:
+            self._count += 1
+            threading.Thread(target=self._serve, name="minirt-worker", daemon=True).start()
+        for _ in range(count - (int(board[Board.PRESENT]) if previous is board else 0)):
+            self._jobs.put(assist)
+
+    def dismiss(self, board: Array) -> None:
+        board[Board.STAY], self._lingering = LINGERING_ROUNDS, board
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+WORKERS = Workers()
