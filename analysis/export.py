@@ -76,7 +76,7 @@ def export_model(
     arrays = {f"{name}_data": ("The .tflite file", "unsigned char", _hexadecimal(data), len(data))}
     notes: list[str] = []
     if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:
-        prepared = prepare_inputs(opened, inputs, preparation)
+        prepared = prepare_inputs(opened, inputs, preparation, backend)
         notes = prepared.notes + ["only the first window is exported"] * (len(prepared.runs) > 1)
         runner, given = Runner(opened, preparation.signature, backend), prepared.runs[0]
         for side, ports, tensors in (
@@ -85,6 +85,8 @@ def export_model(
         ):
             for position, (port, values) in enumerate(zip(ports, tensors, strict=True)):
                 arrays[f"{name}_{side}_{position}"] = _golden(port, values)
+    elif preparation != Preparation() or backend != "auto":
+        raise ValueError("the options for golden inputs would have no effect: give an INPUT, or --fill")
 
     declarations, definitions = [], []
     for array, (comment, c_type, body, length) in arrays.items():

@@ -92,7 +92,7 @@ def profile_model(
     if runs is not None and runs < 1:
         raise ValueError(f"runs must be at least 1, not {runs}")
     model, preparation = open_model(model), preparation or Preparation()
-    prepared = prepare_inputs(model, inputs, preparation)
+    prepared = prepare_inputs(model, inputs, preparation, backend)
     entered = entered_at(model, preparation.signature)
     interpreter = Interpreter(model_content=entered, num_threads=threads, backend=backend)
     interpreter(*prepared.runs[0])

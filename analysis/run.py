@@ -14,6 +14,8 @@ from .data.preparation import Preparation
 from .data.prepare import Sources, prepare_inputs
 from .graph.runner import Runner
 
+DEFAULT_TOP = 5
+
 
 @dataclass(frozen=True)
 class Score:
@@ -41,6 +43,7 @@ class RunResult:
     outputs: list[Output]
     windows: int
     notes: list[str]
+    input_shapes: list[Shape]
 
 
 def run_model(
@@ -49,14 +52,17 @@ def run_model(
     preparation: Preparation | None = None,
     *,
     labels: Labels = None,
-    top: int = 5,
+    top: int | None = None,
     backend: str = "auto",
     threads: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> RunResult:
-    """Run a model on files, literals or arrays. A model's state carries on from window to window."""
+    """Run a model on files, literals or arrays. A model's state carries on from window to window.
+
+    Each vector of scores is ranked, down to its `top` classes or else 5.
+    """
     model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
-    prepared = prepare_inputs(model, inputs, preparation)
+    prepared = prepare_inputs(model, inputs, preparation, backend)
     runner = Runner(model, preparation.signature, backend, threads, len(prepared.runs))
     windows = []
     for arrays in prepared.runs:
@@ -69,18 +75,28 @@ def run_model(
             progress(len(windows), len(prepared.runs))
 
     shapes, notes, outputs = [array.shape for array in windows[0]], prepared.notes, []
+    are_labels_used = False
     for port, shape, arrays in zip(runner.outputs, shapes, zip(*windows, strict=True), strict=True):
         if any(array.shape != shape for array in arrays):
             raise ValueError(f"output '{port.name}' changes shape between windows: give one window at a time")
         values = np.stack(arrays) if len(arrays) > 1 else arrays[0]
         real = port.decode(values)
-        best = _rank(port, real, names, top, notes) if _is_score_vector(port, shape, shapes) else None
+        best = None
+        if _is_score_vector(port, shape, shapes):
+            class_names = labels_for(port, shape[-1], names, notes)
+            are_labels_used |= class_names is not None
+            best = _rank(real, class_names, top or DEFAULT_TOP)
+        if real.dtype.kind == "f" and (count := np.count_nonzero(np.isnan(real))):
+            notes.append(f"warning: {count} of the {real.size} values of output '{port.name}' are NaN")
         outputs.append(Output(port.name, values, real, best))
-    if names is not None and not any(output.top for output in outputs):
-        notes.append("warning: no output is a vector of scores, so the labels are not used")
-    elif names is not None and not any(score.label is not None for out in outputs for score in out.top or ()):
+    if (names is not None or top) and all(output.top is None for output in outputs):
+        option = "--top" if names is None else "--labels"
+        raise ValueError(
+            f"{option} would have no effect: no output is a vector of class scores among {shapes}"
+        )
+    if names is not None and not are_labels_used:
         raise ValueError(f"there are {len(names)} labels, but no vector of as many scores among {shapes}")
-    return RunResult(outputs, len(windows), notes)
+    return RunResult(outputs, len(windows), notes, [array.shape for array in prepared.runs[0]])
 
 
 def _is_score_vector(port: Port, shape: Shape, all_shapes: list[Shape]) -> bool:
@@ -88,9 +104,9 @@ def _is_score_vector(port: Port, shape: Shape, all_shapes: list[Shape]) -> bool:
     return holds_scores(port, shape) and shape[-1] > 1 and not counts_boxes
 
 
-def _rank(port: Port, real: np.ndarray, names: list[str] | None, top: int, notes: list[str]) -> list[Score]:
+def _rank(real: np.ndarray, names: list[str] | None, top: int) -> list[Score]:
+    """The best classes by their mean score. There are none if a score is NaN, since that one may be best."""
     with np.errstate(invalid="ignore"):
         scores = real.reshape(-1, real.shape[-1]).mean(axis=0, dtype=float)
-    names = labels_for(port, len(scores), names, notes)
-    best = np.argsort(-scores, kind="stable")[:top].tolist()
+    best = [] if np.isnan(scores).any() else np.argsort(-scores, kind="stable")[:top].tolist()
     return [Score(index, names[index] if names else None, float(scores[index])) for index in best]

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 from functools import cache
 from importlib import import_module
@@ -30,7 +31,7 @@ class CheckFailed(click.ClickException):
 
 @cache
 def _load(name: str) -> Any:
-    """Import a command. Modules live to the end, and looking for garbage in them takes a seventh of a run."""
+    """Import a command with the garbage collector off: scanning modules takes a seventh of a short run."""
     atexit.register(gc.freeze)  # for those imported later
     gc.disable()
     try:
@@ -62,7 +63,8 @@ class Commands(click.Group):
         except (ValueError, RuntimeError, OSError, ImportError, MemoryError) as error:
             from ..schema import plain
 
-            message = str(error) or type(error).__name__
+            # Only a Python caller can raise a limit, so that advice is left out.
+            message = re.sub(r";[^;\n]* limits=.*", "", str(error)) or type(error).__name__
             if isinstance(error, OSError) and error.filename:
                 message = f"{error.filename}: {error.strerror}"
             lines = "\n".join([message, *getattr(error, "__notes__", ())]).split("\n")

@@ -60,6 +60,7 @@ def command(
         (print_json if as_json else _show_runtimes)(agreement)
         if agreement.first:
             raise CheckFailed(f"{agreement.runtime} disagrees with minirt")
+        _require_scores(agreement.unscored_outputs)
         return
     if not inputs:
         raise click.UsageError("give a second model, or --against litert or micro")
@@ -70,14 +71,20 @@ def command(
         _draw(result, plot)
     (print_json if as_json else _show_models)(result)
     if min_snr is not None:
+        _require_scores(result.unscored_outputs)
         if not (ratios := [layer.snr_db for layer in result.layers if layer.is_output]):
-            raise CheckFailed("no output has a partner, so there is no ratio to check")
+            raise CheckFailed("no output holds numbers, so there is no ratio to check")
         if not min(ratios) >= min_snr:
             raise CheckFailed(f"an output's signal-to-noise ratio is {min(ratios):.1f} dB, below {min_snr:g}")
 
 
+def _require_scores(unscored_outputs: list[str]) -> None:
+    if unscored_outputs:
+        raise CheckFailed(f"the outputs {unscored_outputs} hold NaN or infinity, or have no partner")
+
+
 def _note_some(notes: list[str]) -> None:
-    """A thousand samples are all prepared alike, so say how for a few, and keep the warnings."""
+    """Print the first few notes and the first few warnings, since many samples give many alike."""
     rest = notes[MOST_LISTED:]
     warnings = [line for line in rest if line.startswith("warning")][:MOST_LISTED]
     note(*notes[:MOST_LISTED], *warnings)
@@ -135,7 +142,9 @@ def _show_runtimes(result: RuntimeDiff) -> None:
             for x in result.layers
         ],
     )
-    verdict = f"first disagrees at {_described(result.first)}" if result.first else "agrees on every layer"
+    verdict = "gives NaN where minirt does" if result.unscored_outputs else "agrees on every layer"
+    if result.first:
+        verdict = f"first disagrees at {_described(result.first)}"
     click.secho(f"\n{result.runtime} {verdict}", bold=True)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..analysis.data.preparation import Preparation
 from ..analysis.evaluate import Evaluation, evaluate_model
+from ..analysis.evaluate.classes import ORDERS
 from ..schema import plain
 from . import CheckFailed, options
 from .files import InputPath
@@ -21,6 +22,7 @@ MOST_CLASSES_SHOWN = 20
 @click.argument("data", type=InputPath(exists=True, path_type=Path))
 @options.preparation_options
 @options.labels_option
+@click.option("--order", type=click.Choice(ORDERS), help="How the model numbered the classes' names.")
 @click.option(
     "--top",
     type=click.IntRange(min=1),
@@ -29,7 +31,11 @@ MOST_CLASSES_SHOWN = 20
     show_default=True,
     help="The k of top-k accuracy.",
 )
-@click.option("--min-accuracy", type=options.Share(), help="Exit with 1 below this, such as 0.9 or 90%.")
+@click.option(
+    "--min-accuracy",
+    type=options.Share(),
+    help="Exit with 1 below this (0.9 or 90%), or if a sample has no score.",
+)
 @click.option(
     "-j",
     "--jobs",
@@ -46,6 +52,7 @@ def command(
     data: Path,
     preparation: Preparation,
     labels: Path | None,
+    order: str | None,
     top: int,
     min_accuracy: float | None,
     jobs: int | None,
@@ -70,19 +77,22 @@ def command(
             data,
             preparation,
             labels=labels,
+            order=order,
             top=top,
             backend=backend,
             threads=threads,
             jobs=jobs or -1,
             progress=report,
         )
-    note(*result.notes, *(f"unreadable: {entry.sample}: {entry.reason}" for entry in result.unreadable))
+    note(*result.notes, *(f"not scored: {entry.sample}: {entry.reason}" for entry in result.unreadable))
     if as_json:
         print_json(result)
     else:
         _show(result)
     if plot:
         _draw(result, plot)
+    if min_accuracy is not None and (missing := len(result.unreadable)):
+        raise CheckFailed(f"{missing} of {missing + result.samples} samples could not be scored")
     if min_accuracy is not None and result.accuracy < min_accuracy:
         raise CheckFailed(f"the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
 
@@ -114,7 +124,7 @@ def _show(result: Evaluation) -> None:
     click.secho(
         f"\nAccuracy {result.accuracy:.2%} ({result.correct} of {result.samples})", bold=True, nl=False
     )
-    unreadable = f"; {len(result.unreadable)} unreadable, left out" * bool(result.unreadable)
+    unreadable = f"; {len(result.unreadable)} more could not be scored" * bool(result.unreadable)
     click.echo(f", top-{result.top_k} {result.top_k_accuracy:.2%}{unreadable}")
 
 

@@ -66,6 +66,12 @@ def _check_inputs(ctx: click.Context, param: click.Parameter, inputs: tuple[str,
     return inputs
 
 
+def _check_threads(ctx: click.Context, param: click.Parameter, threads: int) -> int:
+    if threads > 1 and ctx.params.get("backend") == "numpy":
+        raise click.UsageError("--threads would have no effect with --backend numpy")
+    return threads
+
+
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
 inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_check_inputs)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
@@ -77,6 +83,7 @@ backend_option = click.option(
     "--backend",
     type=click.Choice(["auto", "numpy", "native"]),
     default="auto",
+    is_eager=True,  # so that --threads can be checked against it
     show_default=True,
     help="What computes: NumPy, or machine code compiled for this CPU.",
 )
@@ -86,6 +93,7 @@ threads_option = click.option(
     default=1,
     metavar="N",
     show_default=True,
+    callback=_check_threads,
     help="Threads for native code.",
 )
 
@@ -132,7 +140,7 @@ _FILL_OPTIONS = [
         default=12345,
         metavar="N",
         show_default=True,
-        help="For --fill.",
+        help="For inputs filled with random values.",
     ),
 ]
 

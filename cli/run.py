@@ -20,9 +20,7 @@ MOST_VALUES_SHOWN = 200
 @options.model_argument
 @options.input_options
 @options.labels_option
-@click.option(
-    "--top", type=click.IntRange(min=1), default=5, metavar="K", show_default=True, help="Classes to show."
-)
+@click.option("--top", type=click.IntRange(min=1), metavar="K", help="Classes to show. [default: 5]")
 @click.option(
     "-o",
     "--output",
@@ -37,7 +35,7 @@ def command(
     inputs: tuple[str, ...],
     preparation: Preparation,
     labels: Path | None,
-    top: int,
+    top: int | None,
     output: Path | None,
     backend: str,
     threads: int,
@@ -67,7 +65,7 @@ def command(
         )
     note(*result.notes)
     if output:
-        write_atomically(output, encode_outputs(output.suffix.lower(), result.outputs))
+        write_atomically(output, encode_outputs(output.suffix.lower(), result))
     if as_json:
         print_json({"outputs": [_record(each) for each in result.outputs]})
     else:

@@ -1,6 +1,7 @@
 """Loading and saving models."""
 
 import os
+import re
 from pathlib import Path
 
 from .errors import ModelError, plain
@@ -12,6 +13,7 @@ SCHEMA_VERSION = 3
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _HEAD_SIZE = 256
+_HEX_DUMP = re.compile(rb"(?:0+:\s+)?(?:[0-9a-f]{2}\s*){16}|0{6,8}\s[0-9a-f ]{32}")  # from xxd, hexdump or od
 _CONVERT = "convert it to .tflite first"
 # What people mistake for a model, by how it starts.
 _LOOKALIKES = {
@@ -83,13 +85,19 @@ def _parse(data: bytes) -> Model:
     return model
 
 
+def describe_lookalike(head: bytes) -> str | None:
+    """What a file that starts with these bytes is, if people often mistake such files for models."""
+    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if _HEX_DUMP.match(start):
+        return "a hex dump; use the .tflite file itself, or make a C array of it with `xxd -i`"
+    return next((text for prefixes, text in _LOOKALIKES.items() if start.startswith(prefixes)), None)
+
+
 def _check_identifier(head: bytes) -> None:
     if head[4:8] == b"TFL3":
         return
     if not head:
         raise ModelError("the file is empty")
-    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    for prefixes, description in _LOOKALIKES.items():
-        if start.startswith(prefixes):
-            raise ModelError(f"this is not a TFLite model but {description}")
+    if description := describe_lookalike(head):
+        raise ModelError(f"this is not a TFLite model but {description}")
     raise ModelError("this is not a TFLite model: it lacks the identifier TFL3 at byte 4")

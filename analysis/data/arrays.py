@@ -15,19 +15,14 @@ from ...ops import Limits
 MAX_INPUT_BYTES = Limits().memory_bytes
 
 
-def unreadable(path: str | Path, error: Exception) -> ValueError:
-    """An error that names the file, for whatever a decoder raises: on damaged data, nearly anything."""
-    reason = getattr(error, "strerror", None) or getattr(error, "error_string", error)  # without the path
-    return ValueError(f"cannot read {path}: {reason}")
-
-
 @contextmanager
 def decoding(path: str | Path) -> Iterator[None]:
-    """Report any failure as the file's."""
+    """Report any failure as the file's: on damaged data, a decoder may raise nearly anything."""
     try:
         yield
     except Exception as error:
-        raise unreadable(path, error) from error
+        reason = getattr(error, "strerror", None) or getattr(error, "error_string", error)  # without the path
+        raise ValueError(f"cannot read {path}: {reason}") from error
 
 
 class StoredArray:

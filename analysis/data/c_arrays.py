@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ...schema import Model, ModelError, dump, load
+from ...schema.files import describe_lookalike
 from .text import read_text
 
 ModelSource = Model | bytes | str | Path
@@ -31,8 +32,12 @@ def model_bytes(source: ModelSource) -> bytes:
 
 
 def _c_array(path: Path) -> bytes:
-    source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", read_text(path), flags=re.DOTALL)
-    models = [body for body in re.findall(r"\{([^{}]*)\}", source) if _is_model(body)]
+    text = read_text(path)
+    source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", text, flags=re.DOTALL)
+    # An .inc file, as `xxd -i < model.tflite` writes it, has the bytes without braces.
+    models = [body for body in re.findall(r"\{([^{}]*)\}", source) or [source] if _is_model(body)]
+    if not models and (lookalike := describe_lookalike(text[:256].encode())):
+        raise ModelError(f"{path} is not a C array but {lookalike}")
     if len(models) != 1:
         raise ModelError(
             f"{path} must hold one whole C array with a .tflite model in it, and has {len(models)}"

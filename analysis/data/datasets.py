@@ -13,6 +13,7 @@ from .arrays import StoredArray, decoding, open_npz
 BATCH_SIZE = 500
 BATCH_BYTES = 8 * 2**20
 
+_HIDDEN = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
 _SAMPLE_KEYS = ("x_test", "test_x", "test_images", "x", "samples", "images", "inputs", "data", "features")
 _LABEL_KEYS = ("y_test", "test_y", "test_labels", "y", "labels", "label", "targets", "target")
 
@@ -31,7 +32,8 @@ class FolderSet:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()  # workers may have another working folder
         self.classes = sorted(entry.name for entry in _entries(path) if entry.is_dir())
-        self.loose_files = sum(not entry.is_dir() for entry in _entries(path))
+        loose = sum(not entry.is_dir() for entry in _entries(path))
+        self.notes = [f"files in no class folder are left out: {loose}"] if loose else []
         if not self.classes:
             raise ValueError(f"{path} has no folders: put each class's files in a folder with its name")
         self.count = sum(1 for _ in self._files())
@@ -48,7 +50,7 @@ class FolderSet:
 
 def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        yield from (entry for entry in entries if not entry.name.startswith((".", "__MACOSX", "Thumbs.db")))
+        yield from (entry for entry in entries if not entry.name.startswith(_HIDDEN))
 
 
 def _walk(folder: str | Path) -> Iterator[str]:
@@ -60,12 +62,13 @@ def _walk(folder: str | Path) -> Iterator[str]:
 class ArraySet:
     """An .npz with an array of samples and one of labels: class numbers, names, or one-hot rows."""
 
-    loose_files = 0
-
     def __init__(self, path: Path) -> None:
         self.path = path
         with open_npz(path) as arrays:
             self.keys = _choose_arrays(path, arrays)
+            self.notes = ["the samples are '{}', and their labels '{}'".format(*self.keys)] * (
+                len(arrays) > 2
+            )
             samples, labels = (arrays[key] for key in self.keys)
             if not samples.shape or samples.shape[:1] != labels.shape[:1]:
                 raise ValueError(

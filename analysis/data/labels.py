@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...backends import Shape
-from ...schema import ModelError, associated_files
+from ...schema import associated_files
+from .arrays import decoding
 from .ports import Port
 from .text import parse_labels, read_text
 
@@ -20,7 +21,9 @@ def holds_scores(port: Port, shape: Shape) -> bool:
 def read_labels(labels: Labels) -> list[str] | None:
     """The names that the user gave, if any."""
     if isinstance(labels, str | Path):
-        return parse_labels(read_text(Path(labels)))
+        text = read_text(Path(labels))
+        with decoding(labels):
+            return parse_labels(text)
     return None if labels is None else list(labels)
 
 
@@ -37,9 +40,9 @@ def labels_for(port: Port, count: int, given: list[str] | None, notes: list[str]
 
 def _stored_labels(port: Port, notes: list[str]) -> list[str] | None:
     try:
-        files, name = associated_files(port.model), port.metadata.label_file
-    except ModelError as error:
+        files = associated_files(port.model)
+        name = port.metadata.label_file or next((other for other in files if "label" in other.lower()), "")
+        return parse_labels(files[name].decode(errors="replace")) if name in files else None
+    except ValueError as error:
         notes.append(f"warning: no labels, as {error}")
         return None
-    name = name or next((other for other in files if "label" in other.lower()), "")
-    return parse_labels(files[name].decode(errors="replace")) if name in files else None

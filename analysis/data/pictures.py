@@ -1,17 +1,15 @@
 """Pictures to tensors."""
 
-import math
 from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ...backends import Shape
 from .arrays import decoding
+from .pixels import RANGE_SLACK, find_layout, input_layout, pixel_scaling
 from .ports import Port
-from .preparation import OptionNeededError, Preparation
+from .preparation import OptionError, Preparation
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  # for Pillow's terse modes
@@ -29,49 +27,16 @@ def open_picture(path: str) -> Image.Image:
             raise ValueError("it is not a picture, nor named .npy, .npz, .csv, .txt, .bin or .wav") from None
 
 
-class Layout(NamedTuple):
-    """How a tensor holds a picture. A size of -1 is open."""
-
-    height: int
-    width: int
-    channels: int
-    axes: str  # "HWC", "CHW" or "HW"
-
-
-def find_layout(shape: Shape) -> Layout | None:
-    """The layout of one picture in this shape, which may have a batch axis and a channel axis."""
-    if len(shape) > 2 and shape[0] in (1, -1) and shape not in ((-1, -1, 1), (-1, -1, 3)):
-        return find_layout(shape[1:])
-    if len(shape) == 2:
-        return None if 1 in shape else Layout(shape[0], shape[1], 1, "HW")
-    for channels in ((1, 3), (4,)) if len(shape) == 3 else ():
-        if shape[2] in channels:
-            return Layout(shape[0], shape[1], shape[2], "HWC")
-        if shape[0] in channels:
-            return Layout(shape[1], shape[2], shape[0], "CHW")
-    return None
-
-
-def _input_layout(port: Port) -> Layout:
-    """The layout of an input. One that takes its pixels in a row is taken to hold a square picture."""
-    layout = find_layout(port.open_shape)
-    for channels in (1, 3) if layout is None and port.size in port.shape else ():
-        side = math.isqrt(port.size // channels)
-        if side > 3 and side * side * channels == port.size:
-            layout = Layout(side, side, channels, "HWC")
-    if layout is None or port.dtype.kind not in "iuf":
-        raise ValueError(f"{port} does not have the shape of a picture")
-    return layout
-
-
 class ImageReader:
     """Fits pictures to one input."""
 
     def __init__(self, port: Port, preparation: Preparation) -> None:
-        self.port, self.layout = port, _input_layout(port)
-        self.mean, self.std, self.is_codes, self.explanation = _pixel_scaling(port, preparation)
-        if {self.mean.size, self.std.size} - {1, self.layout.channels} or not self.std.all():
-            raise OptionNeededError(f"{port} needs a mean and a nonzero std, for all channels or for each")
+        if not (layout := input_layout(port)):
+            raise ValueError(f"{port} does not have the shape of a picture")
+        self.port, self.layout = port, layout
+        self.mean, self.std, self.gives_codes, self.explanation = pixel_scaling(port, preparation)
+        if {self.mean.size, self.std.size} - {1, layout.channels} or not self.std.all():
+            raise OptionError(f"{port} needs a mean and a nonzero std, for all channels or for each")
         self.wraps = preparation.raw and port.dtype == np.int8
         self.table: np.ndarray | None = None  # the tensor's value for each byte, if all channels agree
         with suppress(ValueError):
@@ -84,7 +49,8 @@ class ImageReader:
         height, width, channels, axes = self.layout
         mode, old_size = _MODES[channels], image.size
         size = (old_size[0] if width < 0 else width, old_size[1] if height < 0 else height)
-        notes += _describe(old_size, image.mode, size, mode), self.explanation
+        old, new = _describe(old_size, image.mode), _describe(size, mode)
+        notes += f"{old} picture" + f" as {new}" * (new != old), self.explanation
         if image.mode != mode or "transparency" in image.info:
             image = _convert(image, mode, notes)
         if old_size != size:
@@ -103,7 +69,11 @@ class ImageReader:
         return self.port.fit(values[..., 0] if axes == "HW" else values)
 
     def from_pixels(self, pixels: np.ndarray, notes: list[str]) -> np.ndarray:
-        """Pixels of 0..255, already in the input's shape, as its tensor."""
+        """An array of 0..255 as the tensor. One of another size or layout is fitted as a picture is."""
+        is_photo = self.layout.is_large or self.layout.channels == 3
+        if is_photo and not self.port.fits(pixels) and (image := _as_picture(pixels, self.port.size)):
+            return self.from_picture(image, notes)
+        pixels = self.port.fit(pixels)
         notes.append(self.explanation)
         if self.layout.axes == "CHW":
             return np.moveaxis(self._encode(np.moveaxis(pixels, -3, -1), notes), -1, -3)
@@ -115,44 +85,26 @@ class ImageReader:
         if self.wraps:
             return pixels.astype(np.uint8).view(np.int8)
         values = (pixels - self.mean) / self.std
-        if self.port.dtype.kind != "f" and (self.is_codes or not self.port.quantization):
+        if self.port.dtype.kind != "f" and (self.gives_codes or not self.port.quantization):
             values = np.rint(values)
-        # White commonly lands one code past the end, as 1.0 does at scale 1/128: no cause for alarm.
-        return self.port.encode(values, notes, raw=self.is_codes, slack=1)
+        # White often lies just past the highest code, as 1.0 does at scale 1/128, which needs no warning.
+        return self.port.encode(values, notes, raw=self.gives_codes, slack=RANGE_SLACK)
 
 
-@lru_cache(maxsize=1)
-def _describe(size: Shape, mode: str, new_size: Shape, new_mode: str) -> str:
-    old, new = (
-        f"{width}x{height} {_WORDS.get(name, name)}"
-        for (width, height), name in [(size, mode), (new_size, new_mode)]
-    )
-    return f"{old} picture" + f" as {new}" * (new != old)
+def _describe(size: Shape, mode: str) -> str:
+    return f"{size[0]}x{size[1]} {_WORDS.get(mode, mode)}"
 
 
-def _pixel_scaling(port: Port, preparation: Preparation) -> tuple[np.ndarray, np.ndarray, bool, str]:
-    """Mean and std for pixels of 0..255, whether they give codes and not real values, and how to say so."""
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    if preparation.raw:
-        return np.zeros(1), np.ones(1), True, "the pixels' bytes as they are"
-    if preparation.pixel_range:
-        low, high = preparation.pixel_range
-        mean, std, origin = (255 * low / (low - high),), (255 / (high - low),), "--range"
-    elif preparation.mean or preparation.std:
-        mean, std, origin = preparation.mean or (0,), preparation.std or (1,), "--mean and --std"
-    elif port.metadata.mean and port.metadata.std:
-        mean, std, origin = port.metadata.mean, port.metadata.std, "the model's metadata"
-    elif port.dtype in (np.int8, np.uint8):
-        black = np.iinfo(port.dtype).min
-        return np.array([-float(black)]), np.ones(1), True, f"black to white as codes {black}..{black + 255}"
-    else:
-        raise OptionNeededError(
-            f"the model does not say what pixel values {port} expects: give --range 0:1, -1:1 or 0:255"
-        )
-    with np.errstate(all="ignore"):
-        span = f"{-mean[0] / np.float64(std[0]) + 0:.4g}..{(255 - mean[0]) / np.float64(std[0]):.4g}"
-    return np.array(mean, float), np.array(std, float), False, f"black to white as {span}, from {origin}"
+def _as_picture(pixels: np.ndarray, input_size: int) -> Image.Image | None:
+    """The picture in an array. A matrix that may be a table, or a batch of flat samples, is none."""
+    if not (layout := find_layout(pixels.shape)) or not pixels.size:
+        return None
+    if layout.axes == "HW" and (pixels.dtype != np.uint8 or layout.width == input_size):
+        return None
+    height, width, channels, axes = layout
+    pixels = np.moveaxis(pixels, -3, -1) if axes == "CHW" else pixels
+    data = pixels.round().astype(np.uint8).tobytes()
+    return Image.frombytes(_MODES[channels], (width, height), data)
 
 
 def _convert(image: Image.Image, mode: str, notes: list[str]) -> Image.Image:

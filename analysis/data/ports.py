@@ -66,6 +66,13 @@ class Port:
         """Whether it holds real numbers, as floats or as codes."""
         return self.dtype.kind == "f" or self.quantization is not None
 
+    @cached_property
+    def real_range(self) -> tuple[float, float]:
+        """The real values of an integer tensor's lowest and highest codes."""
+        (scale, zero_point), limits = self.quantization or (np.ones(1), np.zeros(1)), np.iinfo(self.dtype)
+        low, high = (scale * (code - zero_point.astype(float)) for code in (limits.min, limits.max))
+        return float(low.min()), float(high.max())
+
     def __str__(self) -> str:
         return f"input '{self.name}' ({self.tensor.type.lower()} {list(self.open_shape)})"
 
@@ -86,7 +93,23 @@ class Port:
             fitted = data.reshape(wanted)
             if _boundaries(data.shape) <= _boundaries(fitted.shape):
                 return fitted
+        if sorted(size for size in data.shape if size != 1) == sorted(
+            size for size in self.shape if size != 1
+        ):
+            raise ValueError(
+                f"{self} has its axes in another order than data shaped {list(data.shape)}: transpose it"
+            )
+        if data.size == self.size:
+            raise ValueError(f"{self} would scramble the rows of data shaped {list(data.shape)}: reshape it")
         raise ValueError(f"{self} takes {self.size} values, not {data.size} shaped {list(data.shape)}")
+
+    def fits(self, data: np.ndarray) -> bool:
+        """Whether `fit` would succeed."""
+        try:
+            self.fit(data)
+        except ValueError:
+            return False
+        return True
 
     def encode(self, values: np.ndarray, notes: list[str], raw: bool = False, slack: int = 0) -> np.ndarray:
         """Turn real values into this tensor's type. Values of that type already are its codes.
@@ -131,7 +154,7 @@ class Port:
 
 
 def _boundaries(shape: Shape) -> set[int]:
-    """Where a shape cuts its values. Merging axes only removes cuts; transposing moves them."""
+    """The running products of a shape. Merging axes only removes some, while transposing changes them."""
     return {1, *accumulate(shape, mul)}
 
 

@@ -2,12 +2,26 @@
 
 import math
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+_PIXELS = "pictures, and arrays of pixels from 0 to 255 for an input shaped like a picture"
+_APPLIES_TO = {
+    "pixel_range": f"sound, {_PIXELS}",
+    "mean": _PIXELS,
+    "std": _PIXELS,
+    "raw": "pictures, sound and numbers",
+    "rate": "sound",
+    "frontend": "sound",
+    "hop": "sound that is cut into windows",
+    "fill": "inputs that are not given",
+    "seed": "inputs that are filled with random values",
+}
 
-class OptionNeededError(ValueError):
-    """The fault lies with the options, so no other file would fare better."""
+
+class OptionError(ValueError):
+    """An option is missing or wrong, so no other file of the same kind could be read either."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,8 @@ class Preparation:
             raise ValueError("give only one of --raw, --range and --mean with --std")
         if self.pixel_range and (len(self.pixel_range) != 2 or len(set(self.pixel_range)) != 2):
             raise ValueError("--range takes two different numbers, as in 0:1, -1:1 or 0:255")
+        if any(count is not None and count < 1 for count in (self.hop, self.rate)):
+            raise ValueError("--hop and --rate take positive numbers")
         numbers = (*(self.pixel_range or ()), *(self.mean or ()), *(self.std or ()))
         if not all(map(math.isfinite, numbers)) or 0 in (self.std or ()):
             raise ValueError("--range, --mean and --std take finite numbers, and --std cannot be 0")
@@ -38,6 +54,13 @@ class Preparation:
     def scales_pixels(self) -> bool:
         """Whether the options say what black and white are worth."""
         return bool(self.pixel_range or self.mean or self.std)
+
+    def refuse_unused(self, used: Collection[str]) -> None:
+        """Raise if a field was set that is not among those that took effect."""
+        for field, inputs in _APPLIES_TO.items():
+            if field not in used and getattr(self, field) != getattr(Preparation, field):
+                option = field.removeprefix("pixel_")
+                raise OptionError(f"--{option} would have no effect here: it applies only to {inputs}")
 
 
 def split_name(text: str) -> tuple[str | None, Path | str]:

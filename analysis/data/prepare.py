@@ -25,9 +25,12 @@ class PreparedInputs:
 
 
 def prepare_inputs(
-    model: ModelSource, inputs: Sources = (), preparation: Preparation | None = None
+    model: ModelSource, inputs: Sources = (), preparation: Preparation | None = None, backend: str = "numpy"
 ) -> PreparedInputs:
-    """Turn pictures, sound, numbers and arrays into a model's inputs, as `minirt run` does."""
+    """Turn pictures, sound, numbers and arrays into a model's inputs, as `minirt run` does.
+
+    `backend` runs the front end, if there is one.
+    """
     preparation = preparation or Preparation()
     ports = input_ports(open_model(model), preparation.signature)
     notes: list[str] = []
@@ -36,18 +39,22 @@ def prepare_inputs(
     if missing and sources and preparation.fill is None:
         raise ValueError(f"nothing was given for {', '.join(map(str, missing))}: give it, or --fill zeros")
     random = np.random.default_rng(preparation.seed) if missing else None
-    columns = []
+    columns, used = [], set()
     for port in ports:
         steps: list[str] = []
         if port in sources:
             origin, source = sources[port]
-            columns.append(InputReader(port, preparation).read(source, steps))
+            reader = InputReader(port, preparation, backend)
+            columns.append(reader.read(source, steps))
+            used |= reader.used
         else:
             origin, fill = "no input given", preparation.fill or "random"
             steps.append(f"filled with {fill}" + f" values (seed {preparation.seed})" * (fill == "random"))
+            used |= {"fill", "raw", "seed"} if fill == "random" else {"fill", "raw"}
             columns.append([_filled(port, fill, random, preparation.raw, steps)])
         warnings = [step for step in steps if step.startswith("warning")]
         notes += [f"{port}: {origin}, {', '.join(step for step in steps if step not in warnings)}", *warnings]
+    preparation.refuse_unused(used)
     counts = {len(column) for column in columns} - {1}
     if len(counts) > 1:
         raise ValueError(f"the sounds give different numbers of windows: {sorted(counts)}")
@@ -123,6 +130,7 @@ def _filled(
     port: Port, fill: str, random: "np.random.Generator | None", raw: bool, notes: list[str]
 ) -> np.ndarray:
     if port.dtype.hasobject:
+        notes.append("which for strings means empty ones")
         return np.full(port.shape, b"", object)
     is_whole = port.dtype.kind in "biu" and (raw or not port.quantization)
     if fill == "random" and random:

@@ -1,6 +1,8 @@
 """One file, literal or array as one input's tensor."""
 
+import csv
 import json
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,10 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .arrays import read_npy
+from .pixels import holds_pixels, input_layout
 from .ports import Port
-from .preparation import Preparation
-from .tables import read_numbers
-from .text import parse_literal, read_text
+from .preparation import OptionError, Preparation
+from .tables import parse_table
+from .text import is_bracketed, parse_json_numbers, parse_literal, read_text
 
 if TYPE_CHECKING:
     from .pictures import ImageReader
@@ -22,13 +25,16 @@ Source = str | Path | np.ndarray  # a str is written as on the command line: [NA
 SOUND_SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aiff", ".aif"}
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json"}
 BYTES_SUFFIXES = {".bin", ".raw"}
+PIXEL_OPTIONS = {"pixel_range", "mean", "std", "raw"}
 
 
 class InputReader:
-    """Reads any number of sources for one input."""
+    """Reads any number of sources for one input. `used` gathers the options that took effect."""
 
     def __init__(self, port: Port, preparation: Preparation, backend: str = "numpy") -> None:
         self.port, self.preparation, self.backend = port, preparation, backend
+        self.layout = input_layout(port)
+        self.used: set[str] = set()
 
     @cached_property
     def images(self) -> "ImageReader":
@@ -58,6 +64,7 @@ class InputReader:
         if self.port.dtype.hasobject:
             return [self._from_string(Path(path), suffix in TEXT_SUFFIXES, notes)]
         if suffix in SOUND_SUFFIXES:
+            self.used |= self.sounds.options
             return self.sounds.read(Path(path), notes)
         if suffix in TEXT_SUFFIXES:
             return [self._from_text(Path(path), notes)]
@@ -66,37 +73,28 @@ class InputReader:
         from .pictures import open_picture
 
         picture = open_picture(path)  # first, so that a stray file is blamed and not the options
+        self.used |= PIXEL_OPTIONS
         return [self.images.from_picture(picture, notes)]
 
-    def read_row(self, row: np.ndarray, notes: list[str]) -> list[np.ndarray]:
-        """A data set's sample. Bytes shaped like a picture are its pixels, as they would be in a file."""
-        if row.dtype == np.uint8 != self.port.dtype and row.ndim > 1 and self._takes_pixels:
-            return [self.images.from_pixels(self.port.fit(row), notes)]
-        return [self.from_array(row, notes)]
-
-    @cached_property
-    def _takes_pixels(self) -> bool:
-        from .pictures import find_layout
-
-        return self.port.is_real and find_layout(self.port.open_shape) is not None
-
-    def from_array(self, array: np.ndarray, notes: list[str], may_be_codes: bool = True) -> np.ndarray:
-        """An array as the tensor. With a pixel range among the options, integers are pixels of 0..255."""
-        port, options = self.port, self.preparation
-        fitted, is_whole = port.fit(array), array.dtype.kind in "iu"
-        if options.scales_pixels:
-            if array.dtype == np.uint8 or (is_whole and array.dtype != port.dtype and self._takes_pixels):
-                return self.images.from_pixels(fitted, notes)
-            notes.append("not scaled as pixels")
-        if not may_be_codes and array.dtype == port.dtype and port.quantization:
-            fitted = fitted.astype(float)
-        is_codes = fitted.dtype == port.dtype or options.raw
+    def from_array(self, array: np.ndarray, notes: list[str]) -> np.ndarray:
+        """An array of pixels, of real values or of codes as the tensor."""
+        port, raw = self.port, self.preparation.raw
+        is_pixels = self.layout and holds_pixels(array, port, self.layout, self.preparation)
+        if is_pixels or (self.layout and array.dtype == port.dtype == np.uint8 and not port.fits(array)):
+            self.used |= PIXEL_OPTIONS
+            notes.append(f"pixels shaped {list(array.shape)}")
+            return self.images.from_pixels(array, notes)
+        if not port.dtype.hasobject:
+            self.used.add("raw")
+        fitted, is_codes = port.fit(array), raw or array.dtype == port.dtype
+        if port.quantization and not is_codes and _resembles_codes(fitted, port):
+            raise OptionError(
+                "most of these whole numbers are outside {:.4g}..{:.4g}, ".format(*port.real_range)
+                + f"the range of {port}: give --raw if they are codes, or else write them as floats"
+            )
         meaning = " taken as raw codes" if is_codes else " taken as real and quantized"
         notes.append(f"values shaped {list(fitted.shape)}{meaning if port.quantization else ''}")
-        tensor = port.encode(fitted, notes, raw=options.raw)
-        if is_whole and notes[-1].startswith("warning"):
-            notes[-1] += " (codes need --raw, and pixels --range)"
-        return tensor
+        return port.encode(fitted, notes, raw)
 
     def _from_string(self, path: Path, is_text: bool, notes: list[str]) -> np.ndarray:
         notes.append(f"its {'text' if is_text else 'bytes'} as one string")
@@ -104,13 +102,19 @@ class InputReader:
         return self.port.fit(np.array(data, object))
 
     def _from_text(self, path: Path, notes: list[str]) -> np.ndarray:
-        grid = read_numbers(path, self.port.size, notes, self.port.dtype == bool)
-        is_transposed = grid.shape[::-1] == tuple(size for size in self.port.shape if size != 1)
-        if grid.size == self.port.size and not is_transposed and self.port.open_shape.count(-1) < 2:
-            grid = grid.reshape(self.port.shape)  # text is often wrapped at a width that means nothing
+        port, text = self.port, read_text(path)
         try:
-            return self.from_array(grid, notes, may_be_codes=False)
-        except ValueError as error:
+            if path.suffix.lower() == ".json" or is_bracketed(text):
+                values = parse_json_numbers(text, notes)
+            else:
+                if port.dtype == bool:
+                    text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
+                values = parse_table(text, port.size, -1 in port.open_shape, notes)
+            is_own_type = values.dtype == port.dtype and port.quantization  # text has no type to mark codes
+            return self.from_array(values.astype(float) if is_own_type else values, notes)
+        except OptionError:
+            raise
+        except (ValueError, csv.Error) as error:
             raise ValueError("; ".join([f"{path}: {error}", *notes])) from None
 
     def _from_bytes(self, path: Path, notes: list[str]) -> np.ndarray:
@@ -121,9 +125,19 @@ class InputReader:
                 f"{port} takes {port.size} values, not {size / port.dtype.itemsize:.12g}: "
                 f"{path} has {size} bytes, and needs {port.size * port.dtype.itemsize}"
             )
+        self.used.add("raw")
         notes.append(f"its {size} bytes as they are")
         values = np.fromfile(path, port.dtype)
         return port.fit(values.view(np.uint8) != 0 if port.dtype == bool else values)
+
+
+def _resembles_codes(array: np.ndarray, port: Port) -> bool:
+    """Whether integers could all be codes, while most of them would be clipped as real values."""
+    if array.dtype.kind not in "iu" or array.size < 2:
+        return False
+    (low, high), limits = port.real_range, np.iinfo(port.dtype)
+    is_outside = (array < low - 0.5) | (array > high + 0.5)
+    return bool(is_outside.mean() > 0.5 and limits.min <= array.min() and array.max() <= limits.max)
 
 
 def _parse_strings(text: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from ...interpreter import Interpreter
 from .arrays import MAX_INPUT_BYTES, decoding
 from .c_arrays import open_model
 from .ports import Port, find_ports
-from .preparation import OptionNeededError, Preparation
+from .preparation import OptionError, Preparation
 
 MAX_CHANNELS = 8
 FRONTEND_RATE = 16_000  # that of TFLite Micro's audio front end, whose file does not state it
@@ -21,17 +21,19 @@ class SoundReader:
 
     def __init__(self, port: Port, preparation: Preparation, backend: str = "numpy") -> None:
         self.port, self.preparation = port, preparation
-        self.frontend, self.listener = None, port
+        self.frontend, self.sound_input = None, port
         if preparation.frontend:
             model = open_model(preparation.frontend)
             inputs, outputs = find_ports(model)
             if len(inputs) != 1 or len(outputs) != 1:
-                raise OptionNeededError("a front end must have one input and one output")
-            self.listener, self.features = inputs[0], outputs[0]
+                raise OptionError("a front end must have one input and one output")
+            self.sound_input, self.features = inputs[0], outputs[0]
             self.frontend = Interpreter(model_content=model, backend=backend)
-        self.length, self.channels, self.channels_first = _sound_layout(self.listener)
+        self.length, self.channels, self.channels_first = _sound_layout(self.sound_input)
         assumed_rate = FRONTEND_RATE if self.frontend else 0
-        self.rate = preparation.rate or self.listener.metadata.sample_rate or assumed_rate
+        self.rate = preparation.rate or self.sound_input.metadata.sample_rate or assumed_rate
+        self.first_rate = 0  # of the files, which must all agree if the model's rate is unknown
+        self.options = {"pixel_range", "raw", "rate", "frontend"} | ({"hop"} if self.length > 0 else set())
 
     def read(self, path: Path, notes: list[str]) -> list[np.ndarray]:
         """A sound file as the input's tensors, one for each window."""
@@ -42,11 +44,9 @@ class SoundReader:
             return self._frames(_whole_windows(samples, length, step, notes), length, step, notes)
 
         self.frontend.reset_state()
-        features = np.asarray(self.frontend(np.zeros(self.listener.shape, self.listener.dtype)))
+        features = np.asarray(self.frontend(np.zeros(self.sound_input.shape, self.sound_input.dtype)))
         if not features.size or self.port.size % features.size or not self.port.size:
-            raise OptionNeededError(
-                f"{self.port} is no whole number of the front end's {features.size} features"
-            )
+            raise OptionError(f"{self.port} is no whole number of the front end's {features.size} features")
         count = self.port.size // features.size
         hop = self.preparation.hop or (length if count == 1 else min(max(self.rate // 50, 1), length))
         samples = _whole_windows(samples, length + (count - 1) * hop, count * hop, notes)
@@ -69,9 +69,14 @@ class SoundReader:
             notes.append(f"mixed from {channels} to {self.channels} channels")
             samples = samples.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
         if not self.rate:
+            self.first_rate = self.first_rate or rate
+            if rate != self.first_rate:
+                raise OptionError(
+                    f"there is sound at {self.first_rate} and {rate} Hz: give the model's --rate"
+                )
             notes.append("taken as the model's rate (else give --rate)")
         elif rate != self.rate:
-            import soxr
+            import soxr  # only here, since some platforms have no wheel of it
 
             notes.append(f"resampled to {self.rate} Hz")
             samples = soxr.resample(samples, rate, self.rate)
@@ -82,13 +87,13 @@ class SoundReader:
     def _frames(self, samples: np.ndarray, length: int, step: int, notes: list[str]) -> list[np.ndarray]:
         frames = sliding_window_view(self._encode(samples, notes), length, axis=0)[::step]
         frames = frames if self.channels_first else frames.transpose(0, 2, 1)
-        shape = [1 if size < 0 else size for size in self.listener.open_shape]
+        shape = [1 if size < 0 else size for size in self.sound_input.open_shape]
         if self.length < 0:
-            shape[_time_axis(self.listener)] = -1
+            shape[_time_axis(self.sound_input)] = -1
         return [frame.reshape(shape) for frame in frames]
 
     def _encode(self, samples: np.ndarray, notes: list[str]) -> np.ndarray:
-        port, raw = self.listener, self.preparation.raw
+        port, raw = self.sound_input, self.preparation.raw
         if self.preparation.pixel_range:
             low, high = self.preparation.pixel_range
             samples = (samples + 1) * ((high - low) / 2) + low

@@ -6,7 +6,7 @@ reference `a`, and `y` one of the twin `b`.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,7 @@ class LayerDiff(Layer):
     max_error: float
     saturated: float | None  # the share of its codes that were clipped; None if it holds no codes
     is_output: bool
+    unscored: int  # values that are NaN or infinite in either model, or that have no counterpart in a run
 
 
 @dataclass
@@ -38,6 +39,7 @@ class _Sums:
     max_error: float = 0
     clipped: int = 0
     count: int = 0
+    unscored: int = 0
 
     def add(self, expected: np.ndarray, ideal: np.ndarray, codes: np.ndarray, port: Port) -> None:
         actual = port.decode(codes)
@@ -47,6 +49,7 @@ class _Sums:
         self.own_noise += float(own_errors @ own_errors)
         self.max_error = max(self.max_error, float(errors.max(initial=0)))
         self.count += codes.size
+        self.unscored += int(np.count_nonzero(~(np.isfinite(expected).ravel() & np.isfinite(actual).ravel())))
         if port.quantization:
             # A ReLU's zeros and a ReLU6's sixes lie at the ends of the range too, but nothing was lost there.
             (scale, zero_point), limits = port.quantization, np.iinfo(port.dtype)
@@ -66,6 +69,7 @@ class Comparison:
         self.probes = [Probe(side.model, side.graph, side.numeric, backend, runs) for side in (a, b)]
         self.partners: dict[int, int] = {}
         self.sums: defaultdict[int, _Sums] = defaultdict(_Sums)
+        self.mismatched: Counter[int] = Counter()  # values from runs in which the partners' sizes differ
 
     def add(self, a_arrays: Arrays, b_arrays: Arrays) -> None:
         """Run both models once."""
@@ -87,6 +91,8 @@ class Comparison:
                     is_in_both = self.partners.get(source) != x
                     ideal = ideal if is_in_both else b.ports[source].decode(actual[source])
                 self.sums[y].add(a.ports[x].decode(expected[x]), ideal, actual[y], b.ports[y])
+            else:
+                self.mismatched[y] += max(expected[x].size, actual[y].size)
 
     def reset(self) -> None:
         """Forget the models' state, between samples."""
@@ -104,6 +110,7 @@ class Comparison:
                 max_error=sums.max_error,
                 saturated=sums.clipped / max(sums.count, 1) if self.b.ports[y].quantization else None,
                 is_output=y in self.b.graph.outputs,
+                unscored=sums.unscored + self.mismatched[y],
             )
             for y, layer in self.b.layers.items()
             if (sums := self.sums.get(y))

@@ -41,6 +41,7 @@ class RuntimeDiff:
     runtime: str
     layers: list[LayerAgreement]
     first: LayerAgreement | None
+    unscored_outputs: list[str]  # those that hold NaN, which says nothing of agreement
     samples: int
     notes: list[str]
 
@@ -69,10 +70,12 @@ def diff_runtime(
         raise ValueError("the model computes no numbers to compare")
     counts = np.zeros((len(probe.outputs), 2), np.int64)
     largest = np.zeros(len(probe.outputs))
+    with_nan: set[int] = set()
     for done, sample in enumerate(samples, 1):
-        runs = prepare_sample(side, sample, preparation, notes)
+        runs = prepare_sample(side, sample, preparation, backend, notes)
         for arrays, theirs in zip(runs, _run_apart(against, probe.model, runs), strict=True):
             ours = probe(arrays)
+            with_nan.update(x for x in side.graph.outputs if x in side.numeric and np.isnan(ours[x]).any())
             for row, (index, actual) in enumerate(zip(probe.outputs, theirs, strict=True)):
                 errors, tolerance = _compare(ours[index], actual)
                 counts[row] += errors.size, np.count_nonzero(errors > tolerance)
@@ -86,7 +89,10 @@ def diff_runtime(
             probe.outputs, counts.tolist(), largest.tolist(), strict=True
         )
     ]
-    return RuntimeDiff(title, layers, next((x for x in layers if x.differing), None), len(samples), notes)
+    first = next((layer for layer in layers if layer.differing), None)
+    return RuntimeDiff(
+        title, layers, first, [side.layers[x].name for x in sorted(with_nan)], len(samples), notes
+    )
 
 
 def _compare(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:

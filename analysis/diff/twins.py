@@ -22,6 +22,7 @@ class ModelDiff:
     reason: str
     unpaired: list[Layer]  # of the twin
     unpaired_reference: list[Layer]
+    unscored_outputs: list[str]  # those with no partner, or with values that could not be compared
     samples: int
     notes: list[str]
 
@@ -44,7 +45,7 @@ def diff_models(
     samples = split_samples(inputs, len(a.inputs))
     comparison = Comparison(a, b, backend, len(samples))
     for done, sample in enumerate(samples, 1):
-        for a_arrays, b_arrays in prepare_twins(a, b, sample, preparation, notes):
+        for a_arrays, b_arrays in prepare_twins(a, b, sample, preparation, backend, notes):
             comparison.add(a_arrays, b_arrays)
         comparison.reset()
         if progress:
@@ -52,14 +53,25 @@ def diff_models(
 
     layers, sums = comparison.layers(), comparison.sums
     found = {layer.partner.tensor for layer in layers}
+    scored = [layer for layer in layers if not layer.unscored]
+    unscored = _outputs_except(b, {x.tensor for x in scored}) or _outputs_except(
+        a, {x.partner.tensor for x in scored}
+    )
+    if unscored:
+        notes.append(f"warning: the outputs {unscored} have no partner, or hold NaN or infinity")
     return ModelDiff(
         layers,
         *blame(a, b, layers),
         unpaired=[b.layers[y] for y in b.numeric if y not in sums],
         unpaired_reference=[a.layers[x] for x in a.numeric if x not in found],
+        unscored_outputs=unscored,
         samples=len(samples),
         notes=notes,
     )
+
+
+def _outputs_except(side: Layers, tensors: set[int]) -> list[str]:
+    return [side.layers[x].name for x in side.graph.outputs if x in side.numeric and x not in tensors]
 
 
 def _is_quantized(side: Layers) -> bool:

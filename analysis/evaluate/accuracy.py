@@ -1,9 +1,7 @@
 """Matching a data set's classes to a model's, and summing up its answers."""
 
 import os
-import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +15,7 @@ from ..data.labels import Labels, holds_scores, labels_for, read_labels
 from ..data.ports import Port, find_ports
 from ..data.preparation import Preparation
 from ..data.prepare import input_ports
+from .classes import match_classes
 from .scoring import Job, Tally, Unreadable, score_batches
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ class ClassResult:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """How a model did on the samples that could be read."""
+    """How a model did on the samples that could be scored. The others are listed in `unreadable`."""
 
     samples: int
     correct: int
@@ -60,6 +59,7 @@ def evaluate_model(
     preparation: Preparation | None = None,
     *,
     labels: Labels = None,
+    order: str | None = None,
     top: int = 5,
     backend: str = "auto",
     threads: int = 1,
@@ -69,18 +69,19 @@ def evaluate_model(
 ) -> Evaluation:
     """Score a classifier on a folder of class folders, or on an .npz, resetting its state for each sample.
 
+    `order` is "numeric" or "alphabetical": how the model numbered classes that no labels name.
     `jobs` is how many new processes share the work, or how many of the executor's workers to keep busy, which
     must see the folder. By default that is none, or 16. With -1, a large set gets a process for each core.
     """
     model, preparation = open_model(model), preparation or Preparation()
     dataset = open_dataset(Path(data))
-    notes = [f"files in no class folder are left out: {dataset.loose_files}"] * bool(dataset.loose_files)
+    notes = list(dataset.notes)
     position, port = _score_output(model, preparation)
     count, given = max(port.shape[-1], 2), read_labels(labels)
     names = labels_for(port, count, given, notes)
     if given is not None and names is None:
         raise ValueError(f"there are {len(given)} labels, and the model has {count} classes")
-    indices = _class_indices(dataset.classes, names, count, notes)
+    indices = match_classes(dataset.classes, names, count, order, notes)
     job = Job(model, preparation, backend, threads, dataset.count, position, indices, min(top, count))
 
     total = Tally()
@@ -95,7 +96,7 @@ def evaluate_model(
             progress(total.pairs.total() + len(total.unreadable), dataset.count)
     if not total.pairs:
         reason = "".join(f"; {first.sample}: {first.reason}" for first in total.unreadable[:1])
-        raise ValueError(f"{data} has no sample that can be read{reason}")
+        raise ValueError(f"{data} has no sample that can be scored{reason}")
     shown = dict(enumerate(names)) if names else {index: str(name) for name, index in indices.items()}
     return _summarize(total, shown, job.top, notes)
 
@@ -109,32 +110,6 @@ def _score_output(model: Model, preparation: Preparation) -> tuple[int, Port]:
             f"{len(inputs)} inputs, and outputs shaped {[list(port.shape) for port in outputs]}"
         )
     return vectors[0]
-
-
-def _class_indices(
-    classes: Sequence[str | int], labels: list[str] | None, count: int, notes: list[str]
-) -> dict[str | int, int]:
-    """The model's index for each class of the data: by label, else by number, else in alphabetical order."""
-
-    def key(name: str) -> str:
-        return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
-
-    numbered = list(enumerate(labels or ()))[::-1]  # so that the first of two equal labels wins
-    known = {key(synonym): index for index, label in numbered for synonym in label.split(",")}
-    known |= {key(label): index for index, label in numbered}
-    unknown = [name for name in classes if not isinstance(name, str) or key(name) not in known]
-    if not unknown:
-        return {name: known[key(str(name))] for name in classes}
-    if all(re.fullmatch(r"-?\d+", str(name)) for name in classes):
-        if outside := [name for name in classes if not 0 <= int(name) < count]:
-            raise ValueError(f"the data has a class {outside[0]}, and the model's are 0 to {count - 1}")
-        return {name: int(name) for name in classes}
-    if labels:
-        raise ValueError(f"the classes {unknown[:5]} are not among the labels: rename them, or give --labels")
-    if len(classes) != count:
-        raise ValueError(f"the data has {len(classes)} classes, and the model {count}: give --labels")
-    notes.append("classes are numbered in alphabetical order (else give --labels)")
-    return {name: index for index, name in enumerate(classes)}
 
 
 def _summarize(total: Tally, labels: dict[int, str], top: int, notes: list[str]) -> Evaluation:

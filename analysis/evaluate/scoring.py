@@ -6,13 +6,13 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...schema import Model
 from ..data.datasets import Batch
-from ..data.preparation import OptionNeededError, Preparation
+from ..data.preparation import OptionError, Preparation
 from ..data.reader import InputReader
 from ..graph.runner import Runner
 
@@ -24,7 +24,7 @@ GROUP_VALUES = 2**17
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A sample that was left out."""
+    """A sample that could not be read, or whose scores were not numbers."""
 
     sample: str
     reason: str
@@ -63,6 +63,12 @@ class Tally:
         self.example = self.example or other.example
 
 
+class _Sample(NamedTuple):
+    title: str
+    truth: int
+    tensors: list[np.ndarray]  # one for each window
+
+
 class _Scorer:
     """One worker's interpreter."""
 
@@ -72,42 +78,54 @@ class _Scorer:
         self.reader = InputReader(self.runner.inputs[0], job.preparation, job.backend)
 
     def score(self, batch: Batch) -> Tally:
-        tally, truths, windows = Tally(), [], []
+        tally, titles, truths, windows = Tally(), [], [], []
         for group in self._groups(batch, tally):
-            for truth, tensors in group:
+            for sample in group:
                 self.runner.reset()
-                windows.append([self.runner([tensor])[self.job.output] for tensor in tensors])
-                truths.append(truth)
-        if truths:
-            order = np.argsort(-self._scores(windows), axis=1, kind="stable")[:, : self.job.top]
-            tally.pairs.update(zip(truths, order[:, 0].tolist(), strict=True))
-            tally.in_top = int((order == np.array(truths)[:, None]).sum())
+                windows.append([self.runner([tensor])[self.job.output] for tensor in sample.tensors])
+                titles.append(sample.title)
+                truths.append(sample.truth)
+        if windows:
+            scores = self._scores(windows)
+            is_scored = np.isfinite(scores.max(axis=1))  # a log-probability may be -inf, but not the best one
+            tally.unreadable += [
+                Unreadable(titles[at], "its scores are NaN or infinite") for at in np.flatnonzero(~is_scored)
+            ]
+            truth = np.array(truths)[is_scored]
+            order = np.argsort(-scores[is_scored], axis=1, kind="stable")[:, : self.job.top]
+            tally.pairs.update(zip(truth.tolist(), order[:, 0].tolist(), strict=True))
+            tally.in_top = int((order == truth[:, None]).sum())
         return tally
 
-    def _groups(self, batch: Batch, tally: Tally) -> Iterator[list[tuple[int, list[np.ndarray]]]]:
-        """Classes and tensors, several at a time: a decoder and a model push each other out of the cache."""
-        read: Any = self.reader.read_file if isinstance(batch.samples, list) else self.reader.read_row
+    def _groups(self, batch: Batch, tally: Tally) -> Iterator[list[_Sample]]:
+        """Samples, read several at a time because a decoder and a model evict each other from the cache."""
         group, held = [], 0
-        for position, (sample, name) in enumerate(
-            zip(batch.samples, batch.classes, strict=True), batch.start
-        ):
-            steps: list[str] = []
+        for at, name in enumerate(batch.classes):
+            source, steps = batch.samples[at], list[str]()
+            title = source if isinstance(batch.samples, list) else f"#{batch.start + at}"
             try:
-                tensors = read(sample, steps)
-            except OptionNeededError:
+                tensors = self._read(source if isinstance(batch.samples, list) else np.asarray(source), steps)
+            except OptionError:
                 raise
             except (ValueError, OSError) as error:
-                title = sample if isinstance(sample, str) else f"#{position}"
                 tally.unreadable.append(Unreadable(title, str(error).removeprefix(f"cannot read {title}: ")))
                 continue
             is_clipped = steps[-1].startswith("warning")
             tally.clipped += is_clipped
             tally.example = tally.example or ", ".join(steps[: len(steps) - is_clipped])
-            group.append((self.job.indices[name], tensors))
+            group.append(_Sample(title, self.job.indices[name], tensors))
             if (held := held + len(tensors) * tensors[0].size) > GROUP_VALUES:
                 yield group
                 group, held = [], 0
         yield group
+
+    def _read(self, source: str | np.ndarray, steps: list[str]) -> list[np.ndarray]:
+        """One sample's tensors. Each option must take effect on every sample."""
+        reader = self.reader
+        reader.used.clear()
+        tensors = reader.read_file(source, steps) if isinstance(source, str) else reader.read(source, steps)
+        self.job.preparation.refuse_unused(reader.used)
+        return tensors
 
     def _scores(self, windows: list[list[np.ndarray]]) -> np.ndarray:
         """Each sample's mean scores. A lone score is the probability of class 1."""
@@ -117,7 +135,8 @@ class _Scorer:
             raise ValueError("a sample gave several vectors of scores: each must hold one input, not a batch")
         counts = np.array([len(sample) for sample in windows])
         real = port.decode(np.array(rows)).reshape(len(rows), -1).astype(float)
-        scores: np.ndarray = np.add.reduceat(real, counts.cumsum() - counts) / counts[:, None]
+        with np.errstate(invalid="ignore"):
+            scores: np.ndarray = np.add.reduceat(real, counts.cumsum() - counts) / counts[:, None]
         if port.size > 1:
             return scores
         if ((scores < 0) | (scores > 1)).any():

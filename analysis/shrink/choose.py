@@ -15,7 +15,7 @@ from ..micro.check import check_micro, operator_names, resolver_lines
 from .reorder import reorder
 from .rewrite import striped
 from .search import Choice, stripe_choices
-from .verify import FLOAT_ROUNDING, verify
+from .verify import verify
 
 FINALISTS = 6  # estimates are close, so only this many are built for each aim
 TAIL_ERROR = 64  # stripes must save more bytes than the estimate of their tail could be out by
@@ -125,13 +125,13 @@ def _best_candidate(
 
 
 def _verify(original: Model, base: Model, choice: Choice, result: Model) -> None:
-    verify(original, result, FLOAT_ROUNDING if choice.runs else 0)
+    verify(original, result)
     # A classifier's last layers could hide a wrong row before them.
     if seams := [index for run, _ in choice.runs for index in run.outputs]:
         whole, cut = (
             with_main(each, each.subgraphs[0], seams) for each in (base, striped(base, choice.runs))
         )
-        verify(whole, cut, FLOAT_ROUNDING)
+        verify(whole, cut)
 
 
 def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> list[str]:

@@ -51,7 +51,9 @@ def test_the_ways_that_an_npz_is_laid_out(arrays):
     ("folders", "labels"),
     [
         (["ant", "bee", "cat"], None),
-        ([str(number) for number in range(12)], None),
+        ([f"{number:02}" for number in range(12)], None),
+        ([str(number) for number in range(10)], None),
+        (["2", "0", "1"], ["2", "0", "1"]),
         (["Sea_Lion", "tench", "ant"], ["sea lion", "tench, Tinca tinca", "ant"]),
         (["the\N{COMBINING ACUTE ACCENT}", "café"], ["thé", "café"]),
     ],
@@ -63,12 +65,33 @@ def test_folders_match_classes_by_label_number_or_order(folders, labels):
 
 @pytest.mark.parametrize(
     ("folders", "labels", "message"),
-    [(["a", "b"], None, "2 classes"), (["1", "3"], None, "class 3"), (["a", "z"], list("abc"), "'z'")],
+    [
+        (["a", "b"], None, "2 classes"),
+        (["1", "3"], None, "class 3"),
+        (["a", "z"], list("abc"), "'z'"),
+        (["a", "b"], list("aba"), "tell them apart"),
+    ],
 )
 def test_folders_that_match_no_class_are_refused(folders, labels, message):
     write_folders(folders)
     with pytest.raises(ValueError, match=message):
         evaluate_model(echo([3]), "data", labels=labels)
+
+
+@pytest.mark.parametrize(("order", "key", "place"), [("alphabetical", str, 2), ("numeric", int, 10)])
+def test_numbered_folders_that_sort_two_ways_need_an_order(order, key, place):
+    write_folders(sorted(map(str, range(12)), key=key))
+    with pytest.raises(ValueError, match="--order alphabetical or --order numeric"):
+        evaluate_model(echo([12]), "data")
+    result = evaluate_model(echo([12]), "data", order=order)
+    assert result.accuracy == 1
+    assert f"'10' is {place}," in result.notes[0]
+
+
+def test_an_option_that_no_sample_takes_is_refused():
+    write_folders(["a", "b"])
+    with pytest.raises(ValueError, match="--hop would have no effect"):
+        evaluate_model(echo([2]), "data", Preparation(hop=2))
 
 
 def test_one_score_is_the_probability_of_class_one():

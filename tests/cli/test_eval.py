@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -28,6 +30,22 @@ def test_processes_give_the_same_result(line):
 @pytest.mark.parametrize(("least", "code"), [("0.75", 0), ("75%", 0), ("0.76", 1), ("76", 2), ("nan", 2)])
 def test_the_least_accuracy_decides_the_exit_code(line, least, code):
     assert command(*line, "--min-accuracy", least).exit_code == code
+
+
+@pytest.mark.parametrize(("samples", "code"), [([[1, 0], [np.nan, 0]], 1), ([[np.nan] * 2] * 2, 2)])
+def test_the_check_fails_on_scores_that_are_nan(line, samples, code):
+    np.savez("data.npz", x=samples, y=[0, 0])
+    result = command(*line, "--min-accuracy", "10%")
+    assert (result.exit_code, "its scores are NaN" in result.stderr) == (code, True)
+
+
+def test_the_check_fails_on_files_that_cannot_be_read(line):
+    Path("data", "0").mkdir(parents=True)
+    Path("data", "0", "good.csv").write_text("1,0")
+    Path("data", "0", "bad.png").write_text("junk")
+    assert command(*line[:2], "data").exit_code == 0
+    result = command(*line[:2], "data", "--min-accuracy", "10%")
+    assert (result.exit_code, "1 of 2 samples could not be scored" in result.stderr) == (1, True)
 
 
 def test_a_model_that_is_no_classifier_is_refused(line):

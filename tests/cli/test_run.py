@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from click.testing import CliRunner
 from PIL import Image
 
@@ -53,10 +54,81 @@ def test_a_terminal_may_lack_a_label_s_letters():
     assert r"\u732b" in printed and "####" in printed
 
 
-def test_labels_that_no_output_could_use_are_only_a_warning():
+OPTIONS = ["--range 0:1", "--mean 1", "--std 2", "--raw", "--rate 8000", "--hop 8", "--fill 1", "--seed 1"]
+TAKEN = {  # the options that each kind of input takes
+    "a.png": "range mean std raw",
+    "pixels.npy": "range mean std raw",
+    "a.wav": "range raw rate hop",
+    "a.csv": "raw",
+    "a.bin": "raw",
+    "": "raw fill seed",
+}
+
+
+@pytest.mark.parametrize("source", TAKEN)
+def test_every_option_takes_effect_or_is_refused(source):
+    model = saved(echo([1, 16], np.int8, (1 / 128, 0)))
+    Image.new("L", (4, 4), 99).save("a.png")
+    np.save("pixels.npy", np.full((4, 4), 99, np.uint8))
+    soundfile.write("a.wav", np.linspace(-0.5, 0.5, 64), 16000)
+    Path("a.csv").write_text("-1," * 16)
+    Path("a.bin").write_bytes(bytes(16))
+    plain = command_json("run", model, *source.split())
+    for option in OPTIONS:
+        line, name = ["run", model, *source.split(), *option.split()], option.split()[0]
+        if name[2:] not in TAKEN[source].split():
+            assert f"{name} would have no effect" in refusal(*line)
+        elif name != "--raw":  # which changes nothing for bytes, or for sound at this scale
+            assert command_json(*line) != plain
+
+
+@pytest.mark.parametrize(
+    "options", ["--labels labels.txt", "--top 2", "--frontend model.tflite", "--threads 2 --backend numpy"]
+)
+def test_an_option_that_the_model_cannot_use_is_refused(options):
     Path("labels.txt").write_text("ant\nbee")
-    result = command("run", saved(echo([2, 2])), "--labels", "labels.txt")
-    assert (result.exit_code, "labels are not used" in result.stderr) == (0, True)
+    assert "would have no effect" in refusal("run", saved(echo([2, 2])), *options.split())
+
+
+def test_scores_with_nan_are_not_ranked():
+    result = command("run", saved(describe(echo([3]), labels=list("abc"))), "1,nan,0")
+    assert "nan" in result.stdout and "class" not in result.stdout
+
+
+def test_a_limit_gives_no_advice_for_python():
+    b = minirt.Builder()
+    b.output(b.fill(b.input([2], np.int32), np.float32(1), shape=[None, None]))
+    message = refusal("run", saved(b.build()), "99999,99999")
+    assert "over the limit" in message and "limits=" not in message
+
+
+@pytest.mark.parametrize("name", ["model.cc", "model.tflite"])
+@pytest.mark.parametrize("line", ["00000000: {}  ....TFL3", "00000000  {}  |....TFL3|", "{}"])
+def test_a_hex_dump_is_called_one(name, line):
+    Path(name).write_text(line.format(minirt.schema.dump(echo([1]))[:16].hex(" ", 2)))
+    assert "hex dump" in refusal("run", name)
+
+
+def slicer(input_shape, output_shape):
+    b = minirt.Builder()
+    b.output(
+        b.reshape(b.slice(b.reshape(b.input(input_shape), [-1]), [0], [np.prod(output_shape)]), output_shape)
+    )
+    return saved(b.build())
+
+
+@pytest.mark.parametrize("shape", [(1, 10, 4), (1, 1, 17, 3), (1, 6, 17, 3), (1, 20, 30), (1, 4, 4, 17)])
+def test_boxes_and_keypoints_are_not_saved_as_pixels(shape):
+    assert "not drawn" in refusal("run", slicer([1, 64, 64, 3], shape), "-o", "out.png")
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 16, 16, 5), (1, 5, 16, 16), (1, 16, 16, 4), (1, 16, 16), (1, 16, 16, 1)]
+)
+def test_a_segmentation_is_saved_at_its_own_size(shape):
+    assert command("run", slicer([1, 32, 32, 3], shape), "-o", "out.png").exit_code == 0
+    with Image.open("out.png") as picture:
+        assert picture.size == (16, 16) and picture.mode != "RGBA"
 
 
 def test_help_cuts_no_summary():
@@ -83,7 +155,16 @@ def test_the_example_classifier_reads_its_digit():
 
 
 @pytest.mark.parametrize(
-    "text", ["ant\r\nbée\r\ncat\r\n\r\n", "0 ant\n2 cat\n1 bée", "background\nant\nbée\ncat"]
+    "text",
+    [
+        "ant\r\nbée\r\ncat\r\n\r\n",
+        "0 ant\n2 cat\n1 bée",
+        "background\nant\nbée\ncat",
+        '"ant"\n"bée"\n"cat"',
+        '["ant", "bée", "cat"]',
+        '{"1": "bée", "0": "ant", "2": "cat"}',
+        '{"bée": 1, "ant": 0, "cat": 2}',
+    ],
 )
 def test_labels_come_from_a_file_or_else_the_model(text):
     Path("labels.txt").write_bytes(text.encode("utf-8-sig"))

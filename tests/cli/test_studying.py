@@ -9,7 +9,7 @@ from PIL import Image
 
 from minirt import schema
 from twins import SAMPLE, residual, spoiled
-from workbench import command, command_json, refusal, saved
+from workbench import command, command_json, echo, refusal, saved
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +50,15 @@ def test_diff_names_the_layer_and_checks_the_outputs():
     assert command_json("diff", "float.tflite", "int8.tflite", "sample.npy", "--min-snr", 20)["samples"] == 1
 
 
+@pytest.mark.parametrize("line", ["float.tflite --min-snr 20", "--against litert"])
+def test_no_diff_check_passes_on_nan(line):
+    pytest.importorskip("ai_edge_litert")
+    saved(echo([2]), "float.tflite")
+    assert command("diff", "float.tflite", *line.split(), "1,2").exit_code == 0
+    result = command("diff", "float.tflite", *line.split(), "1,2", "1,nan")
+    assert (result.exit_code, "hold NaN" in result.stderr) == (1, True)
+
+
 def test_diff_draws():
     pytest.importorskip("matplotlib")
     assert command("diff", "float.tflite", "int8.tflite", "--plot", "diff.png").exit_code == 0
@@ -64,6 +73,8 @@ def test_diff_draws():
         ("float.tflite missing.tflite", "missing.tflite"),
         ("float.tflite int8.tflite [1,2]", "takes 72 values"),
         ("float.tflite int8.tflite --plot int8.tflite", "is an input"),
+        ("float.tflite int8.tflite --range 0:1", "--range would have no effect"),
+        ("float.tflite int8.tflite sample.npy --hop 2", "--hop would have no effect"),
         ("int8.tflite --against micro --plot diff.png", "for two models"),
     ],
 )

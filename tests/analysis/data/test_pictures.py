@@ -34,13 +34,12 @@ def test_pictures_are_fitted_to_the_layout(shape, expected):
     np.testing.assert_array_equal(tensor(echo(shape, np.uint8)), expected, strict=True)
 
 
-def test_the_range_comes_from_options_then_metadata_then_the_codes():
+def test_the_range_comes_from_options_then_metadata():
     described = describe(echo([6, 8, 3]), [10, 20, 30], [2])
     np.testing.assert_allclose(tensor(described, pixel_range=(-1, 1)), PIXELS / 127.5 - 1, atol=1e-6)
     np.testing.assert_allclose(tensor(described, mean=(5,), std=(4,)), (PIXELS - 5.0) / 4)
     np.testing.assert_allclose(tensor(described), (PIXELS - [10, 20, 30]) / 2)
     int8 = echo([6, 8, 3], np.int8, (2.0, 0))
-    np.testing.assert_array_equal(tensor(int8), PIXELS.astype(int) - 128)
     np.testing.assert_array_equal(tensor(int8, raw=True), PIXELS.view(np.int8))
     np.testing.assert_array_equal(tensor(int8, pixel_range=(0, 255)), np.minimum((PIXELS + 1.0) // 2, 127))
     with pytest.raises(ValueError, match="--range"):
@@ -53,11 +52,54 @@ def test_an_array_of_pixels_takes_the_range_too():
     np.testing.assert_array_equal(prepared.runs[0][0], (pixels - np.array([1, 2, 3])[:, None, None]) / 2)
 
 
-def test_a_range_scales_any_integers_and_says_when_it_does_not_apply():
+@pytest.mark.parametrize("quantization", [None, (1 / 255, -128), (1 / 128, 0), (1.0, -128), (1.0, 0)])
+def test_a_usual_range_takes_pixels_by_default(quantization):
+    np.testing.assert_array_equal(tensor(echo([6, 8, 3], np.int8, quantization)), PIXELS.astype(int) - 128)
+
+
+def test_a_nearly_usual_range_gets_real_values():
+    codes = tensor(echo([6, 8, 3], np.int8, (1 / 258, -128)))
+    np.testing.assert_allclose((codes + 128.0) / 258, np.minimum(PIXELS / 255, 255 / 258), atol=0.51 / 258)
+
+
+@pytest.mark.parametrize(
+    "typing", [(np.int8, (0.41 / 255, -128)), (np.uint8, (0.41 / 255, 0)), (np.int8, (0.0186, -14)), ()]
+)
+def test_any_other_range_asks_for_one(typing):
+    model, pixels = echo([1, 8, 8, 3], *typing), np.resize(PIXELS, (8, 8, 3))
+    with pytest.raises(ValueError, match="give --range"):
+        tensor(model)
+    for array in (pixels, pixels.astype(int)):
+        with pytest.raises(ValueError, match="give --range"):
+            prepare_inputs(model, [array])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
+@pytest.mark.parametrize("shape", [[1, 6, 8, 3], [1, 3, 6, 8], [1, 9, 9, 1]])
+def test_an_array_of_pixels_is_treated_as_the_picture_is(shape, dtype):
+    for model, options in (
+        (describe(echo(shape), [127.5], [127.5]), {}),
+        (echo(shape, np.int8, (1 / 255, -128)), {}),
+        (echo(shape), {"pixel_range": (-1, 1)}),
+    ):
+        prepared = prepare_inputs(model, [PIXELS.astype(dtype)], Preparation(**options))
+        np.testing.assert_array_equal(prepared.runs[0][0], tensor(model, **options))
+
+
+def test_real_values_are_not_taken_for_pixels():
+    values = np.float32(PIXELS / 127.5 - 1)
+    assert (prepare_inputs(describe(echo([6, 8, 3]), [127.5], [127.5]), [values]).runs[0][0] == values).all()
+    readings = np.arange(192).reshape(64, 3)
+    assert (prepare_inputs(echo([-1, 64, 3]), [readings]).runs[0][0] == readings).all()
+
+
+def test_a_range_scales_a_table_of_pixels_and_is_refused_for_other_values():
     model, options = echo([6, 8, 3]), Preparation(pixel_range=(0, 1))
     np.savetxt("pixels.csv", PIXELS.reshape(6, -1), "%d", ",")
     np.testing.assert_allclose(prepare_inputs(model, ["pixels.csv"], options).runs[0][0], PIXELS / 255, 1e-6)
-    assert "not scaled as pixels" in prepare_inputs(model, [PIXELS / 255], options).notes[0]
+    for values in (PIXELS / 255, PIXELS - 128.0, PIXELS * 256.0):
+        with pytest.raises(ValueError, match="--range would have no effect"):
+            prepare_inputs(model, [values], options)
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "CMYK"])

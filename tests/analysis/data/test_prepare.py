@@ -27,7 +27,6 @@ def test_real_values_are_clipped_with_a_warning_and_never_wrap():
     assert prepared.runs[0][0].tolist() == [127, -77]
     assert prepared.notes[-1].startswith("warning: 1 of 2 values were clipped to 0..1")
     assert "clipped" not in str(prepare_inputs(INT8, ["[0, 1]"]).notes)
-    assert "--raw" in prepare_inputs(INT8, ["[-128, 5]"]).notes[-1]
 
 
 def test_only_the_tensors_own_type_is_taken_as_codes():
@@ -58,8 +57,10 @@ def test_literals(dtype, literal, expected):
         (echo([2], np.uint8), "[1, 300]", "cannot hold the value 300"),
         (echo([2]), "[1e60, 0]", "cannot hold"),
         (INT8, "[nan, 0]", "cannot hold NaN"),
+        (INT8, "[-128, 5]", "give --raw"),
+        (echo([2]), "[1, None]", "neither a file nor an array"),
         (echo([2]), "[1, 2, 3]", "takes 2 values, not 3"),
-        (echo([2, 3]), "[[1,2],[3,4],[5,6]]", r"shaped \[3, 2\]"),
+        (echo([2, 3]), "[[1,2],[3,4],[5,6]]", "transpose it"),
         (echo([2]), "[[1], 2]", "neither a file nor an array"),
         (echo([2]), "photo.jpg", "neither a file nor an array"),
         (echo([2]), "z=[1,2]", "no input 'z'"),

@@ -67,6 +67,13 @@ def test_a_front_end_turns_frames_into_features():
     assert features.tolist() == [[[[*MONO[start : start + 2]] for start in (0, 20, 40, 60)]]]
 
 
+def test_the_front_end_runs_on_the_chosen_back_end():
+    soundfile.write("sound.wav", MONO, 16000)
+    options = Preparation(frontend=saved(echo([100], np.int16)))
+    with pytest.raises(ValueError, match="abacus"):
+        prepare_inputs(echo([100], np.int16), ["sound.wav"], options, backend="abacus")
+
+
 @pytest.mark.parametrize("model", [echo([1, 49, 10]), echo([1960], np.int8, (0.1, -128))])
 def test_a_model_that_takes_features_asks_for_a_front_end(model):
     with pytest.raises(ValueError, match="--frontend"):
