@@ -5,12 +5,22 @@ import math
 
 import numpy as np
 
-from ...backends import Array, Formula, Value, requantize
+from ...backends import Array, Formula, Value
 from ..core.node import Node
-from ..core.tensor import CODES, FLOATS, NUMBERS, Tensor
+from ..core.tensor import CODES, FLOATS, NUMBERS
+from ..numerics.common_scale import same_codes
 from ..numerics.fixed_point import shift_right
-from ..numerics.lookup_tables import rounded_once, tabulate, tabulate_real
-from ..numerics.quantization import centred, clamp, multiplier, output_codes, rescale
+from ..numerics.lookup_tables import corrected, rounded_once, tabulate, tabulate_real
+from ..numerics.quantization import (
+    centred,
+    clamp,
+    integer_type,
+    multiplier,
+    output_codes,
+    reach,
+    rescale,
+    scale_by,
+)
 from .formula import broadcast_shape, define_broadcast, elementwise
 
 # Abramowitz and Stegun, 7.1.28: erfc to within 3e-7, with no exponential.
@@ -20,20 +30,25 @@ ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820
 @elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 def prepare_relu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
-    return rescale(x, node.output, node.site.name) if x.holds_codes else clamp(node.site.name)
+    if not x.holds_codes:
+        return clamp(node.site.name)
+    if node.site.name == "RELU6" and not same_codes(x, node.output):
+        node.departs("ignores the output's scale and zero point")
+    return rescale(node, node.site.name)
 
 
 def _leak(x: Value, slope: Value) -> Value:
     return np.where(x >= 0, x, x * slope)
 
 
-def _leak_codes(x: Tensor, output: Tensor, slope_scale: float) -> Formula:
+def _leak_codes(node: Node, slope_scale: float, largest_slope: int = 1) -> Formula:
     """As `_leak`, for centred codes and a slope in steps of `slope_scale`."""
-    above, below = multiplier(x.scale / output.scale), multiplier(x.scale * slope_scale / output.scale)
-    codes = output_codes(output)
-    return lambda steps, slope: np.where(
-        steps >= 0, requantize(steps, *above, *codes), requantize(steps * slope, *below, *codes)
-    )
+    x, output = node.input(0), node.output
+    codes, largest = output_codes(output), reach(x) * largest_slope
+    above = scale_by(node, x.scale / output.scale, reach(x), codes)
+    below = scale_by(node, x.scale * slope_scale / output.scale, largest, codes)
+    dtype = integer_type(largest)
+    return lambda steps, slope: np.where(steps >= 0, above(steps), below(steps.astype(dtype) * slope))
 
 
 @elementwise("LEAKY_RELU")
@@ -41,7 +56,7 @@ def prepare_leaky_relu(node: Node) -> Formula:
     (x,), alpha = define_broadcast(node, *FLOATS, *CODES), node.options.alpha
     if x.dtype in FLOATS:
         return lambda real: _leak(real, np.float32(alpha))
-    leak = _leak_codes(x, node.output, alpha)
+    leak = _leak_codes(node, alpha)
     if x.dtype == np.int16:
         return lambda code: leak(centred(code, x.zero_point), 1)
     return tabulate(x, node.output, lambda steps: leak(steps, 1))
@@ -55,7 +70,7 @@ def prepare_prelu(node: Node) -> Formula:
     node.define(broadcast_shape(node.inputs), x.dtype)
     if x.dtype in FLOATS:
         return _leak
-    leak = _leak_codes(x, node.output, alpha.scale)
+    leak = _leak_codes(node, alpha.scale, reach(alpha))
     return lambda code, slope: leak(centred(code, x.zero_point), centred(slope, alpha.zero_point))
 
 
@@ -101,12 +116,18 @@ def _scale_int16(x: Array, real: float) -> tuple[Array, int]:
     return (x * min((mantissa + (1 << 15)) >> 16, 32767) + (1 << 14)) >> 15, shift
 
 
+def _hard_swish(x: Value) -> Value:
+    return x * np.clip(x * (1 / 6) + 0.5, 0, 1)
+
+
 @elementwise("HARD_SWISH")
 def prepare_hard_swish(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, np.int8, np.uint8), node.output
     if x.dtype in FLOATS:
-        return lambda real: real * np.clip(real * (1 / 6) + 0.5, 0, 1)
-    node.require(x.scale < 128 * output.scale, f"the scale of {output} is too fine for that of {x}")
+        return _hard_swish
+    if x.scale >= 128 * output.scale:
+        node.departs("refuses an output scale this much finer than the input's")
+        return tabulate_real(x, output, _hard_swish)
 
     def codes(steps: Array) -> Value:
         """x times a gate, in int16 throughout. Before it is halved, the gate runs from -1 to 1."""
@@ -120,4 +141,4 @@ def prepare_hard_swish(node: Node) -> Formula:
             shift_right(np.sign(product) * (np.abs(product) >> 15), max(-value_shift, 0)) + output.zero_point
         )
 
-    return tabulate(x, output, codes)
+    return tabulate(x, output, corrected(node, codes, _hard_swish))

@@ -1,6 +1,7 @@
 """Sums, differences and products of tensors, with broadcasting."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -8,7 +9,17 @@ from ...backends import Formula, Program, requantize
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import COMPLEX, NUMBERS, Tensor
-from ..numerics.quantization import centred, clamp, expect_quantization, multiplier, output_codes
+from ..numerics.common_scale import CommonScale
+from ..numerics.quantization import (
+    centred,
+    clamp,
+    integer_type,
+    multiplier,
+    output_codes,
+    reach,
+    running_sum,
+    scale_by,
+)
 from .formula import define_broadcast, elementwise
 
 
@@ -40,12 +51,15 @@ def prepare_add(node: Node) -> Formula:
     if not a.holds_codes:
         return with_activation(node, combine)
     left, right, scale = _on_common_scale(a, b, 15 if a.dtype == np.int16 else 20)
-    codes = output_codes(node.output, node.options.fused_activation_function)
-    factor = multiplier(ratio := min(scale / node.output.scale, 2**16))
-    if ratio >= 1:  # calibration saw only zeros, as in x - x: saturate before int32 can overflow
-        reach = int(2**17 / ratio)
-        return lambda a, b: requantize(np.clip(combine(left(a), right(b)), -reach, reach), *factor, *codes)
-    return lambda a, b: requantize(combine(left(a), right(b)), *factor, *codes)
+    activation = node.options.fused_activation_function
+    if scale < node.output.scale:
+        factor, codes = multiplier(scale / node.output.scale), output_codes(node.output, activation)
+        return lambda a, b: requantize(combine(left(a), right(b)), *factor, *codes)
+    # The output is finer than TFLite's common scale, as when calibration saw only the zeros of x - x.
+    node.departs("aborts, as the output's scale is too fine for those of the inputs")
+    common = CommonScale([node.output], [a, b], terms=2)
+    left, right, narrow = common.widener(a), common.widener(b), common.narrower(node.output, activation)
+    return lambda a, b: narrow(combine(left(a), right(b)))
 
 
 @elementwise("SQUARED_DIFFERENCE", inputs=2)
@@ -53,9 +67,11 @@ def prepare_squared_difference(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS)
     if not a.holds_codes:
         return lambda a, b: np.square(a - b)
-    left, right, scale = _on_common_scale(a, b, 0 if a.dtype == np.int16 else 7)
-    factor, codes = multiplier(scale**2 / node.output.scale), output_codes(node.output)
-    return lambda a, b: requantize(np.square(left(a) - right(b)), *factor, *codes)
+    bits = 0 if a.dtype == np.int16 else 7
+    left, right, scale = _on_common_scale(a, b, bits)
+    largest = math.ceil((reach(a) * a.scale + reach(b) * b.scale) / scale + 2) ** 2
+    finish = scale_by(node, scale**2 / node.output.scale, largest, output_codes(node.output))
+    return lambda a, b: finish(np.square((left(a) - right(b)).astype(integer_type(largest))))
 
 
 @elementwise("MUL", inputs=2)
@@ -63,37 +79,32 @@ def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     if not a.holds_codes:
         return with_activation(node, np.multiply)
-    factor = multiplier(a.scale * b.scale / node.output.scale)
-    codes = output_codes(node.output, node.options.fused_activation_function)
-    left_zero, right_zero = a.zero_point, b.zero_point
-    return lambda a, b: requantize(centred(a, left_zero) * centred(b, right_zero), *factor, *codes)
+    codes, largest = output_codes(node.output, node.options.fused_activation_function), reach(a) * reach(b)
+    finish = scale_by(node, a.scale * b.scale / node.output.scale, largest, codes)
+    left_zero, right_zero, dtype = a.zero_point, b.zero_point, integer_type(largest)
+    return lambda a, b: finish(centred(a, left_zero, dtype) * centred(b, right_zero, dtype))
 
 
-def running_sum(x: Tensor, output: Tensor) -> Formula:
-    """From a sum of centred codes to the output of ADD_N or CUMSUM.
-
-    TFLite Micro starts these sums at the code 0, not at a real 0, and this shows what the device will give.
-    """
-    factor, codes = multiplier(x.scale / output.scale / 2**19), output_codes(output)
-    zero_point = x.zero_point
-    return lambda total: requantize(centred(total, zero_point) << 19, *factor, *codes)
-
-
-def prepare_add_n(node: Node) -> None:
-    first, *others = define_broadcast(node, *NUMBERS)
-    if first.holds_codes:
-        node.expect(first, np.int8)
-        for other in others:
-            expect_quantization(other, first.scale, first.zero_point)
+def prepare_add_n(node: Node) -> tuple[list[Formula], Formula] | None:
+    """For codes, gives a formula that makes each input a term, and one from their sum to the output."""
+    inputs = first, *others = define_broadcast(node, *NUMBERS)
+    if not first.holds_codes:
+        return None
+    if all((x.scale, x.zero_point) == (first.scale, first.zero_point) for x in others):
+        term, finish = running_sum(node, len(inputs))
+        return [term] * len(inputs), finish
+    node.departs("assumes that all its inputs have the first one's scale and zero point")
+    common = CommonScale([node.output], inputs, terms=len(inputs))
+    return [common.widener(x) for x in inputs], common.narrower(node.output)
 
 
 @register("ADD_N", prepare_add_n, inputs=(1, None))
-def eval_add_n(node: Node, program: Program, _: None) -> None:
-    terms, first = [tensor.view for tensor in node.inputs], node.input(0)
-    if first.holds_codes:
-        terms = [program.map(lambda code: centred(code, first.zero_point), term) for term in terms]
+def eval_add_n(node: Node, program: Program, plan: tuple[list[Formula], Formula] | None) -> None:
+    terms = [tensor.view for tensor in node.inputs]
+    if plan:
+        terms = [program.map(formula, term) for formula, term in zip(plan[0], terms, strict=True)]
     total = functools.reduce(functools.partial(program.map, np.add), terms)
-    if first.holds_codes:
-        program.map(running_sum(first, node.output), total, out=node.output.view)
+    if plan:
+        program.map(plan[1], total, out=node.output.view)
     else:
         node.output.assign(program, total)

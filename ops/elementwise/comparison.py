@@ -1,13 +1,15 @@
 """Comparisons, and choosing between two tensors."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from ...backends import Formula, Program, View, requantize
 from ..core.node import Node
-from ..core.registry import register
 from ..core.tensor import NUMBERS, Tensor
-from ..numerics.quantization import centred, dequantize, multiplier
-from .formula import broadcast_shape, define_broadcast, elementwise
+from ..numerics.common_scale import ALL, register_same_scale, same_codes
+from ..numerics.quantization import centred, integer_type, multiplier, reach
+from .formula import broadcast_shape, define_broadcast, elementwise, eval_elementwise
 
 COMPARISONS = {
     "EQUAL": np.equal,
@@ -20,9 +22,19 @@ COMPARISONS = {
 
 
 def _in_256ths(x: Tensor) -> Formula:
-    """Codes are compared by their real values, rounded to this precision."""
+    """TFLite compares real values that are rounded to this precision."""
     factor, zero_point = multiplier(x.scale), x.zero_point
     return lambda code: requantize(centred(code, zero_point) << 8, *factor)
+
+
+def _compare_exactly(compare: Formula, a: Tensor, b: Tensor) -> Formula:
+    # Past a ratio of 2**17, one step of the coarser tensor exceeds the finer one's whole range.
+    ratio = min(max(Fraction(a.scale) / Fraction(b.scale), Fraction(1, 2**17)), Fraction(2**17))
+    left, right = ratio.as_integer_ratio()
+    dtype = integer_type(max(left * reach(a), right * reach(b)))
+    return lambda p, q: compare(
+        centred(p, a.zero_point, dtype) * left, centred(q, b.zero_point, dtype) * right
+    )
 
 
 @elementwise(*COMPARISONS, inputs=2)
@@ -30,24 +42,30 @@ def prepare_comparison(node: Node) -> Formula:
     compare = COMPARISONS[node.site.name]
     unordered = (np.bool_, np.object_) if compare in (np.equal, np.not_equal) else ()
     a, b = define_broadcast(node, *NUMBERS, *unordered, result=np.bool_)
-    if not a.holds_codes:
+    if not (a.holds_codes or b.holds_codes):
         return compare
-    if (
-        a.dtype == np.int16 and not unordered
-    ):  # LiteRT orders the bare codes, which is right only at one scale
-        return lambda p, q: compare(
-            dequantize(p, a.scale, a.zero_point), dequantize(q, b.scale, b.zero_point)
-        )
-    left, right = _in_256ths(a), _in_256ths(b)
-    return lambda a, b: compare(left(a), right(b))
+    if a.dtype == np.int16:
+        if not same_codes(a, b):
+            node.departs("does not compare the real values of int16 codes")
+    elif max(a.scale, b.scale) >= 1:
+        node.departs("aborts on a scale of 1 or more")
+    elif min(a.scale, b.scale) < 1 / 256:
+        node.departs("rounds both sides to 1/256, so it takes different codes as equal")
+    else:
+        left, right = _in_256ths(a), _in_256ths(b)
+        return lambda p, q: compare(left(p), right(q))
+    return _compare_exactly(compare, a, b)
 
 
-@elementwise("MAXIMUM", "MINIMUM", inputs=2)
 def prepare_extreme(node: Node) -> Formula:
-    """Codes are compared as they are. Against NaN the second input wins, as in TFLite."""
+    """Against NaN the second input wins, as in TFLite."""
     a, _ = define_broadcast(node, *NUMBERS)
     extreme, beats = (np.maximum, np.greater) if node.site.name == "MAXIMUM" else (np.minimum, np.less)
     return (lambda a, b: np.where(beats(a, b), a, b)) if a.dtype.kind == "f" else extreme
+
+
+register_same_scale("MAXIMUM", prepare_extreme, inputs=2, data=ALL)(eval_elementwise)
+register_same_scale("MINIMUM", prepare_extreme, inputs=2, data=ALL)(eval_elementwise)
 
 
 def prepare_select(node: Node) -> View:
@@ -61,7 +79,7 @@ def prepare_select(node: Node) -> View:
     return condition.view
 
 
-@register("SELECT", prepare_select, inputs=3)
-@register("SELECT_V2", prepare_select, inputs=3)
+@register_same_scale("SELECT", prepare_select, inputs=3, data=slice(1, 3))
+@register_same_scale("SELECT_V2", prepare_select, inputs=3, data=slice(1, 3))
 def eval_select(node: Node, program: Program, condition: View) -> None:
     program.map(np.where, condition, node.input(1).view, node.input(2).view, out=node.output.view)

@@ -8,7 +8,7 @@ from ..core.registry import register
 from ..core.tensor import FLOATS, NUMBERS
 from ..numerics import fixed_point
 from ..numerics.fixed_point import divide_toward_zero
-from ..numerics.quantization import multiplier, output_codes
+from ..numerics.quantization import expect_plain, multiplier, output_codes, reach
 from .arithmetic import with_activation
 from .formula import check_values, define_broadcast, eval_elementwise
 
@@ -20,6 +20,8 @@ def _divide_codes(node: Node) -> Formula:
     a, b = node.inputs
     mantissa, shift = map(int, multiplier(a.scale / (b.scale * node.output.scale)))
     zero_point, low, high = output_codes(node.output, node.options.fused_activation_function)
+    if reach(b).bit_length() + 30 - shift > 31:
+        node.departs("shifts an int32 by 32 bits or more, which garbles small quotients")
 
     def formula(dividend: Value, divisor: Value) -> Value:
         divisor = divisor.astype(np.int64) - b.zero_point
@@ -28,10 +30,7 @@ def _divide_codes(node: Node) -> Formula:
         headroom = 31 - fixed_point.top_bit(np.where(dividend < 0, -2 * dividend - 1, 2 * dividend))
         quotient = fixed_point.multiply(dividend << headroom, fixed_point.reciprocal(divisor, exponent))
         product, bits = fixed_point.multiply(quotient, mantissa), np.maximum(exponent + headroom - shift, 0)
-        # For quotients under half a step, both runtimes shift an int32 by 32 or more. This is what they get.
-        overshifted = (product >> (bits & 31)) + (product >= 0).astype(np.int64)
-        scaled = np.where(bits < 32, fixed_point.shift_right(product, bits & 31), overshifted)
-        return np.clip(scaled + zero_point, low, high)
+        return np.clip(fixed_point.shift_right(product, np.minimum(bits, 62)) + zero_point, low, high)
 
     return formula
 
@@ -44,12 +43,13 @@ def prepare_div(node: Node) -> Formula:
 
 
 def prepare_floor_div(node: Node) -> Formula:
-    a, _ = define_broadcast(node, *NUMBERS)
+    a, b = define_broadcast(node, *NUMBERS)
+    expect_plain(a, b, node.output)
     return (lambda a, b: np.floor(a.astype(np.float64) / b)) if a.dtype in FLOATS else np.floor_divide
 
 
 def prepare_floor_mod(node: Node) -> Formula:
-    define_broadcast(node, *NUMBERS)
+    expect_plain(*define_broadcast(node, *NUMBERS), node.output)
     return np.remainder
 
 

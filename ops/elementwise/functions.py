@@ -7,10 +7,10 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, convert, lookup, requantize
 from ..core.node import Node, UnsupportedError
 from ..core.registry import register
-from ..core.tensor import CODES, FLOATS, INTEGERS, NUMBERS
+from ..core.tensor import CODES, FLOATS, INTEGERS, NUMBERS, Tensor
 from ..numerics import fixed_point
-from ..numerics.lookup_tables import rounded_once, tabulate_real
-from ..numerics.quantization import centred, dequantize, multiplier, output_codes
+from ..numerics.lookup_tables import corrected, rounded_once, tabulate_real
+from ..numerics.quantization import centred, dequantize, output_codes, reach, scale_by
 from .formula import check_values, define_broadcast, elementwise, eval_elementwise
 
 
@@ -64,8 +64,8 @@ def prepare_abs(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
     if not x.holds_codes:
         return np.abs
-    factor, codes = multiplier(x.scale / node.output.scale), output_codes(node.output)
-    return lambda code: requantize(np.abs(centred(code, x.zero_point)), *factor, *codes)
+    finish = scale_by(node, x.scale / node.output.scale, reach(x), output_codes(node.output))
+    return lambda code: finish(np.abs(centred(code, x.zero_point)))
 
 
 @elementwise("EXP")
@@ -91,13 +91,15 @@ def prepare_sqrt(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
     if x.dtype in FLOATS:
         return np.sqrt
-    scale, zero_point = np.float32(output.scale), output.zero_point
+    roots = np.sqrt(dequantize(_steps_from_zero(x), x.scale, 0))
+    steps = np.trunc(roots / np.float32(output.scale))  # LiteRT rounds down
+    table = convert(steps + output.zero_point, output.dtype)
+    return lambda code: lookup(table, centred(code, x.zero_point))
 
-    def formula(code: Value) -> Value:
-        steps = np.trunc(np.sqrt(dequantize(code, x.scale, x.zero_point)) / scale)  # TFLite does not round it
-        return convert(steps + zero_point, output.dtype)
 
-    return formula
+def _steps_from_zero(x: Tensor) -> Array:
+    """Each code that is not negative, less the zero point."""
+    return np.arange(np.iinfo(x.dtype).max - x.zero_point + 1, dtype=np.int32)
 
 
 @functools.cache
@@ -112,9 +114,13 @@ def prepare_rsqrt(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
     if x.dtype in FLOATS:
         return lambda real: 1 / np.sqrt(real)
-    factor, codes = multiplier(2**-20 / (x.scale**0.5 * output.scale)), output_codes(output)
-    table = requantize(_inverse_roots(np.iinfo(x.dtype).max - x.zero_point + 1), *factor, *codes)
-    table[0] = codes.high
+    codes = output_codes(output)
+    finish = scale_by(node, 2**-20 / (x.scale**0.5 * output.scale), 2**20, codes)
+
+    def in_fixed_point(steps: Array) -> Array:
+        return np.where(steps, finish(_inverse_roots(len(steps))), codes.high)
+
+    table = corrected(node, in_fixed_point, lambda real: real**-0.5)(_steps_from_zero(x)).astype(output.dtype)
     return lambda code: lookup(table, centred(code, x.zero_point))
 
 

@@ -27,7 +27,7 @@ def eval_quantize(node: Node, program: Program, _: None) -> None:
     if x.dtype in FLOATS:
         program.map(from_real, x.view, *channel_parameters(output), out=output.view)
     else:
-        program.map(rescale(x, output), x.view, out=output.view)
+        program.map(rescale(node), x.view, out=output.view)
 
 
 def prepare_dequantize(node: Node) -> None:

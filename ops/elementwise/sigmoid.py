@@ -1,4 +1,4 @@
-"""LOGISTIC and TANH, and their formulas for the gates of recurrent layers."""
+"""LOGISTIC and TANH."""
 
 import functools
 
@@ -8,13 +8,13 @@ from ...backends import Array, Formula, requantize
 from ..core.node import Node
 from ..core.tensor import CODES, FLOATS, Tensor
 from ..numerics import fixed_point
-from ..numerics.lookup_tables import rounded_once, tabulate, tabulate_real
+from ..numerics.lookup_tables import corrected, rounded_once, tabulate, tabulate_real
 from ..numerics.quantization import expect_quantization, expect_symmetric, has_quantization, multiplier
 from ..numerics.sigmoid import int16_scaling, logistic, logistic_int16, tanh_int16
 from .formula import define_broadcast, elementwise
 
 
-def _fixed_point_table(x: Tensor, output: Tensor, function: Formula, bits: int) -> Formula:
+def _in_fixed_point(x: Tensor, output: Tensor, function: Formula, bits: int) -> Formula:
     """TFLite Micro's int8 kernels: a function from Q4.27 to Q0.31, of which the output keeps `bits` bits."""
     factor = multiplier(min(x.scale, 7.5) * 2**27)
     radius = (15 << 27) >> max(int(factor.shift), 0)
@@ -23,7 +23,7 @@ def _fixed_point_table(x: Tensor, output: Tensor, function: Formula, bits: int) 
         value = fixed_point.shift_right(function(requantize(steps, *factor).astype(np.int64)), 31 - bits)
         return np.where(np.abs(steps) < radius, value + output.zero_point, np.sign(steps) * 128)
 
-    return tabulate(x, output, codes)
+    return codes
 
 
 @elementwise("LOGISTIC", "TANH")
@@ -37,8 +37,16 @@ def prepare_sigmoid(node: Node) -> Formula:
         expect_symmetric(x)
         expect_quantization(output, 2**-15, 0)
         factor, shift = int16_scaling(x.scale, tanh)
-        return lambda code: (tanh_int16 if tanh else logistic_int16)(code, factor, shift)
-    function, bits, zero_point = (fixed_point.tanh, 7, 0) if tanh else (fixed_point.logistic, 8, -128)
+        function = tanh_int16 if tanh else logistic_int16
+        if factor < 2**16:
+            return lambda code: function(code, factor, shift)
+        node.departs("overflows with an input scale this large")
+        return lambda code: function(np.clip(code, -8, 8), factor, shift)  # 8 steps already saturate
+    fixed, bits, zero_point = (fixed_point.tanh, 7, 0) if tanh else (fixed_point.logistic, 8, -128)
     if x.dtype == np.int8 and has_quantization(output, 2**-bits, zero_point):
-        return _fixed_point_table(x, output, function, bits)
+        if x.scale >= 8:
+            node.departs("overflows with an input scale of 8 or more")
+        return tabulate(x, output, corrected(node, _in_fixed_point(x, output, fixed, bits), real))
+    if x.dtype == np.int8:
+        node.departs("ignores the output's scale and zero point")
     return tabulate_real(x, output, functools.partial(rounded_once, real))

@@ -6,6 +6,7 @@ from ...backends import View
 from ...schema import ModelError
 from ..core.node import Node
 from ..core.registry import register
+from ..numerics.common_scale import register_same_scale
 from .reshape import eval_view, read_shape
 
 
@@ -40,6 +41,6 @@ def prepare_tile(node: Node) -> View:
     return x.view[(None, slice(None)) * x.ndim].broadcast_to(list(itertools.chain(*pairs)))
 
 
-register("BROADCAST_TO", prepare_broadcast_to, inputs=2)(eval_view)
+register_same_scale("BROADCAST_TO", prepare_broadcast_to, inputs=2)(eval_view)
 register("BROADCAST_ARGS", prepare_broadcast_args, inputs=2)(eval_view)
-register("TILE", prepare_tile, inputs=2)(eval_view)
+register_same_scale("TILE", prepare_tile, inputs=2)(eval_view)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...backends import Formula, Program, View, convert, round_away
+from ...backends import Array, Formula, Program, Value, View, round_away
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
-from ..core.registry import register
 from ..core.tensor import Tensor
+from ..numerics.common_scale import ALL, register_same_scale, same_codes
 from ..numerics.layout import cut
+from ..numerics.lookup_tables import tabulate
 
 
 def join(node: Node, shapes: Sequence[Sequence[int]], axis: int) -> list[View]:
@@ -38,22 +39,24 @@ def prepare_pack(node: Node) -> list[View]:
     return join(node, [(*x.shape[:axis], 1, *x.shape[axis:]) for x in node.inputs], axis)
 
 
-def recode(x: Tensor, output: Tensor) -> Formula | None:
-    """Bring 8-bit codes to the output's quantization, in float32 as LiteRT does. None if they have it."""
-    if x.dtype.itemsize > 1 or not all(t.is_quantized and t.scales.size == 1 for t in (x, output)):
-        return None
-    if (x.scale, x.zero_point) == (output.scale, output.zero_point):
+def rescale_uint8(x: Tensor, output: Tensor) -> Formula | None:
+    """A table from uint8 codes to the output's, built in float32 as LiteRT rounds. None if they agree."""
+    if x.dtype != np.uint8 or same_codes(x, output):
         return None
     factor = np.float32(x.scale) * (1 / np.float32(output.scale))
-    bias, zero_point = np.float32(-x.zero_point) * factor, np.float32(output.zero_point)
-    return lambda codes: convert(round_away(codes.astype(np.float32) * factor + bias) + zero_point, x.dtype)
+    bias = np.float32(-x.zero_point) * factor
+
+    def codes(steps: Array) -> Value:
+        return round_away((steps + x.zero_point).astype(np.float32) * factor + bias) + output.zero_point
+
+    return tabulate(x, output, codes)
 
 
-@register("CONCATENATION", prepare_concatenation, inputs=(1, None))
-@register("PACK", prepare_pack, inputs=(1, None))
+@register_same_scale("CONCATENATION", prepare_concatenation, inputs=(1, None), data=ALL, rescales=[np.uint8])
+@register_same_scale("PACK", prepare_pack, inputs=(1, None), data=ALL, rescales=[np.uint8])
 def eval_join(node: Node, program: Program, places: list[View]) -> None:
     for x, place in zip(node.inputs, places, strict=True):
-        program.map(recode(x, node.output), x.view.reshape(*place.shape), out=place)
+        program.map(rescale_uint8(x, node.output), x.view.reshape(*place.shape), out=place)
 
 
 def define_pieces(node: Node, pieces: list[View]) -> list[View]:
@@ -89,9 +92,9 @@ def prepare_split_v(node: Node) -> list[View]:
     return define_pieces(node, cut(x.view, axis, sizes))
 
 
-@register("UNPACK", prepare_unpack, inputs=1, outputs=(1, None))
-@register("SPLIT", prepare_split, inputs=2, outputs=(1, None))
-@register("SPLIT_V", prepare_split_v, inputs=3, outputs=(1, None))
+@register_same_scale("UNPACK", prepare_unpack, inputs=1, outputs=(1, None))
+@register_same_scale("SPLIT", prepare_split, inputs=2, outputs=(1, None), data=slice(1, 2))
+@register_same_scale("SPLIT_V", prepare_split_v, inputs=3, outputs=(1, None))
 def eval_split(node: Node, program: Program, pieces: list[View]) -> None:
     for output, piece in zip(node.outputs, pieces, strict=True):
         output.assign(program, piece)

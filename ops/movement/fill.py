@@ -8,7 +8,8 @@ from ...backends import Program, View
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from ..numerics.layout import blank
+from ..numerics.common_scale import register_same_scale
+from ..numerics.layout import zero
 from .reshape import eval_view, read_shape
 
 
@@ -25,7 +26,10 @@ def prepare_fill(node: Node) -> View:
 
 def prepare_zeros_like(node: Node) -> View:
     x = node.input(0)
-    return blank(x.dtype).broadcast_to(node.define(x.shape, x.dtype).shape)
+    output = node.define(x.shape, x.dtype)
+    if output.zero_point:
+        node.departs("writes the code 0, not the zero point")
+    return zero(output).broadcast_to(x.shape)
 
 
 def prepare_range(node: Node) -> View:
@@ -46,7 +50,7 @@ def prepare_range(node: Node) -> View:
     return View.of(np.add.accumulate(values, dtype=dtype, out=values))
 
 
-register("FILL", prepare_fill, inputs=2)(eval_view)
+register_same_scale("FILL", prepare_fill, inputs=2, data=slice(1, 2))(eval_view)
 register("ZEROS_LIKE", prepare_zeros_like, inputs=1)(eval_view)
 register("RANGE", prepare_range, inputs=3)(eval_view)
 
@@ -60,7 +64,7 @@ def prepare_one_hot(node: Node) -> int:
     return axis
 
 
-@register("ONE_HOT", prepare_one_hot, inputs=4)
+@register_same_scale("ONE_HOT", prepare_one_hot, inputs=4, data=slice(2, 4))
 def eval_one_hot(node: Node, program: Program, axis: int) -> None:
     (indices, _, on, off), out = node.inputs, node.output.view
     values = scalar(node, on), scalar(node, off)

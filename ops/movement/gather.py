@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
+from ..numerics.common_scale import register_same_scale
 
 
 def prepare_gather(node: Node) -> tuple[int, int]:
@@ -25,7 +25,7 @@ def prepare_gather(node: Node) -> tuple[int, int]:
     return axis, shared
 
 
-@register("GATHER", prepare_gather, inputs=2)
+@register_same_scale("GATHER", prepare_gather, inputs=2)
 def eval_gather(node: Node, program: Program, axes: tuple[int, int]) -> None:
     (x, indices), (axis, shared) = node.inputs, axes
     if not node.output.size:
@@ -47,7 +47,7 @@ def prepare_gather_nd(node: Node) -> int:
     return depth
 
 
-@register("GATHER_ND", prepare_gather_nd, inputs=2)
+@register_same_scale("GATHER_ND", prepare_gather_nd, inputs=2)
 def eval_gather_nd(node: Node, program: Program, depth: int) -> None:
     x, indices = node.inputs
     if not node.output.size:

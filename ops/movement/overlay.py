@@ -5,8 +5,8 @@ import numpy as np
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
-from ..numerics.layout import blank
+from ..numerics.common_scale import ALL, register_same_scale
+from ..numerics.layout import zero
 from .fill import scalar
 
 Overlay = tuple[View, View, View]
@@ -31,7 +31,8 @@ def diagonal(matrices: View) -> View:
 def prepare_matrix_diag(node: Node) -> Overlay:
     x = node.input(0)
     node.require(x.ndim, f"{x} is a scalar, not a diagonal")
-    return blank(x.dtype), diagonal(node.define((*x.shape, x.shape[-1]), x.dtype).view), x.view
+    output = node.define((*x.shape, x.shape[-1]), x.dtype)
+    return zero(output), diagonal(output.view), x.view
 
 
 def prepare_matrix_set_diag(node: Node) -> Overlay:
@@ -43,9 +44,9 @@ def prepare_matrix_set_diag(node: Node) -> Overlay:
     return x.view, cells, values.view
 
 
-@register("DILATE", prepare_dilate, inputs=3)
-@register("MATRIX_DIAG", prepare_matrix_diag, inputs=1)
-@register("MATRIX_SET_DIAG", prepare_matrix_set_diag, inputs=2)
+@register_same_scale("DILATE", prepare_dilate, inputs=3, data=slice(0, None, 2))
+@register_same_scale("MATRIX_DIAG", prepare_matrix_diag, inputs=1)
+@register_same_scale("MATRIX_SET_DIAG", prepare_matrix_set_diag, inputs=2, data=ALL)
 def eval_overlay(node: Node, program: Program, overlay: Overlay) -> None:
     background, cells, values = overlay
     program.copy(background, node.output.view)
@@ -62,7 +63,7 @@ def prepare_dynamic_update_slice(node: Node) -> None:
     node.define(x.shape, x.dtype)
 
 
-@register("DYNAMIC_UPDATE_SLICE", prepare_dynamic_update_slice, inputs=3)
+@register_same_scale("DYNAMIC_UPDATE_SLICE", prepare_dynamic_update_slice, inputs=3, data=slice(2))
 def eval_dynamic_update_slice(node: Node, program: Program, _: None) -> None:
     """An update that would stick out is moved back inside."""
     x, update, start = node.inputs

@@ -5,8 +5,8 @@ import numpy as np
 from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
 from ..core.tensor import Tensor
+from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import Paddings, pad, padded_shape, zero
 from .fill import scalar
 
@@ -32,8 +32,8 @@ def prepare_pad(node: Node) -> Paddings:
     return paddings
 
 
-@register("PAD", prepare_pad, inputs=(2, 3))
-@register("PADV2", prepare_pad, inputs=(2, 3))
+@register_same_scale("PAD", prepare_pad, inputs=(2, 3), data=slice(0, None, 2))
+@register_same_scale("PADV2", prepare_pad, inputs=(2, 3), data=slice(0, None, 2))
 def eval_pad(node: Node, program: Program, paddings: Paddings) -> None:
     value = node.optional(2)
     frame = zero(node.output) if value is None else scalar(node, value)

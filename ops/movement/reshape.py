@@ -9,6 +9,7 @@ from ...schema import ModelError
 from ..core.node import INDEX_TYPES, MAX_RANK, Node
 from ..core.registry import register
 from ..core.tensor import Tensor
+from ..numerics.common_scale import register_same_scale
 
 
 def read_shape(node: Node, sizes: Tensor) -> list[int]:
@@ -85,9 +86,9 @@ def prepare_rank(node: Node) -> View:
     return View.of(node.input(0).ndim, np.int32)
 
 
-@register("RESHAPE", prepare_reshape, inputs=(1, 2))
-@register("SQUEEZE", prepare_squeeze, inputs=1)
-@register("EXPAND_DIMS", prepare_expand_dims, inputs=2)
+@register_same_scale("RESHAPE", prepare_reshape, inputs=(1, 2))
+@register_same_scale("SQUEEZE", prepare_squeeze, inputs=1)
+@register_same_scale("EXPAND_DIMS", prepare_expand_dims, inputs=2)
 @register("BITCAST", prepare_bitcast, inputs=1)
 @register("SHAPE", prepare_shape, inputs=1)
 @register("RANK", prepare_rank, inputs=1)

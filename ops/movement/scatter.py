@@ -10,6 +10,8 @@ from ...backends.program import brief, identity
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
+from ..numerics.common_scale import register_same_scale
+from ..numerics.quantization import expect_plain
 from .fill import scalar
 from .reshape import read_shape
 
@@ -38,7 +40,7 @@ def prepare_scatter_nd(node: Node) -> None:
     node.require(updates.shape == needed, f"{updates} has shape {list(updates.shape)}, not {list(needed)}")
 
 
-@register("SCATTER_ND", prepare_scatter_nd, inputs=3)
+@register_same_scale("SCATTER_ND", prepare_scatter_nd, inputs=3, data=slice(1, 2), adds=True)
 def eval_scatter_nd(node: Node, program: Program, _: None) -> None:
     """Updates that name the same place are summed."""
     (indices, updates, _sizes), shape = node.inputs, node.output.shape
@@ -68,7 +70,7 @@ def prepare_sparse_to_dense(node: Node) -> tuple[int, int]:
     return count, depth
 
 
-@register("SPARSE_TO_DENSE", prepare_sparse_to_dense, inputs=4)
+@register_same_scale("SPARSE_TO_DENSE", prepare_sparse_to_dense, inputs=4, data=slice(2, 4))
 def eval_sparse_to_dense(node: Node, program: Program, index_shape: tuple[int, int]) -> None:
     (indices, _, values, default), out = node.inputs, node.output.view.reshape(node.output.size)
 
@@ -100,6 +102,11 @@ def prepare_segments(node: Node) -> None:
     node.define((count, *x.shape[ids.ndim :]), x.dtype)
 
 
+def prepare_segment_product(node: Node) -> None:
+    prepare_segments(node)
+    expect_plain(node.input(0), node.output)
+
+
 def eval_segments(ufunc: np.ufunc, node: Node, program: Program, _: None) -> None:
     """Negative ids drop their rows. An empty segment's maximum or minimum is a finite extreme."""
     x, ids, out = node.input(0), node.input(1), node.output.view
@@ -115,6 +122,8 @@ def eval_segments(ufunc: np.ufunc, node: Node, program: Program, _: None) -> Non
     program.host(fold, [x.view.reshape(ids.size, *out.shape[1:]), ids.view.reshape(ids.size)], [out])
 
 
-register("SEGMENT_SUM", prepare_segments, inputs=2)(partial(eval_segments, np.add))
-for _name, _ufunc in {"SUM": np.add, "PROD": np.multiply, "MAX": np.maximum, "MIN": np.minimum}.items():
-    register(f"UNSORTED_SEGMENT_{_name}", prepare_segments, inputs=3)(partial(eval_segments, _ufunc))
+register_same_scale("SEGMENT_SUM", prepare_segments, inputs=2, adds=True)(partial(eval_segments, np.add))
+register_same_scale("UNSORTED_SEGMENT_SUM", prepare_segments, 3, adds=True)(partial(eval_segments, np.add))
+register_same_scale("UNSORTED_SEGMENT_MAX", prepare_segments, 3)(partial(eval_segments, np.maximum))
+register_same_scale("UNSORTED_SEGMENT_MIN", prepare_segments, 3)(partial(eval_segments, np.minimum))
+register("UNSORTED_SEGMENT_PROD", prepare_segment_product, 3)(partial(eval_segments, np.multiply))

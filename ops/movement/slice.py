@@ -3,7 +3,7 @@
 from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
+from ..numerics.common_scale import register_same_scale
 
 
 def prepare_slice(node: Node) -> list[int] | None:
@@ -31,7 +31,7 @@ def prepare_slice(node: Node) -> list[int] | None:
     return corner
 
 
-@register("SLICE", prepare_slice, inputs=3)
+@register_same_scale("SLICE", prepare_slice, inputs=3)
 def eval_slice(node: Node, program: Program, corner: list[int] | None) -> None:
     x, begin, _ = node.inputs
     box = x.view

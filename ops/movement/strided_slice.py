@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
+from ..numerics.common_scale import register_same_scale
 
 
 class Run(NamedTuple):
@@ -87,7 +87,7 @@ def take_run(node: Node, program: Program, x: View, axis: int, cells: range, sta
     return program.take(x, axis, first, message, abs(reach) + 1).along(axis, slice(None, None, cells.step))
 
 
-@register("STRIDED_SLICE", prepare_strided_slice, inputs=4)
+@register_same_scale("STRIDED_SLICE", prepare_strided_slice, inputs=4)
 def eval_strided_slice(node: Node, program: Program, runs: list[Run]) -> None:
     box = node.input(0).view
     for axis, (cells, entry) in enumerate(runs):

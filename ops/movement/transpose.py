@@ -4,8 +4,8 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
 from ..core.tensor import Tensor
+from ..numerics.common_scale import register_same_scale
 from .reshape import eval_view, read_shape
 
 
@@ -30,8 +30,8 @@ def prepare_reverse(node: Node) -> View:
     return x.view[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]
 
 
-register("TRANSPOSE", prepare_transpose, inputs=2)(eval_view)
-register("REVERSE_V2", prepare_reverse, inputs=2)(eval_view)
+register_same_scale("TRANSPOSE", prepare_transpose, inputs=2)(eval_view)
+register_same_scale("REVERSE_V2", prepare_reverse, inputs=2)(eval_view)
 
 
 def prepare_reverse_sequence(node: Node) -> tuple[int, int]:
@@ -44,7 +44,7 @@ def prepare_reverse_sequence(node: Node) -> tuple[int, int]:
     return time, batch
 
 
-@register("REVERSE_SEQUENCE", prepare_reverse_sequence, inputs=2)
+@register_same_scale("REVERSE_SEQUENCE", prepare_reverse_sequence, inputs=2)
 def eval_reverse_sequence(node: Node, program: Program, axes: tuple[int, int]) -> None:
     (x, lengths), (time, batch) = node.inputs, axes
     if not x.size:

@@ -5,11 +5,12 @@ import numpy as np
 from ...backends import Program, View
 from ..core.node import Node
 from ..core.registry import register
+from ..core.tensor import Tensor
 from ..numerics.linear import Linear
 
 
 def prepare_batch_matmul(node: Node) -> Linear | None:
-    """Gives None for int8 operands with an int32 output, which is the product of their raw codes."""
+    """Gives None if the output is the int32 product of the raw int8 codes, with nothing to rescale."""
     (x, y), options = node.inputs, node.options
     for operand in (x, y):
         node.require(operand.ndim >= 2, f"{operand} has shape {list(operand.shape)}, so holds no matrix")
@@ -21,9 +22,19 @@ def prepare_batch_matmul(node: Node) -> Linear | None:
         depth == other_depth and all(a == b or 1 in (a, b) for a, b in batches),
         f"{x} of shape {list(x.shape)} cannot be multiplied by {y} of shape {list(y.shape)}",
     )
-    raw = x.dtype == y.dtype == np.int8 and node.output.dtype == np.int32
-    node.define([*(b if a == 1 else a for a, b in batches), rows, columns], np.int32 if raw else x.dtype)
-    return None if raw else Linear(node, x, y, None, y.ndim - (2 if options.adj_y else 1))
+    widens = x.dtype == y.dtype == np.int8 and node.output.dtype == np.int32
+    node.define([*(b if a == 1 else a for a, b in batches), rows, columns], np.int32 if widens else x.dtype)
+    if widens and _is_product_of_codes(x, y, node.output):
+        return None
+    return Linear(node, x, y, None, y.ndim - (2 if options.adj_y else 1))
+
+
+def _is_product_of_codes(x: Tensor, y: Tensor, output: Tensor) -> bool:
+    if not (x.is_quantized and y.is_quantized and output.is_quantized):
+        return True
+    return not (x.zero_point or y.zero_point or output.zero_point) and np.allclose(
+        x.scale * y.scales, output.scales, 1e-6, 0
+    )
 
 
 @register("BATCH_MATMUL", prepare_batch_matmul, inputs=2)

@@ -40,7 +40,15 @@ def prepare_conv(node: Node) -> Convolution:
     spans = Window.from_options(node.options, size).spans(tuple(cells))
     node.define([batch, *(span.windows for span in spans), filters], x.dtype)
     layer = Linear(node, x, weights, node.optional(2), layout[0])
+    note_ignored_zero_points(node, layer)
     return Convolution(layer, spans, depthwise or depth != channels or bool(np.ptp(layer.scales)))
+
+
+def note_ignored_zero_points(node: Node, layer: Linear) -> None:
+    if layer.weights.dtype.kind == "i" and layer.weights.zero_points.any():
+        node.departs("ignores the weights' zero point")
+    if layer.x.dtype == np.int16 and (layer.x.zero_point or layer.output.zero_point):
+        node.departs("ignores the zero points of int16 tensors")
 
 
 @register("CONV_2D", prepare_conv, inputs=(2, 3))

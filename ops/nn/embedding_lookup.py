@@ -6,8 +6,8 @@ import numpy as np
 
 from ...backends import Array, Program, View
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
 from ..numerics.blockwise import block_scales
+from ..numerics.common_scale import register_same_scale
 from ..numerics.linear import channel_scales
 
 
@@ -25,7 +25,7 @@ def prepare_embedding_lookup(node: Node) -> Array | None:
     return scales
 
 
-@register("EMBEDDING_LOOKUP", prepare_embedding_lookup, inputs=2)
+@register_same_scale("EMBEDDING_LOOKUP", prepare_embedding_lookup, inputs=2, data=slice(1, 2))
 def eval_embedding_lookup(node: Node, program: Program, scales: Array | None) -> None:
     ids, table = node.inputs
     blocks = 1 if scales is None else scales.shape[1]

@@ -28,6 +28,8 @@ def prepare_fully_connected(node: Node) -> Linear:
     _check_format(node)
     if (scales := block_scales(node, weights)) is not None:
         node.expect(x, np.float32)
+    if weights.zero_points.any() and weights.scales.size > 1:
+        node.departs("ignores the zero points of weights with a scale for each channel")
     return Linear(node, x, weights, node.optional(2), 0, scales, _rescales_in_float64(node))
 
 

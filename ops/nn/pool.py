@@ -6,7 +6,8 @@ from ...backends import Array, Formula, Program, Value, View
 from ...backends.program import identity
 from ..core.node import Node
 from ..core.registry import register
-from ..numerics.quantization import clamp, output_codes
+from ..numerics.common_scale import mean_in_output_codes, same_codes
+from ..numerics.quantization import clamp, integer_type, output_codes
 from ..numerics.window import Span, Window, slide
 
 EXACT_IN_FLOAT32 = 2**21  # below this, a quotient by way of the reciprocal errs by under half a step
@@ -25,7 +26,12 @@ def prepare_pool(node: Node) -> list[Span]:
 def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
     x = node.input(0).view
     windows = slide(program, x, spans, identity(np.maximum, x.dtype))
-    program.map(_activation(node), program.reduce(np.maximum, windows, (4, 5)), out=node.output.view)
+    largest = program.reduce(np.maximum, windows, (4, 5))
+    if same_codes(node.input(0), node.output):
+        program.map(_activation(node), largest, out=node.output.view)
+    else:
+        convert = mean_in_output_codes(node, node.options.fused_activation_function)
+        program.map(lambda code: convert(code, 1), largest, out=node.output.view)
 
 
 @register("AVERAGE_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
@@ -35,6 +41,10 @@ def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
         sums = _sums(program, x, spans, np.float32)
         program.map(lambda total, count: activate(total / count), sums, cells.astype(np.float32), out=out)
         return
+    if not same_codes(node.input(0), node.output):
+        convert = mean_in_output_codes(node, node.options.fused_activation_function)
+        program.map(convert, _sums(program, x, spans, np.int64), cells, out=out)
+        return
     largest = int(cells.max(initial=0)) << 8 * x.dtype.itemsize
     real = np.float32 if largest <= EXACT_IN_FLOAT32 else np.float64
 
@@ -43,7 +53,7 @@ def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
         total = total.astype(real)
         return activate(((total + np.copysign(half, total)) * reciprocal).astype(np.int32))
 
-    sums = _sums(program, x, spans, np.int32 if largest < 2**31 else np.int64)
+    sums = _sums(program, x, spans, integer_type(largest))
     program.map(mean, sums, np.asarray(cells // 2 + 0.5, real), np.asarray(1 / cells, real), out=out)
 
 

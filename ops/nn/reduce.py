@@ -1,27 +1,30 @@
-"""Folding axes away, with MEAN, SUM, REDUCE_* and ARG_*; and CUMSUM, which keeps every partial sum."""
+"""Reductions: MEAN, SUM, REDUCE_* and ARG_*; and CUMSUM, which keeps every partial sum."""
 
 import math
 
 import numpy as np
 
-from ...backends import Formula, Program, Value, View, requantize
+from ...backends import Formula, Program, Value, View
 from ...backends.scalars import INT32_MAX, INT32_MIN
-from ..core.node import INDEX_TYPES, Node
+from ..core.node import INDEX_TYPES, Node, UnsupportedError
 from ..core.registry import register
 from ..core.tensor import NUMBERS
-from ..elementwise.arithmetic import running_sum
+from ..numerics.common_scale import register_same_scale
 from ..numerics.fixed_point import divide_toward_zero
 from ..numerics.quantization import (
+    Multiplier,
     centred,
-    expect_quantization,
     multiplier,
     output_codes,
     quantize,
-    requantize_wide,
+    reach,
+    requantizer,
+    running_sum,
+    saturating_requantize_wide,
 )
 
 FEW_TERMS = 64
-FOLDS = {
+REDUCTIONS = {
     "REDUCE_ALL": np.logical_and,
     "REDUCE_ANY": np.logical_or,
     "REDUCE_MAX": np.maximum,
@@ -31,7 +34,7 @@ FOLDS = {
 
 
 def prepare_reduce(node: Node) -> list[int]:
-    """Gives the axes to fold."""
+    """Gives the axes to reduce."""
     x, listed = node.inputs
     node.expect(x, *([np.bool_] if node.site.name in ("REDUCE_ALL", "REDUCE_ANY") else NUMBERS))
     axes = sorted({node.axis(axis, x.ndim) for axis in node.integers(listed)}) if x.ndim else []
@@ -40,8 +43,8 @@ def prepare_reduce(node: Node) -> list[int]:
     return axes
 
 
-def _finish(node: Node, program: Program, formula: Formula, folded: View) -> None:
-    program.map(formula, folded, out=node.output.view.reshape(*folded.shape))
+def _finish(node: Node, program: Program, formula: Formula, reduced: View) -> None:
+    program.map(formula, reduced, out=node.output.view.reshape(*reduced.shape))
 
 
 @register("SUM", prepare_reduce, inputs=2, options="ReducerOptions")
@@ -52,12 +55,14 @@ def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
     divisor = max(count, 1) if node.site.name == "MEAN" else 1
     if x.holds_codes:
         # The division goes into the mantissa, which is first raised as far as the shift can make up for.
-        mantissa, shift = multiplier(x.scale / output.scale)
-        spare = min(divisor.bit_length() - 1, 32, 31 + int(shift))
-        factor = np.int32((int(mantissa) << spare) // divisor), shift - spare
-        offset, codes = np.int64(x.zero_point * count).astype(np.int32), output_codes(output)
-        sums = program.reduce(np.add, x.view, axes, np.int32)
-        _finish(node, program, lambda total: requantize(total - offset, *factor, *codes), sums)
+        largest = count * reach(x)
+        dtype, least_shift = (np.int32, -31) if largest < 2**31 else (np.int64, -62)
+        mantissa, shift = multiplier(x.scale / output.scale, least_shift)
+        spare = min(divisor.bit_length() - 1, 32, int(shift) - least_shift)
+        factor = Multiplier(np.array((int(mantissa) << spare) // divisor, np.int32), shift - spare)
+        offset, codes = np.int64(x.zero_point * count).astype(dtype), output_codes(output)
+        apply, sums = requantizer(node, factor, largest), program.reduce(np.add, x.view, axes, dtype)
+        _finish(node, program, lambda total: apply(total - offset, *factor, *codes), sums)
     elif node.site.name == "SUM":
         output.assign(program, program.reduce(np.add, x.view, axes))
     elif x.dtype.kind == "f":
@@ -69,20 +74,22 @@ def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
 
 
 def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
-    x, fold = node.input(0), FOLDS[node.site.name]
-    if x.holds_codes and fold is np.multiply:
+    x, ufunc = node.input(0), REDUCTIONS[node.site.name]
+    if x.holds_codes and ufunc is np.multiply:
         _multiply_codes(node, program, axes)
         return
-    if x.holds_codes:
-        expect_quantization(node.output, x.scale, x.zero_point)
-    if not x.size and x.dtype.kind == "f" and fold is not np.multiply:  # TFLite starts from a finite extreme
-        program.fill(node.output.view, np.finfo(x.dtype).min if fold is np.maximum else np.finfo(x.dtype).max)
+    if not x.size and x.dtype.kind == "f" and ufunc is not np.multiply:  # TFLite starts from a finite extreme
+        program.fill(
+            node.output.view, np.finfo(x.dtype).min if ufunc is np.maximum else np.finfo(x.dtype).max
+        )
     else:
-        node.output.assign(program, program.reduce(fold, x.view, axes))
+        node.output.assign(program, program.reduce(ufunc, x.view, axes))
 
 
-for _name in FOLDS:
+for _name in ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_PROD"):
     register(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
+for _name in ("REDUCE_MAX", "REDUCE_MIN"):
+    register_same_scale(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
 
 
 def _multiply_codes(node: Node, program: Program, axes: list[int]) -> None:
@@ -98,12 +105,12 @@ def _multiply_codes(node: Node, program: Program, axes: list[int]) -> None:
     product = program.copy(factors[0])
 
     def multiply(a: Value, b: Value) -> Value:
-        return requantize_wide(a.astype(np.int64) * b, *factor, 0, INT32_MIN, INT32_MAX)
+        return saturating_requantize_wide(a.astype(np.int64) * b, *factor, 0, INT32_MIN, INT32_MAX)
 
     if x.size > output.size:
         with program.each(factors[1:]) as (item,):
             program.map(multiply, product, item, out=product)
-    _finish(node, program, lambda total: requantize_wide(total, *factor, *codes), product)
+    _finish(node, program, lambda total: saturating_requantize_wide(total, *factor, *codes), product)
 
 
 def _single_axis(node: Node) -> int:
@@ -114,6 +121,8 @@ def _single_axis(node: Node) -> int:
 def prepare_arg(node: Node) -> int:
     x, axis = node.input(0), _single_axis(node)
     node.expect(x, *NUMBERS, np.bool_)
+    if x.holds_codes and x.scales.size > 1:
+        raise UnsupportedError(f"{x} has a scale for each channel; dequantize it first")
     node.require(x.shape[axis], f"axis {axis} of {x} is empty")
     stated = np.int32 if node.options.output_type == "INT32" else np.int64
     node.define(x.shape[:axis] + x.shape[axis + 1 :], stated if node.output.inferred else None)
@@ -126,12 +135,12 @@ def prepare_arg(node: Node) -> int:
 def eval_arg(node: Node, program: Program, axis: int) -> None:
     """The first place where the extreme stands. NaN never wins, and a row of nothing else gives 0."""
     x = node.input(0).view
-    fold, worst = (np.maximum, -np.inf) if node.site.name == "ARG_MAX" else (np.minimum, np.inf)
+    ufunc, worst = (np.maximum, -np.inf) if node.site.name == "ARG_MAX" else (np.minimum, np.inf)
     rows, count = x.transpose(*(other for other in range(x.ndim) if other != axis), axis), x.shape[axis]
     if not rows.size:
         return
     numbers = program.map(lambda v: np.where(v != v, worst, v), rows) if x.dtype.kind == "f" else rows
-    best = program.reduce(fold, numbers, [-1])[..., None]
+    best = program.reduce(ufunc, numbers, [-1])[..., None]
     places = program.map(
         lambda v, top, at: np.where(v == top, at, count), rows, best, np.arange(count, dtype=np.int32)
     )
@@ -140,7 +149,7 @@ def eval_arg(node: Node, program: Program, axis: int) -> None:
 
 def prepare_cumsum(node: Node) -> int:
     x = node.input(0)
-    node.expect(x, *([np.int8] if x.holds_codes else NUMBERS))
+    node.expect(x, *NUMBERS)
     node.define(x.shape, x.dtype)
     return _single_axis(node)
 
@@ -150,23 +159,22 @@ def eval_cumsum(node: Node, program: Program, axis: int) -> None:
     x, output = node.input(0), node.output
     terms, sums = x.view, output.view
     if x.holds_codes:
-        terms, sums = (
-            program.map(lambda code: centred(code, x.zero_point), terms),
-            View.scratch(x.shape, np.int32),
-        )
+        to_term, finish = running_sum(node, x.shape[axis])
+        terms = program.map(to_term, terms)
+        sums = View.scratch(x.shape, terms.dtype)
     direction = slice(None, None, -1 if node.options.reverse else 1)
     source, target = terms.along(axis, direction), sums.along(axis, direction)
     if node.options.exclusive:
         program.fill(target.along(axis, slice(1)), 0)
         source, target = source.along(axis, slice(-1)), target.along(axis, slice(1, None))
 
-    if source.size and source.shape[axis] ** 2 <= max(source.size, FEW_TERMS**2):
+    if source.size and (x.holds_codes or source.shape[axis] ** 2 <= max(source.size, FEW_TERMS**2)):
         order = axis, *(other for other in range(x.ndim) if other != axis)
         source, target = source.transpose(*order), target.transpose(*order)
         total = program.fill(View.scratch(source.shape[1:], source.dtype), 0)
         with program.each(source, target) as (term, cell):
             program.copy(program.map(np.add, total, term, out=total), cell)
-    else:  # too many turns, with too little to do in each
+    else:  # a loop would have too many iterations, with too little work in each
         program.host(lambda values: values.cumsum(axis, values.dtype), [source], [target])
     if x.holds_codes:
-        program.map(running_sum(x, output), sums, out=output.view)
+        program.map(finish, sums, out=output.view)

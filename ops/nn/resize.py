@@ -7,6 +7,7 @@ import numpy as np
 from ...backends import Array, Program, Value, View, round_away
 from ..core.node import Node
 from ..core.registry import register
+from ..numerics.common_scale import mean_in_output_codes, register_same_scale, same_codes
 
 HEIGHT, WIDTH = 1, 2
 BITS = 10  # in the fraction of a signed integer image's positions and weights
@@ -49,7 +50,7 @@ def pick(program: Program, image: View, axis: int, pixels: Array) -> View:
     return program.take(image, axis, inside, "a pixel lies outside the image")
 
 
-@register("RESIZE_NEAREST_NEIGHBOR", prepare_resize, inputs=2)
+@register_same_scale("RESIZE_NEAREST_NEIGHBOR", prepare_resize, inputs=2)
 def eval_nearest_neighbor(node: Node, program: Program, _: None) -> None:
     image, snap = node.input(0).view, round_away if node.options.align_corners else np.floor
     rows, columns = (snap(positions(node, axis)) for axis in (HEIGHT, WIDTH))
@@ -134,14 +135,15 @@ def prepare_bilinear(node: Node) -> None:
 def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view
-    find_taps, begin, finish = BLENDS[image.dtype.kind]
+    rescales = not same_codes(node.input(0), node.output)
+    find_taps, begin, finish = BLENDS["i" if rescales else image.dtype.kind]
     taps = {axis: find_taps(node, axis) for axis in (HEIGHT, WIDTH)}
 
     def neighbours(source: View, axis: int) -> list[View]:
         return [pick(program, source, axis, pixels) for pixels in (taps[axis].low, taps[axis].high)]
 
     # Weights in whole 128ths, as the usual factors give, leave float32 nothing to round in any order.
-    if image.dtype == np.uint8 and any((weight * 128 % 1).any() for *_, weight in taps.values()):
+    if finish is blend_to_byte and any((weight * 128 % 1).any() for *_, weight in taps.values()):
         sides = [program.copy(side) for side in neighbours(image, WIDTH)]
         across = program.copy(along(WIDTH, taps[WIDTH].weight), View.scratch(out.shape[WIDTH:], np.float32))
         corners = [corner for side in sides for corner in neighbours(side, HEIGHT)]
@@ -153,4 +155,9 @@ def eval_bilinear(node: Node, program: Program, _: None) -> None:
     weight = along(last, taps[last].weight)
     if image.dtype == np.int16:  # 16 bits and two fractions outgrow int32
         weight = weight.astype(np.int64)
-    program.map(finish, *neighbours(half_done, last), weight, out=out)
+    if rescales:
+        convert = mean_in_output_codes(node)
+        totals = program.map(blend_integers, *neighbours(half_done, last), weight)
+        program.map(lambda total: convert(total, 1 << 2 * BITS), totals, out=out)
+    else:
+        program.map(finish, *neighbours(half_done, last), weight, out=out)

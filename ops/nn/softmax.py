@@ -11,7 +11,7 @@ from ..core.tensor import CODES, FLOATS
 from ..elementwise.formula import define_broadcast
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import interpolate, knots, rounded_once
-from ..numerics.quantization import expect_quantization, multiplier
+from ..numerics.quantization import Codes, expect_quantization, multiplier, scale_by
 
 
 def prepare_softmax(node: Node) -> None:
@@ -33,10 +33,10 @@ def eval_softmax(node: Node, program: Program, _: None) -> None:
     kernel = (
         _softmax_float if x.dtype in FLOATS else _softmax_int16 if x.dtype == np.int16 else _softmax_8_bit
     )
-    kernel(node, program, _fold_rows(program, np.maximum, x.view))
+    kernel(node, program, _reduce_rows(program, np.maximum, x.view))
 
 
-def _fold_rows(program: Program, ufunc: np.ufunc, x: View, bits: int = 0) -> View:
+def _reduce_rows(program: Program, ufunc: np.ufunc, x: View, bits: int = 0) -> View:
     """Integers of up to `bits` bits are summed in int64, if the rows are too long for int32."""
     overflows = bits and x.shape[-1] << bits >= 2**31
     return program.reduce(ufunc, x, [-1], np.int64 if overflows else None)[..., None]
@@ -45,7 +45,7 @@ def _fold_rows(program: Program, ufunc: np.ufunc, x: View, bits: int = 0) -> Vie
 def _softmax_float(node: Node, program: Program, largest: View) -> None:
     beta = np.float32(node.options.beta)
     powers = program.map(lambda x, top: np.exp((x - top) * beta), node.input(0).view, largest)
-    inverses = program.map(lambda total: 1 / total, _fold_rows(program, np.add, powers))
+    inverses = program.map(lambda total: 1 / total, _reduce_rows(program, np.add, powers))
     program.map(np.multiply, powers, inverses, out=node.output.view)
 
 
@@ -63,12 +63,14 @@ def _by_distance(program: Program, table: Array, x: View, largest: View) -> View
 
 def _sum_powers(program: Program, powers: View) -> View:
     """Each is first rounded to 19 bits after the point."""
-    return _fold_rows(program, np.add, program.map(lambda power: ((power >> 11) + 1) >> 1, powers), 19)
+    return _reduce_rows(program, np.add, program.map(lambda power: ((power >> 11) + 1) >> 1, powers), 19)
 
 
 def _softmax_8_bit(node: Node, program: Program, largest: View) -> None:
     x, limits = node.input(0), np.iinfo(node.output.dtype)
     powers = _by_distance(program, _distance_tables(node.options.beta * x.scale)[1], x.view, largest)
+    if x.shape[-1] >= 512:
+        node.departs("aborts if the exponentials of a row sum to 512 or more, as for 512 equal logits")
     totals = _sum_powers(program, powers)
     top_bits = program.map(fixed_point.top_bit, totals)
 
@@ -97,10 +99,11 @@ def _int16_tables() -> tuple[Formula, Formula]:
 def _softmax_int16(node: Node, program: Program, largest: View) -> None:
     x = node.input(0)
     exp, one_over_one_plus = _int16_tables()
-    factor = multiplier(float(np.float32(x.scale * node.options.beta)) / (10 / 65535))
+    ratio = float(np.float32(x.scale * node.options.beta)) / (10 / 65535)
+    to_table = scale_by(node, ratio, 65535, Codes(32767, -32768, 32767))
 
     def power(code: Value, top: Value) -> Value:
-        return exp(requantize(code.astype(np.int32) - top, *factor, 32767, -32768, 32767))
+        return exp(to_table(code.astype(np.int32) - top))
 
     def invert(total: Value, top_bit: Value) -> Value:
         normalized = (((total.astype(np.int64) << 17) >> top_bit) + 1) >> 1
@@ -110,7 +113,7 @@ def _softmax_int16(node: Node, program: Program, largest: View) -> None:
         return np.minimum((((power * inverse) >> shift) + 1) >> 1, 32767)
 
     powers = program.map(power, x.view, largest)
-    totals = _fold_rows(program, np.add, powers, 15)
+    totals = _reduce_rows(program, np.add, powers, 15)
     top_bits = program.map(fixed_point.top_bit, totals)
     shifts = program.map(lambda top_bit: np.clip(top_bit - 1, 0, 31).astype(np.int32), top_bits)
     program.map(divide, powers, program.map(invert, totals, top_bits), shifts, out=node.output.view)
@@ -126,10 +129,10 @@ def prepare_log_softmax(node: Node) -> None:
 @register("LOG_SOFTMAX", prepare_log_softmax, inputs=1)
 def eval_log_softmax(node: Node, program: Program, _: None) -> None:
     x, out = node.input(0), node.output.view
-    largest = _fold_rows(program, np.maximum, x.view)
+    largest = _reduce_rows(program, np.maximum, x.view)
     if x.dtype in FLOATS:
         logits = program.map(np.subtract, x.view, largest)
-        totals = _fold_rows(program, np.add, program.map(np.exp, logits))
+        totals = _reduce_rows(program, np.add, program.map(np.exp, logits))
         program.map(np.subtract, logits, program.map(np.log, totals), out=out)
         return
     logits, powers = (_by_distance(program, table, x.view, largest) for table in _distance_tables(x.scale))

@@ -12,7 +12,7 @@ from ..core.tensor import Tensor
 from ..numerics.layout import pad
 from ..numerics.linear import Linear
 from ..numerics.window import Span, Window
-from .conv import convolve
+from .conv import convolve, note_ignored_zero_points
 
 MAX_PHASES = 4096
 MEDIAPIPE_OPTIONS = struct.Struct("<3i")  # padding, stride_w, stride_h
@@ -104,6 +104,7 @@ def _kernel(node: Node, x: Tensor, weights: Tensor, layout: Shape) -> tuple[int,
 
 
 def _plan(node: Node, layer: Linear, layout: Shape, window: Window) -> Transposed:
+    note_ignored_zero_points(node, layer)
     cells = node.output.shape[1:-1]
     if (
         count := math.prod(max(min(pair), 1) for pair in zip(window.strides, cells, strict=True))

@@ -9,14 +9,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ...backends import Array, Formula, Operand, Program, Value, View, convert, requantize, round_away
+from ...backends import Array, Formula, Operand, Program, Value, View, convert, round_away
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
 from .layout import zero
-from .quantization import clamp, multiplier, output_codes, requantize_wide
+from .quantization import (
+    Multiplier,
+    channel_parameters,
+    clamp,
+    integer_type,
+    multiplier,
+    output_codes,
+    overflows,
+    reach,
+    requantizer,
+)
 
 WEIGHT_TYPES: dict[str, tuple[DTypeLike, ...]] = {  # by the input's type
     "float32": (np.float32, np.float16, np.int8, np.uint8),
@@ -24,6 +34,9 @@ WEIGHT_TYPES: dict[str, tuple[DTypeLike, ...]] = {  # by the input's type
     "uint8": (np.uint8,),
     "int16": (np.int8, np.int16),
 }
+
+# The converter shares one bias between layers whose scales are nearly equal, as in an unrolled GRU.
+BIAS_TOLERANCE = 0.01
 
 
 class Rows(NamedTuple):
@@ -41,12 +54,69 @@ def precompute(program: Program, formula: Formula, *operands: View) -> View:
     return program.map(formula, *operands)
 
 
-def centre(program: Program, codes: View, zero_point: int) -> View:
-    """Subtract a zero point, in a type wide enough for the result."""
-    if not zero_point:
-        return codes
-    wider = np.int16 if codes.dtype.itemsize == 1 else np.int32
-    return precompute(program, lambda code: code.astype(wider) - wider(zero_point), codes)
+def centre(program: Program, weights: Tensor) -> View:
+    """Weights less their zero points, in a type wide enough for the result."""
+    if not weights.zero_points.any():
+        return weights.view
+    wider = np.int16 if weights.dtype.itemsize == 1 else np.int32
+    zero_points = View.of(channel_parameters(weights)[1], wider)
+    return precompute(program, lambda code, zero: code.astype(wider) - zero, weights.view, zero_points)
+
+
+def bias_codes(node: Node, bias: Tensor | None, scales: Array | float, step: float) -> View | None:
+    """A bias as multiples of the accumulator's `scales`, which the format says are its own.
+
+    Where its own scales would move the result by over half the output's `step`, they are honoured.
+    """
+    if bias is None or not bias.is_quantized or not bias.size:
+        return None if bias is None else bias.view
+    own, zero_points = bias.scales.astype(np.float64), bias.zero_points
+    if own.size not in (1, bias.size) or (
+        np.allclose(own, scales, BIAS_TOLERANCE, 0) and not zero_points.any()
+    ):
+        return bias.view
+    if not bias.is_constant:
+        raise ModelError(
+            f"{bias} needs the input's scale times the weights', and no zero point; give it those"
+        )
+    codes = bias.view.array().reshape(-1)
+    real = (codes - zero_points) * own
+    wrong = np.abs(real - codes * scales) > np.maximum(step / 2, np.abs(real) * BIAS_TOLERANCE)
+    if not wrong.any():
+        return bias.view
+    node.departs("ignores the bias's scale, which is not the input's times the weights'")
+    return View.of(
+        np.where(wrong, np.clip(round_away(real / scales), -(2**61), 2**61).astype(np.int64), codes)
+    )
+
+
+class Sums(NamedTuple):
+    """How to compute and rescale a layer's integer sums so that nothing overflows."""
+
+    dtype: DTypeLike  # of the accumulators
+    bias: View | None
+    requantize: Formula
+    factor: Multiplier  # the second and third arguments of `requantize`
+
+
+def plan_sums(node: Node, x: Tensor, weights: View, bias: View | None, ratio: ArrayLike, wide: bool) -> Sums:
+    """For centred `weights` whose first axis is the channel. `wide` asks for TFLite's int64 rounding."""
+    factor = multiplier(ratio, -62)
+    channels, offsets = weights.shape[0], np.zeros(1)
+    if bias is not None and bias.is_constant:
+        offsets = np.abs(bias.array().astype(np.float64)).reshape(-1)
+    largest = offsets + float(reach(x) * (weights.size // max(channels, 1)) << 8 * weights.dtype.itemsize - 1)
+    if weights.is_constant and overflows(factor, largest, wide):  # only now is a closer look worth its time
+        totals = np.abs(weights.array(), dtype=np.int32).sum(tuple(range(1, weights.ndim)), np.float64)
+        largest = offsets + reach(x) * totals
+    # TFLite drops a factor under 2**-32, which is right unless the sums are large enough to make up for it.
+    negligible = (largest if factor.shift.ndim else largest.max(initial=0)) * 2.0**factor.shift <= 1
+    drop = (factor.shift < -31) & negligible
+    factor = Multiplier(*(np.where(drop, 0, part).astype(np.int32) for part in factor))
+    dtype = np.int64 if wide else integer_type(largest.max(initial=0))
+    if bias is not None and bias.is_constant:
+        bias = View.of(bias.array(), dtype)
+    return Sums(dtype, bias, requantizer(node, factor, largest, wide), factor)
 
 
 def accumulate(
@@ -65,7 +135,9 @@ def accumulate(
     offset = View.of(0, dtype) if bias is None else bias
     if zero_point:
         totals = _totals(program, weights, axes, dtype)
-        offset = precompute(program, lambda base, total: base - total * zero_point, offset, totals)
+        offset = precompute(
+            program, lambda base, total: base.astype(dtype) - total * zero_point, offset, totals
+        )
     return program.contract(x, weights, axes, dtype), offset
 
 
@@ -134,6 +206,11 @@ def channel_scales(weights: Tensor, axis: int) -> Array:
     return scales
 
 
+def expect_hybrid_symmetric(weights: Tensor) -> None:
+    if weights.zero_points.any():
+        raise UnsupportedError(f"{weights} has a zero point, for a float input; quantize it symmetrically")
+
+
 class Linear:
     """One layer's checked operands and arithmetic. The operator only arranges the views to multiply."""
 
@@ -158,18 +235,13 @@ class Linear:
                 np.ones(1, np.float32) if weights.dtype.kind == "f" else channel_scales(weights, channel_axis)
             )
         self.scales, self.rescales_in_float64 = scales, rescales_in_float64
-        if self.is_hybrid and weights.zero_point:
-            raise UnsupportedError(
-                f"{weights} has a zero point, for a float input; quantize it symmetrically"
-            )
-        # Both runtimes take a convolution's signed weights as symmetric, whatever their zero point.
-        self.weights_zero = (
-            0 if "CONV" in node.site.name and weights.dtype.kind == "i" else weights.zero_point
-        )
+        if self.is_hybrid:
+            expect_hybrid_symmetric(weights)
         self.accumulator = _accumulator(node, x, weights, bias)
         if bias is not None:
             channels = weights.shape[channel_axis]
             node.require(bias.size == channels, f"{bias} has {bias.size} values for {channels} channels")
+        self.node, self.channel_axis = node, channel_axis
 
     def operands(self, program: Program, x: View, asymmetric: bool, axes: int = 1) -> tuple[Rows, View]:
         """A view of the input, and the weights, ready to multiply. The rest is as for `quantize_rows`."""
@@ -178,7 +250,19 @@ class Linear:
             weights = precompute(program, lambda half: half.astype(np.float32), weights)
         if self.is_hybrid:  # old files label these signed bytes as uint8
             return quantize_rows(program, x, asymmetric, axes), weights.bitcast(np.int8)
-        return Rows(x, zero(self.x)), centre(program, weights, self.weights_zero)
+        if self.accumulator is not np.float32:
+            weights = centre(program, self.weights)
+            self.sums = self._plan_sums(weights)
+        return Rows(x, zero(self.x)), weights
+
+    def _plan_sums(self, weights: View) -> Sums:
+        node, axis, step = self.node, self.channel_axis, self.output.scale
+        scales = self.x.scale * self.scales.astype(np.float64)
+        self.ratio = scales / step if scales.size > 1 else scales.reshape(()) / step
+        # BATCH_MATMUL's weights may have batch axes, which only make this bound on the sums looser.
+        by_channel = weights.transpose(axis, *(other for other in range(weights.ndim) if other != axis))
+        bias = bias_codes(node, self.bias, scales, step)
+        return plan_sums(node, self.x, by_channel, bias, self.ratio, self.accumulator is np.int64)
 
     def multiply(
         self, program: Program, rows: Rows, weights: View, axes: int, out: View, split: int = 1
@@ -191,10 +275,10 @@ class Linear:
         elif self.accumulator is np.float32:
             self.finish(program, program.contract(rows.codes, weights, axes, np.float32), out, split)
         else:
-            bias = None if self.bias is None else self.bias.view.reshape(*channels)
-            terms = accumulate(program, rows.codes, weights, axes, self.x.zero_point, bias, self.accumulator)
-            formula, factor = self._requantization(scales)
-            program.map(formula, *terms, *factor, out=out)
+            bias = None if self.sums.bias is None else self.sums.bias.reshape(*channels)
+            terms = accumulate(program, rows.codes, weights, axes, self.x.zero_point, bias, self.sums.dtype)
+            formula, factor = self._requantization()
+            program.map(formula, *terms, *(part.reshape(scales.shape) for part in factor), out=out)
 
     def finish(self, program: Program, sums: View, out: View, split: int = 1) -> None:
         """Add the bias to float sums, and apply the activation."""
@@ -205,19 +289,18 @@ class Linear:
             bias = self.bias.view.reshape(*out.shape[-split:])
             program.map(lambda total, offset: activate(total + offset), sums, bias, out=out)
 
-    def _requantization(self, scales: Array) -> tuple[Formula, Sequence[Array]]:
+    def _requantization(self) -> tuple[Formula, Sequence[Array]]:
         """The formula from `accumulate`'s two terms to output codes, and its further operands."""
-        ratio = self.x.scale * scales.astype(np.float64) / self.output.scale
+        rescale = self.sums.requantize
         zero_point, low, high = codes = output_codes(self.output, self.activation)
 
         def in_float64(sums: Value, offset: Value, factor: Value) -> Value:
             return np.clip(round_away((sums + offset).astype(np.float64) * factor) + zero_point, low, high)
 
         def in_fixed_point(sums: Value, offset: Value, mantissa: Value, shift: Value) -> Value:
-            rescale = requantize if self.accumulator is np.int32 else requantize_wide
             return rescale(sums + offset, mantissa, shift, *codes)
 
-        return (in_float64, [ratio]) if self.rescales_in_float64 else (in_fixed_point, multiplier(ratio))
+        return (in_float64, [self.ratio]) if self.rescales_in_float64 else (in_fixed_point, self.sums.factor)
 
 
 def _accumulator(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> DTypeLike:

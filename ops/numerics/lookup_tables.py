@@ -6,8 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from ...backends import Array, Formula, Value, convert, lookup, round_away
+from ..core.node import Node
 from ..core.tensor import Tensor
-from .quantization import expect_symmetric
+from .quantization import code_range, expect_symmetric
 
 Function: TypeAlias = Callable[[Array], Array]
 Range: TypeAlias = tuple[float, int]
@@ -20,6 +21,25 @@ def tabulate(x: Tensor, output: Tensor, function: Function) -> Formula:
     limits = np.iinfo(output.dtype)
     table = np.clip(function(codes - x.zero_point), limits.min, limits.max).astype(output.dtype)
     return lambda code: lookup(table, code.astype(np.uint8))
+
+
+def corrected(node: Node, function: Function, real: Function) -> Function:
+    """A fixed-point `function` for `tabulate`, with the `real` function's answer wherever it strays.
+
+    Fixed-point kernels are accurate only for the usual scales, where they are within two steps and 11 bits.
+    """
+    x, output = node.input(0), node.output
+
+    def codes(steps: Array) -> Array:
+        with np.errstate(all="ignore"):
+            exact = np.clip(real(steps * x.scale) / output.scale + output.zero_point, *code_range(output))
+        approximate = np.clip(function(steps), *code_range(output))
+        strays = np.abs(approximate - exact) > 2 + np.abs(exact - output.zero_point) / 2**11
+        if strays.any():
+            node.departs("is several steps off on some inputs, with these scales")
+        return np.where(strays, round_away(exact), approximate)
+
+    return codes
 
 
 def tabulate_real(x: Tensor, output: Tensor, function: Function) -> Formula:

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ...backends import Array, Formula, Value, convert, requantize, round_away
 from ...schema import ModelError
-from ..core.node import UnsupportedError
+from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
+from . import fixed_point
 
 ACTIVATION_BOUNDS = {
     "NONE": (-math.inf, math.inf),
@@ -21,6 +22,7 @@ ACTIVATION_BOUNDS = {
     "RELU_0_TO_1": (0.0, 1.0),
 }
 
+LARGEST_RATIO = 2**40  # a larger one changes nothing, as every result but 0 already saturates
 NARROW_TYPES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
 
 
@@ -39,23 +41,84 @@ class Codes(NamedTuple):
     high: int
 
 
-def multiplier(real: ArrayLike) -> Multiplier:
-    """Split one factor, or one for each channel."""
-    fraction, shift = np.frexp(np.asarray(real, np.float64))
-    if not np.isfinite(fraction).all() or shift.max(initial=0) > 30:
-        raise ModelError(f"its scales have a ratio of {np.abs(real).max():g}, too large for int32 arithmetic")
+def multiplier(real: ArrayLike, least_shift: int = -31) -> Multiplier:
+    """Split one factor, or one for each channel. A factor that needs less than `least_shift` becomes 0."""
+    fraction, shift = np.frexp(np.clip(np.asarray(real, np.float64), -LARGEST_RATIO, LARGEST_RATIO))
+    if not np.isfinite(real).all():
+        raise ModelError("the ratio of its scales is not finite; convert the model again")
     mantissa = round_away(fraction * 2.0**31)
     carry = np.abs(mantissa) == 2.0**31
     mantissa, shift = np.where(carry, mantissa / 2, mantissa), shift + carry
-    return Multiplier(*(np.where(shift < -31, 0, part).astype(np.int32) for part in (mantissa, shift)))
+    parts = (np.where(shift < least_shift, 0, part).astype(np.int32) for part in (mantissa, shift))
+    return Multiplier(*parts)
 
 
 def requantize_wide(x: Value, mantissa: Value, shift: Value, zero_point: int, low: int, high: int) -> Value:
-    """As `requantize`, for int64 accumulators: a 16-bit multiplier, and one rounding."""
+    """TFLite's rounding for int64 accumulators: a 16-bit multiplier, and one rounding.
+
+    It needs `abs(x) <= 2**47`, and a shift from -31 to 14.
+    """
     short = np.minimum((mantissa.astype(np.int64) + (1 << 15)) >> 16, 32767)
-    right = np.maximum(15 - shift.astype(np.int64), 1)
-    scaled = ((x.astype(np.int64) * short + (1 << (right - 1))) >> right).astype(np.int32)
-    return np.clip(scaled + zero_point, low, high)
+    right = 15 - shift.astype(np.int64)
+    scaled = (x.astype(np.int64) * short + (1 << (right - 1))) >> right
+    return np.clip(scaled + zero_point, low, high).astype(np.int32)
+
+
+def saturating_requantize(
+    x: Value, mantissa: Value, shift: Value, zero_point: int, low: int, high: int
+) -> Value:
+    """`requantize` for any int64 and any shift. It gives the same answer wherever that does not overflow."""
+    shift = shift.astype(np.int64)
+    x = _shift_left(x, np.maximum(shift, 0), 2**61)
+    product = (x >> 31) * mantissa + fixed_point.multiply(x & (2**31 - 1), mantissa)
+    scaled = fixed_point.shift_right(product, np.maximum(-shift, 0))
+    return np.clip(scaled + zero_point, low, high).astype(np.int32)
+
+
+def saturating_requantize_wide(x: Value, mantissa: Value, shift: Value, *codes: int) -> Value:
+    """`requantize_wide` for any int64 and any shift."""
+    usual = np.clip(shift, -31, 14)
+    excess = (shift - usual).astype(np.int64)
+    x = _shift_left(x >> np.maximum(-excess, 0), np.maximum(excess, 0), 2**47)
+    return requantize_wide(x, mantissa, usual, *codes)
+
+
+def _shift_left(x: Value, bits: Value, limit: int) -> Value:
+    return np.minimum(np.maximum(x.astype(np.int64), -(limit >> bits)), limit >> bits) << bits
+
+
+def requantizer(node: Node, factor: Multiplier, largest: ArrayLike, wide: bool = False) -> Formula:
+    """The fastest `requantize` (or `requantize_wide`) that is right for magnitudes up to `largest`."""
+    if not overflows(factor, largest, wide):
+        return requantize_wide if wide else requantize
+    node.departs("overflows its integers on large enough inputs, with these scales and sizes")
+    return saturating_requantize_wide if wide else saturating_requantize
+
+
+def overflows(factor: Multiplier, largest: ArrayLike, wide: bool = False) -> bool:
+    """Whether TFLite's integers are too narrow to rescale some magnitude up to `largest`."""
+    bound, shift = np.asarray(largest, np.float64), factor.shift
+    if wide:
+        return bool(((bound > 2**47) | (bound * 2.0**shift >= 2**31) | (shift > 14) | (shift < -31)).any())
+    return bool((bound * 2.0 ** np.maximum(shift, 0) >= 2**31).any())
+
+
+def scale_by(node: Node, ratio: float, largest: int, codes: Codes) -> Formula:
+    """A formula that multiplies integers, of magnitudes up to `largest`, by `ratio` and gives codes."""
+    factor = multiplier(ratio, -31 if largest < 2**31 else -62)
+    apply = requantizer(node, factor, largest)
+    return lambda x: apply(x, *factor, *codes)
+
+
+def reach(tensor: Tensor) -> int:
+    """The greatest distance of a code from the tensor's zero point."""
+    limits, zero_points = np.iinfo(tensor.dtype), tensor.zero_points
+    return max(limits.max - int(zero_points.min()), int(zero_points.max()) - limits.min)
+
+
+def integer_type(largest: float) -> type[np.signedinteger]:
+    """int32 if that holds magnitudes up to `largest`, else int64."""
+    return np.int32 if largest < 2**31 else np.int64
 
 
 def quantize(x: Value, scale: Value, zero_point: Value, dtype: DTypeLike) -> Value:
@@ -91,9 +154,7 @@ def channel_parameters(tensor: Tensor) -> tuple[Array, Array]:
 def expect_symmetric(*tensors: Tensor) -> None:
     for tensor in tensors:
         if tensor.zero_point:
-            raise ModelError(
-                f"{tensor} has the zero point {tensor.zero_point}, but as {tensor.dtype} needs 0"
-            )
+            raise ModelError(f"{tensor} has the zero point {tensor.zero_point}; quantize it symmetrically")
 
 
 def has_quantization(tensor: Tensor, scale: float, zero_point: int) -> bool:
@@ -101,12 +162,21 @@ def has_quantization(tensor: Tensor, scale: float, zero_point: int) -> bool:
 
 
 def expect_quantization(tensor: Tensor, scale: float, zero_point: int) -> None:
-    """For kernels that cannot rescale."""
+    """For outputs whose quantization the format fixes."""
     if not has_quantization(tensor, scale, zero_point):
         raise ModelError(
             f"{tensor} has scale {tensor.scale:g} and zero point {tensor.zero_point},"
-            f" but needs {scale:g} and {zero_point}"
+            f" but needs {scale:g} and {zero_point}; give it those, and change them with a QUANTIZE"
         )
+
+
+def expect_plain(*tensors: Tensor) -> None:
+    """For operators that have no quantized form: each code must be the number that it stands for."""
+    for tensor in tensors:
+        if tensor.holds_codes and ((tensor.scales != 1).any() or tensor.zero_points.any()):
+            raise UnsupportedError(
+                f"{tensor} is quantized; convert the model so that this operator stays float32"
+            )
 
 
 def activation_bounds(activation: str) -> tuple[float, float]:
@@ -121,6 +191,11 @@ def output_codes(output: Tensor, activation: str = "NONE") -> Codes:
         bounds = np.array(activation_bounds(activation), np.float32)
         low, high = saturate(quantize(bounds, output.scale, output.zero_point, output.dtype), output)
     return Codes(output.zero_point, int(low), int(high))
+
+
+def code_range(tensor: Tensor) -> tuple[int, int]:
+    """The lowest and highest code of the tensor's type."""
+    return NARROW_TYPES.get(tensor.spec.type) or (np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
 
 
 def saturate(x: Value, output: Tensor) -> Value:
@@ -140,15 +215,32 @@ def clamp(activation: str) -> Formula:
     return formula
 
 
-def rescale(source: Tensor, output: Tensor, activation: str = "NONE") -> Formula:
-    """From one quantized tensor's codes to another's."""
-    factor, codes = multiplier(source.scale / output.scale), output_codes(output, activation)
-    zero_point = source.zero_point
-    if source.scale == output.scale and source.dtype.itemsize < 4:
-        return lambda x: np.clip(centred(x, zero_point - codes.zero_point), codes.low, codes.high)
-    return lambda x: requantize(centred(x, zero_point), *factor, *codes)
+def rescale(node: Node, activation: str = "NONE") -> Formula:
+    """From the codes of a node's first input to those of its output, rounded as TFLite rounds."""
+    x, codes = node.input(0), output_codes(node.output, activation)
+    zero_point = x.zero_point
+    if x.scale == node.output.scale and x.dtype.itemsize < 4:
+        return lambda code: np.clip(centred(code, zero_point - codes.zero_point), codes.low, codes.high)
+    largest = reach(x) if zero_point or x.dtype.itemsize < 4 else 2**31 - 1
+    scale = scale_by(node, x.scale / node.output.scale, largest, codes)
+    return lambda code: scale(centred(code, zero_point, integer_type(largest)))
 
 
-def centred(x: Value, zero_point: int) -> Value:
-    """Codes less their zero point, in int32."""
-    return x.astype(np.int32) - zero_point if zero_point else x.astype(np.int32)
+def running_sum(node: Node, count: int) -> tuple[Formula, Formula]:
+    """Formulas from the first input's codes to terms, and from a sum of `count` terms to output codes.
+
+    They round as TFLite Micro's ADD_N and CUMSUM do, which give each term 19 more bits.
+    """
+    x = node.input(0)
+    if x.zero_point:
+        node.departs("subtracts the input's zero point once too often")
+    if x.scale >= node.output.scale * 2**19:
+        node.departs("aborts, as the output's scale is too fine for that of the input")
+    largest = count * reach(x) << 19
+    finish = scale_by(node, x.scale / node.output.scale / 2**19, largest, output_codes(node.output))
+    return lambda code: centred(code, x.zero_point, integer_type(largest)) << 19, finish
+
+
+def centred(x: Value, zero_point: int, dtype: DTypeLike = np.int32) -> Value:
+    """Codes less their zero point."""
+    return x.astype(dtype) - zero_point if zero_point else x.astype(dtype)

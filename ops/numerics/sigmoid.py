@@ -24,7 +24,7 @@ def int16_scaling(scale: float, tanh: bool = False) -> tuple[int, int]:
     factor, shift = scale * 4096 * 3, 0
     while factor <= 32767 / 2 and shift <= 30:
         factor, shift = factor * 2, shift + 1
-    return int(min(factor, 65535)), shift
+    return int(min(factor, 2**20)), shift
 
 
 def logistic_int16(x: Value, factor: int = 3, shift: int = 0) -> Value:

@@ -7,9 +7,11 @@ from functools import partial
 import numpy as np
 
 from ...backends import Array, Program, Value, View
+from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Eager, Node
 from ..core.registry import register
 from ..movement.concatenation import define_pieces, eval_split
+from ..numerics.common_scale import register_same_scale, same_codes
 
 
 def compute_now(node: Node, function: Callable[[Array], list[Array]]) -> list[View]:
@@ -23,9 +25,10 @@ def compute_now(node: Node, function: Callable[[Array], list[Array]]) -> list[Vi
 def prepare_where(node: Node) -> list[View]:
     x = node.input(0)
     node.require(x.dtype.kind in "biufc", f"{x} must hold numbers or booleans")
-    output = node.define((0, x.ndim), np.int64)
+    output, zero_point = node.define((0, x.ndim), np.int64), x.zero_point if x.holds_codes else 0
 
     def coordinates(condition: Array) -> list[Array]:
+        condition = condition != zero_point if zero_point else condition
         node.context.limits.check_memory(int(np.count_nonzero(condition)) * x.ndim * 8, output)
         return [np.argwhere(condition).astype(np.int64, copy=False)]
 
@@ -35,7 +38,10 @@ def prepare_where(node: Node) -> list[View]:
 def prepare_unique(node: Node) -> list[View]:
     x = node.input(0)
     node.expect(x, rank=1)
-    node.define(x.shape, x.dtype)
+    if not same_codes(x, node.define(x.shape, x.dtype)):
+        raise ModelError(
+            f"{node.output} must have the scale and zero point of {x}; change them with a QUANTIZE"
+        )
     dtype = node.define(x.shape, np.int64 if node.options.idx_out_type == "INT64" else np.int32, 1).dtype
 
     def in_order_of_appearance(values: Array) -> list[Array]:
@@ -79,7 +85,7 @@ def prepare_top_k(node: Node) -> int:
     return k
 
 
-@register("TOPK_V2", prepare_top_k, inputs=2, outputs=2)
+@register_same_scale("TOPK_V2", prepare_top_k, inputs=2, outputs=2)
 def eval_top_k(node: Node, program: Program, k: int) -> None:
     """Ties go to the earlier place."""
     x = node.input(0)

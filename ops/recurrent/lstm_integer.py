@@ -9,13 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from ...backends import Array, Program, Value, View, lookup, requantize
+from ...backends import Array, Formula, Program, Value, View, lookup, requantize
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
 from ..numerics import fixed_point
-from ..numerics.linear import accumulate
-from ..numerics.quantization import multiplier, output_codes, requantize_wide
-from ..numerics.sigmoid import logistic_int16, tanh_int16
+from ..numerics.common_scale import CommonScale, same_codes
+from ..numerics.linear import accumulate, bias_codes, centre, plan_sums
+from ..numerics.quantization import expect_symmetric, multiplier, output_codes
+from ..numerics.sigmoid import int16_scaling, logistic_int16, tanh_int16
 from .lstm_cell import Lstm
 from .sequence import row_scales, stack
 
@@ -39,6 +40,8 @@ class IntegerLstm(Lstm):
         if (activation := node.options.fused_activation_function) != "TANH":
             raise UnsupportedError(f"an integer LSTM with the activation {activation}; use TANH, or floats")
         self.exponent = round(math.log2(self.cell.scale))
+        self.is_power_of_two = abs(math.log2(self.cell.scale) - self.exponent) < 1e-3
+        expect_symmetric(self.cell, *self.peepholes.values(), *self.norms)
         low, high = self.exponents
         node.require(low <= self.exponent <= high, f"{self.cell} needs a scale from 2**{low} to 2**{high}")
         clip = node.options.cell_clip
@@ -54,7 +57,9 @@ class IntegerLstm(Lstm):
         self.gate_scales = [
             node.intermediates[gate].scale if self.norms else GATE_SCALE for gate in self.gates
         ]
-        hidden = node.intermediates[HIDDEN]
+        node.require(self.is_power_of_two, f"{self.cell} needs a scale that is a power of two")
+        hidden = node.intermediates[HIDDEN] if self.projection else self.hidden
+        # LiteRT negates the zero point of the codes that it projects, both to write and to read them.
         self.output_scale, self.output_zero = hidden.scale, hidden.zero_point * (-1 if self.projection else 1)
         self.output_factor = multiplier(np.float32(2.0**-30 / hidden.scale))
         self.cell_limit = self.cell_limit or None
@@ -62,36 +67,56 @@ class IntegerLstm(Lstm):
     def factor(self, scale: float, other: Array | float, result: float) -> Array:
         return np.asarray(np.float32(scale) * np.asarray(other, np.float32) / np.float32(result))
 
+    def run(self, program: Program, inputs: Sequence[View], out: View) -> None:
+        output = self.node.output
+        if same_codes(self.hidden, output):
+            super().run(program, inputs, out)
+            return
+        self.node.departs("assumes that the output has the hidden state's scale and zero point")
+        states, common = View.scratch(out.shape, out.dtype), CommonScale([output], [self.hidden], terms=1)
+        super().run(program, inputs, states)
+        widen, narrow = common.widener(self.hidden), common.narrower(output)
+        program.map(lambda code: narrow(widen(code)), states, out=out)
+
     def project(self, program: Program, inputs: Sequence[View]) -> View:
-        bias = None if self.norms else stack(program, [bias.view for bias in self.biases])
-        terms = self._product(program, self.x, self.weights[0], bias)(inputs[0])
-        return program.map(lambda *term: self._rescale(INT16, *term), *terms)
+        biases = [
+            bias_codes(self.node, bias, self.x.scale * row_scales(weights).array().astype(float), GATE_SCALE)
+            for bias, weights in zip(() if self.norms else self.biases, self.weights[0], strict=False)
+        ]
+        bias = stack(program, [view for view in biases if view is not None]) if biases else None
+        rescale, terms = self._product(program, self.x, self.weights[0], bias, INT16)
+        return program.map(rescale, *terms(inputs[0]))
 
     def recurrence(self, program: Program) -> Callable[[View], View]:
-        def add(given: Value, *term: Value) -> Value:
-            return _saturate(given + self._rescale(self.term_bounds, *term))
+        rescale, terms = self._product(program, self.hidden, self.recurrent, None, self.term_bounds)
 
-        product = self._product(program, self.hidden, self.recurrent, None)
-        return lambda given: program.map(add, given, *product(self.hidden.view))
+        def add(given: Value, *term: Value) -> Value:
+            return _saturate(given + rescale(*term))
+
+        return lambda given: program.map(add, given, *terms(self.hidden.view))
 
     def _product(
-        self, program: Program, source: Tensor, weights: Sequence[Tensor], bias: View | None
-    ) -> Callable[[View], tuple[View | Array, ...]]:
-        """A function from rows of `source` to the last four arguments of `_rescale`."""
-        matrix = stack(program, [tensor.view for tensor in weights])
+        self,
+        program: Program,
+        source: Tensor,
+        weights: Sequence[Tensor],
+        bias: View | None,
+        bounds: tuple[int, int],
+    ) -> tuple[Formula, Callable[[View], tuple[View | Array, ...]]]:
+        """The formula of one share of the gates, and a function from rows of `source` to its operands."""
+        matrix = stack(program, [centre(program, tensor) for tensor in weights])
         scales = zip(weights, self.gate_scales, strict=True)
-        factors = [self.factor(source.scale, row_scales(tensor).array(), gate) for tensor, gate in scales]
-        factor, dtype = multiplier(np.concatenate(factors)), self.biases[0].dtype
-        return lambda x: (
-            *accumulate(program, x[..., None, :], matrix, 1, source.zero_point, bias, dtype),
-            *factor,
-        )
+        ratios = [self.factor(source.scale, row_scales(tensor).array(), gate) for tensor, gate in scales]
+        sums = plan_sums(self.node, source, matrix, bias, np.concatenate(ratios), self.x.dtype == np.int16)
 
-    def _rescale(
-        self, bounds: tuple[int, int], sums: Value, offset: Value, mantissa: Value, shift: Value
-    ) -> Value:
-        rescale = requantize if self.x.dtype == np.int8 else requantize_wide
-        return rescale(sums + offset, mantissa, shift, 0, *bounds)
+        def rescale(total: Value, offset: Value, mantissa: Value, shift: Value) -> Value:
+            return sums.requantize(total + offset, mantissa, shift, 0, *bounds)
+
+        def terms(x: View) -> tuple[View | Array, ...]:
+            parts = accumulate(program, x[..., None, :], matrix, 1, source.zero_point, sums.bias, sums.dtype)
+            return *parts, *sums.factor
+
+        return rescale, terms
 
     def peep(self, program: Program, gate: int, total: View) -> View:
         weights = self.peepholes[gate]
@@ -140,7 +165,7 @@ class IntegerLstm(Lstm):
 
     def next_output(self, cell: Value, gate: Value) -> Value:
         limits = np.iinfo(self.x.dtype)
-        product = self.logistic(gate) * self.tanh(cell, self.exponent)
+        product = self.logistic(gate) * self.tanh_of_cell(cell)
         return requantize(product, *self.output_factor, self.output_zero, limits.min, limits.max).astype(
             self.x.dtype
         )
@@ -150,17 +175,21 @@ class IntegerLstm(Lstm):
         assert weights is not None
         factor = multiplier(self.factor(self.output_scale, weights.scale, self.hidden.scale))
         zero_point, low, high = output_codes(self.hidden)
-        if limit := int(min(np.float32(self.node.options.proj_clip) / self.node.output.scales[0], high)):
-            low, high = -limit, limit
+        if limit := int(min(np.float32(self.node.options.proj_clip) / self.hidden.scales[0], high - low)):
+            low, high = max(zero_point - limit, low), min(zero_point + limit, high)
+        matrix = centre(program, weights)
         return lambda x: program.map(
             lambda sums, offset: requantize(sums + offset, *factor, zero_point, low, high),
-            *accumulate(program, x[:, None], weights.view, 1, self.output_zero, bias),
+            *accumulate(program, x[:, None], matrix, 1, self.output_zero, bias),
             out=self.hidden.view,
         )
 
     def blend(self, kept: Value, added: Value) -> Value:
         """Bring the two products that make the cell state to its scale, and add them."""
         return fixed_point.shift_right(kept, 15) + fixed_point.shift_right(added, 30 + self.exponent)
+
+    def tanh_of_cell(self, cell: Value) -> Value:
+        return self.tanh(cell, self.exponent)
 
     def logistic(self, x: Value) -> Value:
         return lookup(_table(fixed_point.logistic, -12), x.astype(np.int32) - INT16[0]).astype(np.int32)
@@ -187,6 +216,8 @@ class MicroLstm(IntegerLstm):
             multiplier(2.0**-30 / self.hidden.scale),
             self.hidden.zero_point,
         )
+        if not self.is_power_of_two:
+            self.node.departs("rounds the cell state's scale to a power of two")
         self.blend_factors = [multiplier(2.0**-15), multiplier(2.0**-30 / self.cell.scale)]
 
     def factor(self, scale: float, other: Array | float, result: float) -> Array:
@@ -195,6 +226,11 @@ class MicroLstm(IntegerLstm):
     def blend(self, kept: Value, added: Value) -> Value:
         first, second = self.blend_factors
         return requantize(kept, *first, 0, *INT16) + requantize(added, *second, 0, *INT16)
+
+    def tanh_of_cell(self, cell: Value) -> Value:
+        if self.is_power_of_two:
+            return super().tanh_of_cell(cell)
+        return tanh_int16(cell, *int16_scaling(self.cell.scale))
 
     def logistic(self, x: Value) -> Value:
         return logistic_int16(x)

@@ -12,7 +12,13 @@ from ...backends import Formula, Program, Shape, View
 from ..core.node import Node
 from ..core.tensor import Tensor
 from ..numerics.layout import cut
-from ..numerics.linear import channel_scales, hybrid_product, precompute, quantize_rows
+from ..numerics.linear import (
+    channel_scales,
+    expect_hybrid_symmetric,
+    hybrid_product,
+    precompute,
+    quantize_rows,
+)
 from ..numerics.quantization import clamp
 
 REAL_TYPES = (np.float32, np.int8, np.uint8)
@@ -52,7 +58,7 @@ def stack(program: Program, views: Sequence[View]) -> View:
     if all(view.is_constant for view in views):
         return View.of(np.concatenate([view.array() for view in views]))
     sizes = [view.shape[0] for view in views]
-    out = View.scratch((sum(sizes), *views[0].shape[1:]), views[0].dtype)
+    out = View.scratch((sum(sizes), *views[0].shape[1:]), np.result_type(*(view.dtype for view in views)))
     for view, place in zip(views, cut(out, 0, sizes), strict=True):
         program.copy(view, place)
     return out
@@ -66,6 +72,7 @@ def real_values(program: Program, weights: Tensor) -> View:
     """Small weights that a hybrid layer uses as floats. Old files label their signed bytes as uint8."""
     if weights.dtype == np.float32:
         return weights.view
+    expect_hybrid_symmetric(weights)
     scales = row_scales(weights)[(..., *[None] * (weights.ndim - 1))]
     return precompute(program, np.multiply, weights.view.bitcast(np.int8), scales)
 
@@ -76,6 +83,8 @@ def real_product(node: Node, program: Program, weights: Sequence[Tensor]) -> Cal
     matrix = stack(program, [tensor.view for tensor in weights])
     if matrix.dtype == np.float32:
         return lambda x: program.contract(x[..., None, :], matrix, 1, np.float32)
+    for tensor in weights:
+        expect_hybrid_symmetric(tensor)
     scales = stack(program, [row_scales(tensor) for tensor in weights])
 
     def product(x: View) -> View:

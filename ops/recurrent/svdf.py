@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...backends import Program, View, requantize
+from ...backends import Program, View
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from ..numerics.linear import accumulate
-from ..numerics.quantization import Multiplier, multiplier, output_codes
+from ..numerics.linear import accumulate, bias_codes, centre, plan_sums
+from ..numerics.quantization import Codes, output_codes
 from ..state import variable
 from .sequence import REAL_TYPES, activation, real_product, real_values, shaped
 
@@ -36,8 +36,22 @@ def _remember(program: Program, state: View, newest: View) -> View:
     return past
 
 
-def _factor(x: Tensor, weights: Tensor, result: Tensor) -> Multiplier:
-    return multiplier(x.scale * weights.scale / result.scale)
+def _product(
+    node: Node,
+    program: Program,
+    rows: View,
+    x: Tensor,
+    weights: View,
+    ratio: float,
+    bias: View | None,
+    codes: Codes,
+) -> View:
+    """Sum the products of `rows`, which are codes of `x`, and centred weights, then rescale by `ratio`."""
+    sums = plan_sums(node, x, weights, bias, ratio, wide=False)
+    return program.map(
+        lambda total, offset: sums.requantize(total + offset, *sums.factor, *codes),
+        *accumulate(program, rows, weights, 1, x.zero_point, sums.bias, sums.dtype),
+    )
 
 
 @register("SVDF", prepare_svdf, inputs=5, stateful=True)
@@ -51,13 +65,17 @@ def eval_svdf(node: Node, program: Program, state: Tensor) -> None:
         terms = accumulate(program, past.reshape(*out.shape, -1), weights, 1, 0, bias, np.float32)
         program.map(lambda sums, offset: activate(sums + offset), *terms, out=out)
         return
-    # Both runtimes clamp before they add the state's zero point, and ignore the fused activation.
-    to_state, limits, zero_point = _factor(x, feature_weights, state), np.iinfo(state.dtype), state.zero_point
-    newest = program.map(
-        lambda sums, offset: requantize(sums + offset, *to_state, 0, limits.min, limits.max) + zero_point,
-        *accumulate(program, x.view[:, None], feature_weights.view, 1, x.zero_point),
-    )
+    output = node.output
+    codes = output_codes(output, node.options.fused_activation_function)
+    if codes != output_codes(output):
+        node.departs("ignores the fused activation")
+    if state.zero_point:
+        node.departs("clamps the state before it adds the state's zero point")
+    if feature_weights.zero_point or time_weights.zero_point:
+        node.departs("ignores the weights' zero point")
+    weights, ratio = centre(program, feature_weights), x.scale * feature_weights.scale / state.scale
+    newest = _product(node, program, x.view[:, None], x, weights, ratio, None, output_codes(state))
     past = _remember(program, state.view, newest).reshape(*out.shape, -1)
-    terms = accumulate(program, past, time_weights.view.reshape(units, -1), 1, zero_point, bias)
-    to_output, codes = _factor(state, time_weights, node.output), output_codes(node.output)
-    program.map(lambda sums, offset: requantize(sums + offset, *to_output, *codes), *terms, out=out)
+    weights, scale = centre(program, time_weights).reshape(units, -1), state.scale * time_weights.scale
+    bias = bias_codes(node, node.optional(3), scale, output.scale)
+    program.copy(_product(node, program, past, state, weights, scale / output.scale, bias, codes), out)

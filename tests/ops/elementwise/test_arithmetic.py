@@ -44,16 +44,34 @@ def test_codes(dtype, backend):
 
 @pytest.mark.parametrize("dtype", ORACLES)
 def test_dividing_codes(dtype, backend):
+    """Every quotient is over one output step; under that, both oracles garble it."""
     codes = Codes(dtype)
-    divisors = codes.feed(codes.array((40, 1), dtype) | 1, quantization=(codes.quantization()[0], 0))
-    codes.rescaled("DIV", codes.tensor(200), divisors)
+    top = np.iinfo(dtype).max
+    dividends = codes.feed(codes.rng.integers(top // 2, top, 200), dtype, (0.3, 3 * (dtype != "int16")))
+    divisors = codes.feed(codes.array((40, 1), dtype) | 1, quantization=(0.07, 0))
+    codes.add(None, "DIV", dividends, divisors, quantization=(0.11, 0))
     codes.check(backend, run_micro if dtype == "int8" else run_litert)
+
+
+def test_small_quotients_round_to_zero(backend):
+    samples = Samples()
+    a, b = (samples.feed(codes, "int8", (1 / 32, 0)) for codes in ([1, -1, 1], [4, 8, 127]))
+    samples.add(np.int8([0, 0, 0]), "DIV", a, b, quantization=(1.0, 0))
+    samples.check(backend)
 
 
 def test_adding_many_int8_tensors(backend):
     codes = Codes("int8")
-    codes.rescaled("ADD_N", *(codes.tensor(99, quantization=(0.02, 7)) for _ in range(3)))
+    codes.rescaled("ADD_N", *(codes.tensor(99, quantization=(0.02, 0)) for _ in range(3)))
     codes.check(backend, run_micro)
+
+
+def test_sums_take_the_zero_point_once_for_each_term(backend):
+    samples = Samples()
+    a, b, row = (samples.feed(codes, "int8", (1.0, -128)) for codes in ([-127], [-126], [-127, -126, -125]))
+    samples.add(np.int8([-125]), "ADD_N", a, b, quantization=(1.0, -128))
+    samples.add(np.int8([-127, -125, -122]), "CUMSUM", row, np.int32(0), quantization=(1.0, -128))
+    samples.check(backend)
 
 
 def test_a_difference_that_calibration_saw_as_zero(backend):

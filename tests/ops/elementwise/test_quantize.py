@@ -72,5 +72,5 @@ def test_fake_quant(backend):
 def test_multipliers():
     mantissa, shift = multiplier([0.75, 1 - 2**-40, 2**-40, 0])
     assert (mantissa.tolist(), shift.tolist()) == ([3 << 29, 1 << 30, 0, 0], [0, 1, 0, 0])
-    with pytest.raises(minirt.ModelError, match="too large"):
-        multiplier(2.0**31)
+    with pytest.raises(minirt.ModelError, match="not finite"):
+        multiplier(np.inf)

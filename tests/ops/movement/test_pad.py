@@ -70,9 +70,15 @@ def test_int64_paddings_and_zero_points(backend):
     samples = Samples()
     samples.add(np.int32([[0, 1, 2, 0, 0]]), "PAD", np.int32([[1, 2]]), np.int64([[0, 0], [1, 2]]))
     samples.add(np.int8([-5, 1, 2, -5]), "PAD", np.int8([1, 2]), [[1, 1]], quantization=(0.5, -5))
-    other = samples.feed(np.int8([1, 2]), quantization=(0.25, 9))  # copied, in a frame of the output's zero
-    samples.add(np.int8([-5, 1, 2]), "PAD", other, [[1, 0]], quantization=(0.5, -5))
     samples.check(backend, run_litert)
+
+
+def test_codes_are_converted_to_the_outputs_quantization(backend):
+    samples = Samples()
+    x = samples.feed(np.int8([1, 2]), quantization=(0.25, 9))  # -2 and -1.75
+    samples.add(np.int8([-5, -9, -9]), "PAD", x, [[1, 0]], quantization=(0.5, -5))
+    samples.add(np.int8([-14, -16, -14]), "MIRROR_PAD", x, [[1, 0]], mode="REFLECT", quantization=(0.125, 0))
+    samples.check(backend)
 
 
 def test_the_value_keeps_its_bits(backend):
@@ -90,13 +96,12 @@ def test_types_that_numpy_lacks_are_padded_with_zero_bits(backend):
     assert run_minirt(b, [np.uint16([7])], backend)[0].tolist() == [0, 7, 0, 0]
 
 
-def test_per_channel_data_needs_one_zero_point(backend):
+def test_each_channel_is_padded_with_its_own_zero_point(backend):
     x, paddings = np.int8([[1, 2]]), [[1, 0], [0, 0]]
     samples = Samples()
     samples.add(np.int8([[0, 0], [1, 2]]), "PAD", x, paddings, quantization=([0.1, 0.2], 0, 1))
-    samples.check(backend, run_litert)
-    with pytest.raises(minirt.ModelError, match="several zero points"):
-        samples.add(None, "PAD", x, paddings, quantization=([0.1, 0.2], [3, 4], 1))
+    samples.add(np.int8([[3, 4], [1, 2]]), "PAD", x, paddings, quantization=([0.1, 0.2], [3, 4], 1))
+    samples.check(backend)
 
 
 def test_run_time_paddings_resize_the_output_and_what_follows(backend):

@@ -56,13 +56,16 @@ def test_minus_one_runs_to_the_end(backend):
     samples.check(backend, run_litert)
 
 
-def test_codes_are_copied_whatever_the_quantization(backend):
+def test_codes_are_converted_to_the_outputs_quantization(backend):
     samples = Samples()
-    x = samples.array((2, 3), "int8")
-    for quantization in ((0.5, 3), ([0.1, 0.2, 0.3], [1, 2, 3], 1)):
+    x = np.int8([[0, 0, 0], [5, -6, 127]])
+    for quantization, answer in [
+        ((0.5, 3), [-3, -25, 127]),
+        (([0.1, 0.2, 0.3], [1, 2, 3], 1), [-5, -13, 127]),
+    ]:
         fed = samples.feed(x, quantization=quantization)
-        samples.add(x[1:], "SLICE", fed, [1, 0], [1, 3], quantization=(0.25, -7))
-    samples.check(backend, run_litert, run_micro)
+        samples.add(np.int8([answer]), "SLICE", fed, [1, 0], [1, 3], quantization=(0.25, -7))
+    samples.check(backend)
 
 
 def test_a_run_time_begin_leaves_the_output_static(backend):

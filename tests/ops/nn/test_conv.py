@@ -50,13 +50,11 @@ def test_conv_3d(backend, seed=0):
     layers.check(backend)
 
 
-def test_the_zero_point_of_int8_weights_is_ignored(backend):
-    layers = Layers("int8")
-    x, weights, bias = layers.input([1, 4, 4, 3]), layers.input([1, 2, 2, 3]), np.int32([1, 2, 3])
-    layers.add("CONV_2D", x, weights, bias[:1])
-    layers.add("DEPTHWISE_CONV_2D", x, weights, bias)
-    layers.add("TRANSPOSE_CONV", [1, 5, 5, 1], weights, x, bias[:1])
-    layers.check(backend)
+def test_the_zero_point_of_int8_weights_counts(backend):
+    b = Builder()
+    x = b.input([1, 1, 1, 1], np.int8, quantization=(1.0, 0))
+    b.output(b.conv_2d(x, b.constant([[[[12]]]], np.int8, quantization=(1.0, 10)), quantization=(1.0, 0)))
+    assert run_minirt(b, [np.int8([[[[3]]]])], backend)[0].item() == 6
 
 
 def test_same_padding_is_the_zero_point(backend):

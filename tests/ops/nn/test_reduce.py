@@ -82,7 +82,7 @@ def test_cumsum(backend):
 def test_cumsum_of_codes(backend):
     codes = Codes("int8")
     for direction in DIRECTIONS:
-        codes.rescaled("CUMSUM", codes.tensor(20, 4), 1, **direction)
+        codes.rescaled("CUMSUM", codes.tensor(20, 4, quantization=(0.03, 0)), 1, **direction)
     codes.check(backend, run_micro)
 
 

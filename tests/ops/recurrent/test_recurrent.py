@@ -34,11 +34,11 @@ class Layers(Builder):
         codes = self.rng.integers(-top, top, shape, dtype)
         return self.constant(codes, quantization=(self.rng.uniform(0.3, 0.7) / top, 0))
 
-    def bias(self, size, scale=1e-4):
+    def bias(self, size, scale=None):
         if not self.is_integer:
             return self.constant(random_array(self.rng, [size], np.float32))
         codes = self.rng.integers(-5000, 5000, size, np.int32 if self.scheme == "int8" else np.int64)
-        return self.constant(codes, quantization=(scale, 0))
+        return self.constant(codes, quantization=scale and (scale, 0))
 
     def gates(self, features, batch, extras, exponent=-11):
         """An LSTM's 17 weights and biases, its 2 states, and its 4 normalizations."""
@@ -167,12 +167,14 @@ def test_rnn(scheme, backend):
 def add_svdf(b, state_type, rank=2, memory=5):
     x, filters = b.source(3, FEATURES), rank * CELLS
     time_weights = b.weights(filters, memory, dtype=state_type if b.is_integer else np.int8)
-    coding = (8 / np.iinfo(state_type).max, 3 * (state_type == np.int8)) if b.is_integer else None
+    coding = (8 / np.iinfo(state_type).max, 0) if b.is_integer else None
     state = b.variable([3, filters * memory], state_type, quantization=coding)
     bias = (
         b.bias(CELLS, coding[0] * float(time_weights.spec.quantization.scale[0])) if coding else b.bias(CELLS)
     )
-    options = {"rank": rank, "fused_activation_function": "RELU", "quantization": b.coding(4)}
+    # The oracles leave an integer SVDF's RELU to its output's range, which the converter starts at 0.
+    output = (4 / 127, -128) if b.is_integer else None
+    options = {"rank": rank, "fused_activation_function": "RELU", "quantization": output}
     b.output(b.op("SVDF", x, b.weights(filters, FEATURES), time_weights, bias, state, **options))
 
 
