@@ -23,7 +23,7 @@ def read_labels(labels: Labels) -> list[str] | None:
     if isinstance(labels, str | Path):
         text = read_text(Path(labels))
         with decoding(labels):
-            return parse_labels(text)
+            return parse_labels(text, str(labels))
     return None if labels is None else list(labels)
 
 
@@ -42,7 +42,7 @@ def _stored_labels(port: Port, notes: list[str]) -> list[str] | None:
     try:
         files = associated_files(port.model)
         name = port.metadata.label_file or next((other for other in files if "label" in other.lower()), "")
-        return parse_labels(files[name].decode(errors="replace")) if name in files else None
+        return parse_labels(files[name].decode(errors="replace"), name) if name in files else None
     except ValueError as error:
         notes.append(f"warning: no labels, as {error}")
         return None

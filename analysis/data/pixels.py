@@ -53,26 +53,31 @@ def input_layout(port: Port) -> Layout | None:
 
 
 def holds_pixels(array: np.ndarray, port: Port, layout: Layout, preparation: Preparation) -> bool:
-    """Whether an array for an input of this layout is pixels of 0..255, and not the input's own values."""
-    if array.dtype == np.uint8:
-        if preparation.scales_pixels:
-            return True
+    """Whether an array is pixels of 0..255, and not the input's own values. docs/run.md lists the cases."""
+    if array.dtype == np.uint8 and not preparation.scales_pixels:
         if port.dtype == np.uint8:  # codes and pixels are the same thing, unless the range is unusual
             return layout.is_large and len(port.shape) > 3 and not _usual_range(port)
-        return (port.is_real and (layout.is_large or array.ndim > 1)) or port.dtype == np.int8
+        return (port.is_real or port.dtype == np.int8) and (layout.is_large or array.ndim > 1)
     if array.dtype.kind not in "iuf" or array.dtype == port.dtype == np.int8 or preparation.raw:
         return False
     if not (array.size and array.min() >= 0 and (brightest := float(array.max())) <= 255):
         return False
     if preparation.scales_pixels:
-        return brightest > 1 or not (array % 1).any()
+        return brightest > 1 or _is_whole(array)
     if not (layout.is_large or layout.channels == 3) or (array.dtype == port.dtype and port.quantization):
         return False
     if port.metadata.mean and all(port.metadata.std or [0]):
-        return brightest > 2 * (255 - port.metadata.mean[0]) / port.metadata.std[0]
-    if port.quantization:
-        return brightest > 2 * port.real_range[1]
-    return layout.is_large and port.is_real and array.dtype.kind != "f" and brightest > 1
+        highest = (255 - port.metadata.mean[0]) / port.metadata.std[0]
+    elif port.quantization:
+        highest = port.real_range[1]
+    else:
+        return layout.is_large and port.is_real and array.dtype.kind != "f" and brightest > 1
+    # Real values may overshoot the input's range a little, but they are seldom all whole.
+    return brightest > 16 * highest or (brightest > 2 * highest and _is_whole(array))
+
+
+def _is_whole(array: np.ndarray) -> bool:
+    return array.dtype.kind != "f" or bool((array == array.round()).all())
 
 
 class Scaling(NamedTuple):

@@ -14,7 +14,7 @@ from .pixels import holds_pixels, input_layout
 from .ports import Port
 from .preparation import OptionError, Preparation
 from .tables import parse_table
-from .text import is_bracketed, parse_json_numbers, parse_literal, read_text
+from .text import is_json, parse_json_numbers, parse_literal, read_text
 
 if TYPE_CHECKING:
     from .pictures import ImageReader
@@ -31,8 +31,8 @@ PIXEL_OPTIONS = {"pixel_range", "mean", "std", "raw"}
 class InputReader:
     """Reads any number of sources for one input. `used` gathers the options that took effect."""
 
-    def __init__(self, port: Port, preparation: Preparation, backend: str = "numpy") -> None:
-        self.port, self.preparation, self.backend = port, preparation, backend
+    def __init__(self, port: Port, preparation: Preparation, backend: str, files: int = 1) -> None:
+        self.port, self.preparation, self.backend, self.files = port, preparation, backend, files
         self.layout = input_layout(port)
         self.used: set[str] = set()
 
@@ -46,7 +46,7 @@ class InputReader:
     def sounds(self) -> "SoundReader":
         from .sound import SoundReader
 
-        return SoundReader(self.port, self.preparation, self.backend)
+        return SoundReader(self.port, self.preparation, self.backend, self.files)
 
     def read(self, source: Source, notes: list[str]) -> list[np.ndarray]:
         """The tensor for each invocation, from a file, a literal or an array."""
@@ -104,7 +104,7 @@ class InputReader:
     def _from_text(self, path: Path, notes: list[str]) -> np.ndarray:
         port, text = self.port, read_text(path)
         try:
-            if path.suffix.lower() == ".json" or is_bracketed(text):
+            if is_json(text, path.name):
                 values = parse_json_numbers(text, notes)
             else:
                 if port.dtype == bool:

@@ -17,20 +17,19 @@ FRONTEND_RATE = 16_000  # that of TFLite Micro's audio front end, whose file doe
 
 
 class SoundReader:
-    """Fits sound to one input."""
+    """Fits sound to one input. The number of `files` to expect decides if compiling the front end pays."""
 
-    def __init__(self, port: Port, preparation: Preparation, backend: str = "numpy") -> None:
-        self.port, self.preparation = port, preparation
-        self.frontend, self.sound_input = None, port
+    def __init__(self, port: Port, preparation: Preparation, backend: str, files: int) -> None:
+        self.port, self.preparation, self.backend, self.files = port, preparation, backend, files
+        self.frontend: Interpreter | None = None  # made when the first sound shows how much work there is
+        self.sound_input = port
         if preparation.frontend:
-            model = open_model(preparation.frontend)
-            inputs, outputs = find_ports(model)
+            inputs, outputs = find_ports(open_model(preparation.frontend))
             if len(inputs) != 1 or len(outputs) != 1:
                 raise OptionError("a front end must have one input and one output")
             self.sound_input, self.features = inputs[0], outputs[0]
-            self.frontend = Interpreter(model_content=model, backend=backend)
         self.length, self.channels, self.channels_first = _sound_layout(self.sound_input)
-        assumed_rate = FRONTEND_RATE if self.frontend else 0
+        assumed_rate = FRONTEND_RATE if preparation.frontend else 0
         self.rate = preparation.rate or self.sound_input.metadata.sample_rate or assumed_rate
         self.first_rate = 0  # of the files, which must all agree if the model's rate is unknown
         self.options = {"pixel_range", "raw", "rate", "frontend"} | ({"hop"} if self.length > 0 else set())
@@ -39,10 +38,15 @@ class SoundReader:
         """A sound file as the input's tensors, one for each window."""
         samples = self._load(path, notes)
         length = self.length if self.length > 0 else len(samples)
-        if not self.frontend:
+        if not self.preparation.frontend:
             step = self.preparation.hop or length
             return self._frames(_whole_windows(samples, length, step, notes), length, step, notes)
 
+        if self.frontend is None:
+            runs = self.files * (len(samples) // (self.preparation.hop or length) + 1)
+            self.frontend = Interpreter(
+                model_content=self.features.model, backend=self.backend, expected_runs=runs
+            )
         self.frontend.reset_state()
         features = np.asarray(self.frontend(np.zeros(self.sound_input.shape, self.sound_input.dtype)))
         if not features.size or self.port.size % features.size or not self.port.size:

@@ -27,9 +27,9 @@ def read_text(path: Path) -> str:
     return str(best)
 
 
-def is_bracketed(text: str) -> bool:
-    """Whether text starts as JSON or a printed array does, and not as a table or a list of names."""
-    return bool(_BRACKETED.match(text))
+def is_json(text: str, file_name: str) -> bool:
+    """Whether a file is named as JSON, or starts as JSON or a printed array does."""
+    return file_name.lower().endswith(".json") or bool(_BRACKETED.match(text))
 
 
 def parse_literal(text: str) -> np.ndarray:
@@ -75,10 +75,10 @@ def _parse_json(text: str) -> Any:
         raise ValueError(f"it is not valid JSON: {error}") from None
 
 
-def parse_labels(text: str) -> list[str]:
+def parse_labels(text: str, file_name: str) -> list[str]:
     """Class names as JSON, or in one row, or one a line. Lines may all start with their class's number."""
     text = text.lstrip("\ufeff")
-    if is_bracketed(text):
+    if is_json(text, file_name):
         return _json_labels(_parse_json(text))
     lines = [line.strip() for line in text.rstrip().splitlines()]
     if len(lines) == 1:

@@ -75,7 +75,7 @@ class _Scorer:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.runner = Runner(job.model, job.preparation.signature, job.backend, job.threads, job.samples)
-        self.reader = InputReader(self.runner.inputs[0], job.preparation, job.backend)
+        self.reader = InputReader(self.runner.inputs[0], job.preparation, job.backend, job.samples)
 
     def score(self, batch: Batch) -> Tally:
         tally, titles, truths, windows = Tally(), [], [], []

@@ -89,6 +89,8 @@ def test_an_array_of_pixels_is_treated_as_the_picture_is(shape, dtype):
 def test_real_values_are_not_taken_for_pixels():
     values = np.float32(PIXELS / 127.5 - 1)
     assert (prepare_inputs(describe(echo([6, 8, 3]), [127.5], [127.5]), [values]).runs[0][0] == values).all()
+    bright = np.float32(PIXELS / 100)
+    assert "clipped" in prepare_inputs(echo([6, 8, 3], np.int8, (1 / 255, -128)), [bright]).notes[-1]
     readings = np.arange(192).reshape(64, 3)
     assert (prepare_inputs(echo([-1, 64, 3]), [readings]).runs[0][0] == readings).all()
 
