@@ -39,7 +39,7 @@ def parse_table(text: str, size: int, is_open: bool, notes: list[str]) -> np.nda
     table = _split_numbered_header(table, size, is_open)
     if table.names:
         notes.append(f"the numbers start on line {min(table.rows)}")
-    values = _numbers(_numeric_columns(table, size, notes), table.delimiter, notes)
+    values = _numbers(_numeric_columns(table, size, is_open, notes), table.delimiter, notes)
     if is_open and (values.size != size or len(values) == 1):  # no count would show that a row is missing
         for line in empty:
             if lines[line - 1].strip() or (values.shape[1] == 1 and line > min(table.rows)):
@@ -100,7 +100,7 @@ def _split_numbered_header(table: Table, size: int, is_open: bool) -> Table:
     return Table(first, dict(rest), table.delimiter) if fits_without or has_index else table
 
 
-def _numeric_columns(table: Table, size: int, notes: list[str]) -> Rows:
+def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -> Rows:
     """The rows without their margin, an unnamed index, and columns of text such as labels or dates."""
     names, rows, delimiter = table
     first = rows[min(rows)]
@@ -113,7 +113,7 @@ def _numeric_columns(table: Table, size: int, notes: list[str]) -> Rows:
         raise ValueError(
             f"lines {min(rows)} and {odd} are of unequal length: {width} and {len(rows[odd])} cells"
         )
-    if width == 1 < len(names) and delimiter != " " and size not in (1, len(rows)):
+    if is_open and size > 1 and width == 1 < len(names) and delimiter != " ":  # it would be cut into rows
         raise ValueError(f"line {min(rows)} has an empty cell under '{names[1]}'")
     margin = min(next(at for at, cell in enumerate(cells) if cell) for cells in rows.values())
     kept = []
