@@ -127,6 +127,7 @@ MOVEMENTS = {
     "FILL": ([[2, 2], ()], {}),
     "GATHER": ([(4, 5), [3, 0]], {}),
     "GATHER_ND": ([(4, 5), [[3], [0]]], {}),
+    "HASHTABLE_LOOKUP": ([[7, 3, 2], [2, 7], (2, 4)], {}),
     "MATRIX_DIAG": ([(2, 4)], {}),
     "MATRIX_SET_DIAG": ([(4, 4), (4,)], {}),
     "MAXIMUM": ([(4, 9), (9,)], {}),
@@ -175,8 +176,8 @@ def movement(d):
     # LiteRT joins uint8 tensors in float32, whose error grows with their scales.
     is_joined = d.operator in ("CONCATENATION", "PACK") and d.dtype == np.uint8
     slack = 1e-4 * max(map(scale_of, codes)) if is_joined else 0
-    places = {"dtype": [d.dtype, np.int32]} if d.operator == "TOPK_V2" else {}
-    d.expect(real, *codes, slack=slack, **options, **places)
+    second = {"TOPK_V2": np.int32, "HASHTABLE_LOOKUP": np.uint8}.get(d.operator)
+    d.expect(real, *codes, slack=slack, dtype=[d.dtype, second] if second else d.dtype, **options)
 
 
 @case("PADV2")
@@ -184,6 +185,12 @@ def pad_with_a_value(d):
     x, real = d.tensor(9)
     value, frame = d.tensor(quantization=(quantization := d.calibrate(real)))
     d.expect(np.pad(real, (1, 2), constant_values=frame), x, [[1, 2]], value, quantization=quantization)
+
+
+@case("CIRCULAR_BUFFER")
+def circular_buffer(d):
+    x, real = d.tensor(1, 1, 3, 3)
+    d.expect(real, x, shape=real.shape, cycles_max=1)
 
 
 @case("WHERE")

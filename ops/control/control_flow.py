@@ -15,7 +15,8 @@ from ...backends.costs import operations
 from ..core.node import Dynamic, Eager, Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from .loop_limits import count_turns, counter, is_endless, is_steady, overrun, refuse_early
+from ..numerics.common_scale import expect_same_codes
+from .loop_limits import count_iterations, counter, has_fixed_condition, is_endless, overrun, refuse_early
 from .tensor_list import list_writes
 
 ANY = (0, None)
@@ -66,7 +67,7 @@ def prepare_while(node: Node) -> Program:
     invariant = [before == after for before, after in zip(graph.inputs, graph.outputs, strict=True)]
     with suppress(Dynamic):
         return _loop(node, condition, body, invariant)
-    if not is_steady(node, invariant):
+    if not has_fixed_condition(node, invariant):
         with suppress(Dynamic):
             return _unroll(node, condition, body)
     raise Eager(lambda *arrays: _iterate(node, condition, body, invariant, arrays))
@@ -111,7 +112,7 @@ def _both_branches(
 
 
 def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> Program:
-    """A loop whose every turn has the same shapes."""
+    """A loop whose every iteration has the same shapes."""
     program = Program(node.site)
     carried = [
         tensor if fixed else tensor.with_view(program.copy(tensor.view))
@@ -119,19 +120,19 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
     ]
     test, flag = _trace_condition(node, condition, carried)
     stand_ins = list_writes(node.context.model, node.context.model.subgraphs[body])
-    turn, results = node.context.trace(body, carried, stand_ins)
+    body_steps, results = node.context.trace(body, carried, stand_ins)
     _expect_same_shapes(carried, results)
     pairs = zip(*([x.view.reshape(x.size) for x in side] for side in (results, carried)), strict=True)
-    moves = [(new, old) for new, old in pairs if new != old]  # flat, as an axis of size 1 has any stride
+    moves = [(new, old) for new, old in pairs if new != old]  # flat, since size-1 axes have any stride
     overwritten = {target.buffer for _, target in moves}
-    work = operations(test.steps + turn.steps)
+    work = operations(test.steps + body_steps.steps)
     refuse_early(node, program, work)
-    never_ends = flag.is_constant or is_steady(node, invariant)  # once it has begun
+    never_ends = flag.is_constant or has_fixed_condition(node, invariant)  # if its first iteration runs
     with program.loop() as go_on_if:
         program.extend(test)
         go_on_if(flag.view)
-        count_turns(node, program, node.context.limits.loop_iterations + 1 if never_ends else 1, work)
-        program.extend(turn)
+        count_iterations(node, program, node.context.limits.loop_iterations + 1 if never_ends else 1, work)
+        program.extend(body_steps)
         # A result may be a view of a loop variable, as when two swap: save it before any is overwritten.
         saved = [program.copy(source) if source.buffer in overwritten else source for source, _ in moves]
         for source, (_, target) in zip(saved, moves, strict=True):
@@ -140,8 +141,8 @@ def _loop(node: Node, condition: int, body: int, invariant: Sequence[bool]) -> P
 
 
 def _unroll(node: Node, condition: int, body: int) -> Program:
-    """A loop whose condition follows from constants, so that each turn can have its own shapes."""
-    program, values, turns = Program(node.site), node.inputs, 0
+    """A loop whose condition follows from constants, so that each iteration can have its own shapes."""
+    program, values, iterations = Program(node.site), node.inputs, 0
     if is_endless(node, [tensor.view.array() if tensor.is_constant else None for tensor in values]):
         raise Dynamic
     while True:
@@ -149,10 +150,10 @@ def _unroll(node: Node, condition: int, body: int) -> Program:
         program.extend(test)
         if not node.value(flag).item():
             break
-        turn, values = node.context.trace(body, values)
-        program.extend(turn)
-        turns += 1
-    count_turns(node, program, turns)
+        body_steps, values = node.context.trace(body, values)
+        program.extend(body_steps)
+        iterations += 1
+    count_iterations(node, program, iterations)
     return _finish(node, program, values)
 
 
@@ -161,7 +162,7 @@ def _iterate(
 ) -> list[Array]:
     context, start = node.context, _operands(node, arrays)
     values = [first if fixed else array for first, array, fixed in zip(start, arrays, invariant, strict=True)]
-    turns, never_ends = counter(node).array(), is_steady(node, invariant)
+    iterations, never_ends = counter(node).array(), has_fixed_condition(node, invariant)
     if is_endless(node, arrays):
         raise ValueError(overrun(node))
     while True:
@@ -169,8 +170,8 @@ def _iterate(
         node.require(flag.size == 1, "its condition must be one boolean")
         if not flag.item():
             return [value.array() if isinstance(value, View) else value for value in values]
-        turns[()] += 1
-        if never_ends or turns[()] > context.limits.loop_iterations:
+        iterations[()] += 1
+        if never_ends or iterations[()] > context.limits.loop_iterations:
             raise ValueError(overrun(node))
         results = context.call(body, values)
         values = [old if fixed else new for old, new, fixed in zip(values, results, invariant, strict=True)]
@@ -213,3 +214,5 @@ def _check_call(
         found = [graph.tensors[index].dtype.name for index in indices]
         wanted = ["bool"] if tensors is None else [tensor.dtype.name for tensor in tensors]
         node.require(found == wanted, f"subgraph {subgraph} {verb} the types {found}, not {wanted}")
+        for index, tensor in zip(indices, tensors or (), strict=False):
+            expect_same_codes(tensor, Tensor.declared(graph.tensors[index], index))

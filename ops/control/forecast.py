@@ -1,4 +1,4 @@
-"""Telling from a loop's first values that it will run too long, which saves running it to the limit."""
+"""Predicting from a loop's first values that it will exceed the limit, so that it need not be run."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
@@ -11,7 +11,7 @@ from ...schema import Model, SubGraph
 Values: TypeAlias = Mapping[int, Value]
 """A loop's variables as it starts, by position."""
 Term: TypeAlias = Callable[[Values], tuple[Value, Value, Value]]
-"""An integer at the first turn and at the last, and whether it gets there without wrapping around."""
+"""An integer at the first iteration and at the last, and whether it gets there without wrapping around."""
 
 ORDERS = {
     "LESS": np.less,
@@ -22,13 +22,15 @@ ORDERS = {
 
 
 class Forecast:
-    """Knows counters that move by a constant: if an order holds at both ends, it holds all the way.
+    """For loops whose condition compares counters that each move by a constant.
+
+    If such a comparison holds at the first and the last iteration, it holds at all those between.
 
     Raises LookupError for any other loop.
     """
 
-    def __init__(self, model: Model, condition: SubGraph, body: SubGraph, turns: int) -> None:
-        self._model, self._condition, self._body, self._turns = model, condition, body, turns
+    def __init__(self, model: Model, condition: SubGraph, body: SubGraph, iterations: int) -> None:
+        self._model, self._condition, self._body, self._iterations = model, condition, body, iterations
         self.positions: list[int] = []  # of the variables that it needs
         name, operands = _writer(model, condition, condition.outputs[0])
         tests = (
@@ -37,7 +39,7 @@ class Forecast:
         self._tests = [(ORDERS[name], self._term(a), self._term(b)) for name, (a, b) in tests]
 
     def may_end(self, *values: Value) -> Value:
-        """A formula of the variables at `positions`: false if the condition holds after all those turns."""
+        """A formula of the variables at `positions`: false if the condition holds after all those iterations."""
         start, ends = dict(zip(self.positions, values, strict=True)), np.False_
         for order, left, right in self._tests:
             (a, last_a, exact_a), (b, last_b, exact_b) = left(start), right(start)
@@ -50,7 +52,7 @@ class Forecast:
             bound = dtype.type(self._constant(self._condition, index))
             return lambda _: (bound, bound, np.True_)
         position = self._condition.inputs.index(index)
-        change, limits = self._step(position) * self._turns, np.iinfo(dtype)
+        change, limits = self._step(position) * self._iterations, np.iinfo(dtype)
         if abs(change) > limits.max or self._condition.inputs.count(index) > 1:
             raise LookupError
         self.positions.append(position)

@@ -6,7 +6,8 @@ from ...backends import Array, Program
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from ..numerics.layout import blank
+from ..numerics.common_scale import FIRST, register_same_scale
+from ..numerics.layout import zero
 from .variables import eval_handle, resource
 
 KEY_TYPES = (np.int64, np.int32, np.object_)
@@ -89,14 +90,14 @@ def prepare_lookup(node: Node) -> None:
     node.define(wanted.shape, np.uint8, output=1)
 
 
-@register("HASHTABLE_LOOKUP", prepare_lookup, inputs=3, outputs=2)
+@register_same_scale("HASHTABLE_LOOKUP", prepare_lookup, inputs=3, outputs=2, data=slice(2, 3), results=FIRST)
 def eval_lookup(node: Node, program: Program, _: None) -> None:
     """The keys are in rising order. A missing one gives a row of zeros, and a 0 in the second output."""
 
     def find(wanted: Array, keys: Array, rows: Array) -> tuple[Array, Array]:
         places = keys[:-1].searchsorted(wanted)
         found, hits = rows[places], keys[places] == wanted
-        found[~hits] = blank(rows.dtype).array()
+        found[~hits] = zero(node.output).array()
         return found, hits
 
     program.host(find, [x.view for x in node.inputs], [output.view for output in node.outputs])

@@ -1,4 +1,4 @@
-"""Holding WHILE loops to the limits: by counting as they run and, where a forecast can tell, at once."""
+"""Limits on WHILE loops, enforced by counting at run time, or in advance where a forecast can tell."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,20 +25,20 @@ def overrun(node: Node, limit: str = TURNS) -> str:
     return str(node.context.limits.exceeded(limit, "this invocation's loops keep running"))
 
 
-def count_turns(node: Node, program: Program, turns: int, work: int = 0) -> None:
-    """Count turns of `work` operations. Light ones cannot reach the limit on work, so they save a check."""
-    _count(node, program, TURNS, turns)
+def count_iterations(node: Node, program: Program, iterations: int, work: int = 0) -> None:
+    """Count iterations of `work` operations each. The work is checked only if it could reach its limit."""
+    _count(node, program, TURNS, iterations)
     if _is_heavy(node, work):
         _count(node, program, WORK, work)
 
 
 def refuse_early(node: Node, program: Program, work: int) -> None:
-    """Fail before the first turn, if the loop's counters show that it will pass a limit."""
+    """Fail before the first iteration, if the loop's counters show that it will pass a limit."""
     limits = node.context.limits
-    limit, turns = (
+    limit, iterations = (
         (WORK, limits.operations // work) if _is_heavy(node, work) else (TURNS, limits.loop_iterations)
     )
-    if forecast := _forecast(node, turns):
+    if forecast := _forecast(node, iterations):
         starts = [node.input(position).view.reshape() for position in forecast.positions]
         if not all(start.is_constant for start in starts):
             program.check(forecast.may_end, *starts, message=overrun(node, limit))
@@ -47,15 +47,15 @@ def refuse_early(node: Node, program: Program, work: int) -> None:
 
 
 def is_endless(node: Node, values: Sequence[Array | None]) -> bool:
-    """Whether a loop that starts from these values, where they are known, is sure to take too many turns."""
+    """Whether a loop is sure to exceed the limit on iterations. `None` marks an unknown first value."""
     if forecast := _forecast(node, node.context.limits.loop_iterations):
         starts = [values[position] for position in forecast.positions]
         return all(start is not None for start in starts) and not forecast.may_end(*starts)
     return False
 
 
-def is_steady(node: Node, invariant: Sequence[bool]) -> bool:
-    """Whether a loop's condition reads nothing that changes, so that a first turn means no last one."""
+def has_fixed_condition(node: Node, invariant: Sequence[bool]) -> bool:
+    """Whether a loop's condition reads nothing that changes, so that the loop never ends once it starts."""
     model = node.context.model
     graph = model.subgraphs[node.options.cond_subgraph_index]
     read = {*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)}
@@ -78,14 +78,14 @@ def _count(node: Node, program: Program, limit: str, amount: int) -> None:
     program.check(lambda done: done <= most, used, message=overrun(node, limit))
 
 
-def _forecast(node: Node, turns: int) -> Forecast | None:
+def _forecast(node: Node, iterations: int) -> Forecast | None:
     model, options = node.context.model, node.options
     if node.context.has_builtin_kernels:
         with suppress(LookupError):
             condition, body = (
                 model.subgraphs[at] for at in (options.cond_subgraph_index, options.body_subgraph_index)
             )
-            forecast = Forecast(model, condition, body, int(min(turns, NEVER)))
+            forecast = Forecast(model, condition, body, int(min(iterations, NEVER)))
             if all(node.input(position).size == 1 for position in forecast.positions):
                 return forecast
     return None

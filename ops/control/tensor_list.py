@@ -1,7 +1,7 @@
 """Writes to a TensorList, which is how a converted RNN collects its outputs.
 
 The converter spells `list[i] = item` as CONCATENATION(list[:i], item, list[i + 1:]). Those slices change
-size at every turn, though the result does not. Storing the item in place lets the loop stay a loop.
+size at every iteration, though the result does not. Storing the item in place lets the loop stay a loop.
 """
 
 from collections import Counter
@@ -41,7 +41,7 @@ def list_writes(model: Model, body: SubGraph) -> dict[int, Registration]:
         (length, other_sizes), (start, other_starts) = (
             operands(vector, "CONCATENATION", 2) for vector in (head_size, tail_begin)
         )
-        turn, one = operands(operands(start, "RESHAPE", 2)[0], "ADD", 2)
+        iteration, one = operands(operands(start, "RESHAPE", 2)[0], "ADD", 2)
         rank = sum(body.tensors[zeros].shape)
         constants = [(one, 1, 1), (zeros, 0, rank), (to_the_end, -1, rank)]
         constants += [(other_sizes, -1, rank - 1), (other_starts, 0, rank - 1)]
@@ -49,8 +49,8 @@ def list_writes(model: Model, body: SubGraph) -> dict[int, Registration]:
             items == same_items
             and items in body.inputs
             and (uses[items], uses[head], uses[tail]) == (2, 1, 1)
-            and operands(length, "RESHAPE", 2)[0] == turn
-            and body.tensors[turn].type == "INT32"
+            and operands(length, "RESHAPE", 2)[0] == iteration
+            and body.tensors[iteration].type == "INT32"
             and all(is_filled(*constant) for constant in constants)
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...schema import ModelError
 
 LOOP_COUNTS = "loop counts"
-"""The key of the state that counts the turns and the operations of an invocation's loops."""
+"""The key of the state that counts the iterations and the operations of an invocation's loops."""
 
 
 @dataclass(frozen=True)

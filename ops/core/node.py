@@ -62,7 +62,7 @@ class Site(NamedTuple):
 
 
 class State(NamedTuple):
-    """Memory that lives on between invocations."""
+    """Memory that keeps its value between invocations."""
 
     view: View
     initial: Any
@@ -112,7 +112,7 @@ class Context(Protocol):
 
 @dataclass(slots=True)
 class Node:
-    """Errors raised through it need not name the operator: the interpreter adds that."""
+    """An operator's tensors and options. Errors need not name the operator, as the interpreter adds that."""
 
     site: Site
     operands: list[Tensor | None]  # None where an optional input is absent

@@ -26,7 +26,7 @@ class Tensor:
     dtype: DType
     shape: Shape
     inferred: bool = False  # the builder lets Prepare choose the type, which a file must state
-    bound: View | None = None
+    bound: View | None = None  # its data, once it has any
 
     @staticmethod
     def declared(spec: schema.Tensor, index: int, view: View | None = None) -> Tensor:

@@ -84,6 +84,8 @@ def prepare_elu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *FLOATS, *CODES)
     if x.dtype in FLOATS:
         return _elu
+    if reach(x) * x.scale / node.output.scale >= 2**31:
+        node.departs("overflows as it builds its table, with these scales")
     return tabulate_real(
         x, node.output, lambda real: np.where(real < 0, rounded_once(np.exp, real) - 1, real)
     )

@@ -31,7 +31,7 @@ def with_activation(node: Node, function: Formula) -> Formula:
     return lambda a, b: activate(function(a, b))
 
 
-def _on_common_scale(a: Tensor, b: Tensor, bits: int) -> tuple[Formula, Formula, float]:
+def _on_shared_scale(a: Tensor, b: Tensor, bits: int) -> tuple[Formula, Formula, float]:
     """Formulas that take both inputs to one scale, about `bits` bits finer, and that scale."""
     common = 2 * max(a.scale, b.scale)
 
@@ -50,12 +50,12 @@ def prepare_add(node: Node) -> Formula:
     combine = np.add if node.site.name == "ADD" else np.subtract
     if not a.holds_codes:
         return with_activation(node, combine)
-    left, right, scale = _on_common_scale(a, b, 15 if a.dtype == np.int16 else 20)
+    left, right, scale = _on_shared_scale(a, b, 15 if a.dtype == np.int16 else 20)
     activation = node.options.fused_activation_function
     if scale < node.output.scale:
         factor, codes = multiplier(scale / node.output.scale), output_codes(node.output, activation)
         return lambda a, b: requantize(combine(left(a), right(b)), *factor, *codes)
-    # The output is finer than TFLite's common scale, as when calibration saw only the zeros of x - x.
+    # The output is finer than TFLite's shared scale, as when calibration saw only the zeros of x - x.
     node.departs("aborts, as the output's scale is too fine for those of the inputs")
     common = CommonScale([node.output], [a, b], terms=2)
     left, right, narrow = common.widener(a), common.widener(b), common.narrower(node.output, activation)
@@ -68,7 +68,7 @@ def prepare_squared_difference(node: Node) -> Formula:
     if not a.holds_codes:
         return lambda a, b: np.square(a - b)
     bits = 0 if a.dtype == np.int16 else 7
-    left, right, scale = _on_common_scale(a, b, bits)
+    left, right, scale = _on_shared_scale(a, b, bits)
     largest = math.ceil((reach(a) * a.scale + reach(b) * b.scale) / scale + 2) ** 2
     finish = scale_by(node, scale**2 / node.output.scale, largest, output_codes(node.output))
     return lambda a, b: finish(np.square((left(a) - right(b)).astype(integer_type(largest))))

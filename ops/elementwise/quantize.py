@@ -34,6 +34,8 @@ def prepare_dequantize(node: Node) -> None:
     x = node.input(0)
     node.expect(x, np.float16, *CODES, np.uint16, np.int32)
     node.define(x.shape, np.float32)
+    if x.is_quantized and x.scales.size > 1:
+        node.departs("uses the first channel's scale and zero point for every channel")
 
 
 @register("DEQUANTIZE", prepare_dequantize, inputs=1)

@@ -1,4 +1,4 @@
-"""MIRROR_PAD, which frames a tensor with its own reflection, and its gradient."""
+"""MIRROR_PAD, which pads a tensor with its own reflection, and its gradient."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""PAD and PADV2: a tensor framed by one value."""
+"""PAD and PADV2: a tensor padded with one value."""
 
 import numpy as np
 
@@ -36,5 +36,5 @@ def prepare_pad(node: Node) -> Paddings:
 @register_same_scale("PADV2", prepare_pad, inputs=(2, 3), data=slice(0, None, 2))
 def eval_pad(node: Node, program: Program, paddings: Paddings) -> None:
     value = node.optional(2)
-    frame = zero(node.output) if value is None else scalar(node, value)
-    pad(program, node.input(0).view, paddings, frame, node.output.view)
+    fill = zero(node.output) if value is None else scalar(node, value)
+    pad(program, node.input(0).view, paddings, fill, node.output.view)

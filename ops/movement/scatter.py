@@ -1,4 +1,4 @@
-"""Operators that send values to the places that indices name. They are rare, and run as host steps."""
+"""Operators that send values to the places that indices name. They are rare, and run as Python steps."""
 
 import math
 from functools import partial
@@ -112,14 +112,14 @@ def eval_segments(ufunc: np.ufunc, node: Node, program: Program, _: None) -> Non
     x, ids, out = node.input(0), node.input(1), node.output.view
     empty = np.nan_to_num(identity(ufunc, x.dtype))
 
-    def fold(rows: Array, segments: Array) -> Array:
+    def reduce(rows: Array, segments: Array) -> Array:
         if segments.max(initial=-1) >= out.shape[0]:
             raise ModelError(f"{ids} holds {segments.max()}, but there are {out.shape[0]} segments")
-        folded, kept = np.full(out.shape, empty, out.dtype), segments >= 0
-        ufunc.at(folded, segments[kept], rows[kept])
-        return folded
+        reduced, kept = np.full(out.shape, empty, out.dtype), segments >= 0
+        ufunc.at(reduced, segments[kept], rows[kept])
+        return reduced
 
-    program.host(fold, [x.view.reshape(ids.size, *out.shape[1:]), ids.view.reshape(ids.size)], [out])
+    program.host(reduce, [x.view.reshape(ids.size, *out.shape[1:]), ids.view.reshape(ids.size)], [out])
 
 
 register_same_scale("SEGMENT_SUM", prepare_segments, inputs=2, adds=True)(partial(eval_segments, np.add))

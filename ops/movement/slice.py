@@ -7,7 +7,7 @@ from ..numerics.common_scale import register_same_scale
 
 
 def prepare_slice(node: Node) -> list[int] | None:
-    """Gives the box's corner, or None if only a run tells it: that moves the box, but cannot resize it."""
+    """Gives the box's corner, or None if that arrives at run time, which leaves the output's size static."""
     x, begin, size = node.inputs
     for indices in (begin, size):
         node.expect(indices, *INDEX_TYPES)

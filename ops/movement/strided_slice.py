@@ -10,45 +10,45 @@ from ..core.node import INDEX_TYPES, Node
 from ..numerics.common_scale import register_same_scale
 
 
-class Run(NamedTuple):
+class Cells(NamedTuple):
     """The cells that are read along one axis of the input."""
 
     cells: range
-    entry: int | None = None  # if only a run tells where they start: at this entry of `begin`
+    entry: int | None = None  # the entry of `begin` that gives their start, if that arrives at run time
 
 
 def flagged(node: Node, mask: str, entry: int) -> bool:
     return bool(entry < 32 and getattr(node.options, f"{mask}_mask") >> entry & 1)
 
 
-def read_run(node: Node, entry: int, extent: int) -> Run:
-    """Only values that affect the run's length are asked for, so that the output is static if it can be."""
+def read_cells(node: Node, entry: int, extent: int) -> Cells:
+    """Only values that affect the number of cells are asked for, so that the output is static if it can be."""
     x, begin, end, strides = node.inputs
     if flagged(node, "shrink_axis", entry) and not flagged(node, "begin", entry):
         if not begin.is_constant:
-            return Run(range(1), entry)
+            return Cells(range(1), entry)
         index = node.integers(begin)[entry]
         node.require(-extent <= index < extent, f"{begin} holds {index}, outside an axis of {extent} in {x}")
-        return Run(range(index % extent, index % extent + 1))
+        return Cells(range(index % extent, index % extent + 1))
 
     step = node.integers(strides)[entry]
     node.require(step, f"{strides} holds a stride of 0")
     if flagged(node, "shrink_axis", entry):
         node.require(extent, f"it takes one element from an empty axis of {x}")
-        return Run(range(extent)[::step][:1])
+        return Cells(range(extent)[::step][:1])
 
     stop = None if flagged(node, "end", entry) else node.integers(end)[entry]
     masked = flagged(node, "begin", entry)
     relative = node.options.offset and stop is not None
     if relative and stop and not masked and not begin.is_constant and abs(stop) <= extent:
-        return Run(range(0, stop, step), entry)
+        return Cells(range(0, stop, step), entry)
     start = None if masked else node.integers(begin)[entry]
     if relative and stop is not None:
-        return Run(range(extent)[start::step][: len(range(0, max(-extent, min(stop, extent)), step))])
-    return Run(range(extent)[start:stop:step])
+        return Cells(range(extent)[start::step][: len(range(0, max(-extent, min(stop, extent)), step))])
+    return Cells(range(extent)[start:stop:step])
 
 
-def prepare_strided_slice(node: Node) -> list[Run]:
+def prepare_strided_slice(node: Node) -> list[Cells]:
     x, *vectors = node.inputs
     count = vectors[0].size
     for vector in vectors:
@@ -61,23 +61,23 @@ def prepare_strided_slice(node: Node) -> list[Run]:
     if len(indexing) > x.ndim:
         raise ModelError(f"{vectors[0]} indexes {len(indexing)} axes, but {x} has rank {x.ndim}")
 
-    runs: list[Run] = []
+    picked: list[Cells] = []
     shape: list[int] = []
     for entry in range(count if ellipses else count + 1):
         if entry in ellipses or entry == count:  # with no ellipsis, the axes left over come last
-            whole = x.shape[len(runs) :][: x.ndim - len(indexing)]
-            runs += [Run(range(extent)) for extent in whole]
+            whole = x.shape[len(picked) :][: x.ndim - len(indexing)]
+            picked += [Cells(range(extent)) for extent in whole]
             shape += whole
         elif entry in indexing:
-            runs.append(read_run(node, entry, x.shape[len(runs)]))
-            shape += [] if flagged(node, "shrink_axis", entry) else [len(runs[-1].cells)]
+            picked.append(read_cells(node, entry, x.shape[len(picked)]))
+            shape += [] if flagged(node, "shrink_axis", entry) else [len(picked[-1].cells)]
         else:
             shape.append(1)
     node.define(shape, x.dtype)
-    return runs
+    return picked
 
 
-def take_run(node: Node, program: Program, x: View, axis: int, cells: range, start: View) -> View:
+def take_cells(node: Node, program: Program, x: View, axis: int, cells: range, start: View) -> View:
     """The cells at these distances from a run-time start, which counts from the end if it is negative."""
     extent, reach = x.shape[axis], cells[-1]
     first = program.map(
@@ -88,13 +88,13 @@ def take_run(node: Node, program: Program, x: View, axis: int, cells: range, sta
 
 
 @register_same_scale("STRIDED_SLICE", prepare_strided_slice, inputs=4)
-def eval_strided_slice(node: Node, program: Program, runs: list[Run]) -> None:
+def eval_strided_slice(node: Node, program: Program, picked: list[Cells]) -> None:
     box = node.input(0).view
-    for axis, (cells, entry) in enumerate(runs):
+    for axis, (cells, entry) in enumerate(picked):
         if not cells:
             return
         if entry is None:
             box = box.along(axis, slice(cells[0], None, cells.step)).along(axis, slice(len(cells)))
         else:
-            box = take_run(node, program, box, axis, cells, node.input(1).view[entry])
+            box = take_cells(node, program, box, axis, cells, node.input(1).view[entry])
     node.output.assign(program, box)

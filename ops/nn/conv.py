@@ -47,8 +47,6 @@ def prepare_conv(node: Node) -> Convolution:
 def note_ignored_zero_points(node: Node, layer: Linear) -> None:
     if layer.weights.dtype.kind == "i" and layer.weights.zero_points.any():
         node.departs("ignores the weights' zero point")
-    if layer.x.dtype == np.int16 and (layer.x.zero_point or layer.output.zero_point):
-        node.departs("ignores the zero points of int16 tensors")
 
 
 @register("CONV_2D", prepare_conv, inputs=(2, 3))

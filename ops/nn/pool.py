@@ -10,7 +10,7 @@ from ..numerics.common_scale import mean_in_output_codes, same_codes
 from ..numerics.quantization import clamp, integer_type, output_codes
 from ..numerics.window import Span, Window, slide
 
-EXACT_IN_FLOAT32 = 2**21  # below this, a quotient by way of the reciprocal errs by under half a step
+EXACT_IN_FLOAT32 = 2**21  # below this, multiplying by a float32 reciprocal divides exactly
 
 
 def prepare_pool(node: Node) -> list[Span]:

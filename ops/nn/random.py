@@ -17,8 +17,8 @@ WORD = 2**32 - 1
 def _philox(count: Value, place: Value, key: Value, stream: Value) -> Value:
     """The word at one place of a block. Everything is uint64, to hold the products."""
     a, b, c, d = count & WORD, count >> 32, stream & WORD, stream >> 32
-    for turn in range(10):
-        low, high = (key & WORD) + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
+    for round_ in range(10):
+        low, high = (key & WORD) + round_ * 0x9E3779B9, (key >> 32) + round_ * 0xBB67AE85
         first, second = a * 0xD2511F53, c * 0xCD9E8D57
         a, b, c, d = (second >> 32 ^ b ^ low) & WORD, second, (first >> 32 ^ d ^ high) & WORD, first
     return np.where(place < 2, np.where(place == 0, a, b), np.where(place == 2, c, d)).astype(np.uint32)

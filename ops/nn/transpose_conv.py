@@ -72,16 +72,16 @@ def eval_transpose_conv(node: Node, program: Program, plan: Transposed) -> None:
     layer, out = plan.layer, node.output.view
     rows, weights = layer.operands(program, layer.x.view, asymmetric=True, axes=out.ndim - 1)
     weights = weights.transpose(*plan.layout)
-    # One frame around the input serves every phase.
-    frame = [
+    # The input is padded once, by the most that any phase needs.
+    paddings = [
         (max(phase.span.padding[0] for phase in axis), max(phase.span.padding[1] for phase in axis))
         for axis in plan.phases
     ]
-    rows = rows._replace(codes=pad(program, rows.codes, [(0, 0), *frame, (0, 0)], rows.zero))
+    rows = rows._replace(codes=pad(program, rows.codes, [(0, 0), *paddings, (0, 0)], rows.zero))
     for phases in itertools.product(*plan.phases):
         spans = [
             phase.span._replace(length=length, start=phase.span.start + before)
-            for phase, length, (before, _) in zip(phases, rows.codes.shape[1:-1], frame, strict=True)
+            for phase, length, (before, _) in zip(phases, rows.codes.shape[1:-1], paddings, strict=True)
         ]
         outputs = out[(slice(None), *(phase.outputs for phase in phases))]
         convolve(program, layer, rows, _pick_taps(weights, phases), spans, outputs)

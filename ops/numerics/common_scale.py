@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...backends import Array, Formula, Program, Value
+from ...schema import ModelError
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
@@ -77,6 +78,12 @@ def same_codes(x: Tensor, output: Tensor) -> bool:
     return x.zero_point == output.zero_point and abs(x.scale - output.scale) * reach(x) < output.scale / 2
 
 
+def expect_same_codes(x: Tensor, output: Tensor) -> None:
+    """For operators that hand codes on with no chance to convert them."""
+    if x.holds_codes and x.scales.size == 1 and not same_codes(x, output):
+        raise ModelError(f"{output} must have the scale and zero point of {x}; change them with a QUANTIZE")
+
+
 def mean_in_output_codes(node: Node, activation: str = "NONE") -> Formula:
     """A formula from a sum of the first input's codes, and their count, to their mean as an output code."""
     node.departs(IGNORES_SCALES)
@@ -104,14 +111,15 @@ def register_same_scale(
     prepare: Callable[[Node], Any],
     *arguments: Any,
     data: slice = FIRST,
+    results: slice = ALL,
     adds: bool = False,
     rescales: Collection[DTypeLike] = (),
     **keywords: Any,
 ) -> Callable[[Eval], Eval]:
     """`register` for a kernel that moves or picks codes, and is right only if they share a quantization.
 
-    Where the `data` inputs and the outputs do not, the same kernel runs in a common scale. It always does if
-    it `adds` codes, and never for the types that it `rescales` itself.
+    Where the `data` inputs and the `results` outputs do not, the same kernel runs in a common scale. It
+    always does if it `adds` codes, and never for the types that it `rescales` itself.
     """
 
     @functools.wraps(prepare)
@@ -120,7 +128,7 @@ def register_same_scale(
         if not node.output.holds_codes or node.output.dtype in rescales:
             return plan
         inputs = [x for x in node.operands[data] if x is not None]
-        outputs = [output for output in node.outputs if output.holds_codes]
+        outputs = [output for output in node.outputs[results] if output.holds_codes]
         agree = all(same_codes(x, output) for x in inputs for output in outputs)
         if (agree and not adds) or not all(map(_scales_fit_shape, inputs + outputs)):
             return plan

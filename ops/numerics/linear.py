@@ -48,7 +48,7 @@ class Rows(NamedTuple):
 
 
 def precompute(program: Program, formula: Formula, *operands: View) -> View:
-    """A map that is done now, if its operands are constant."""
+    """`program.map`, constant-folded if its operands allow."""
     if all(operand.is_constant for operand in operands):
         return View.of(formula(*(operand.array() for operand in operands)))
     return program.map(formula, *operands)
@@ -106,7 +106,7 @@ def plan_sums(node: Node, x: Tensor, weights: View, bias: View | None, ratio: Ar
     if bias is not None and bias.is_constant:
         offsets = np.abs(bias.array().astype(np.float64)).reshape(-1)
     largest = offsets + float(reach(x) * (weights.size // max(channels, 1)) << 8 * weights.dtype.itemsize - 1)
-    if weights.is_constant and overflows(factor, largest, wide):  # only now is a closer look worth its time
+    if weights.is_constant and overflows(factor, largest, wide):  # the cheap bound is too loose
         totals = np.abs(weights.array(), dtype=np.int32).sum(tuple(range(1, weights.ndim)), np.float64)
         largest = offsets + reach(x) * totals
     # TFLite drops a factor under 2**-32, which is right unless the sums are large enough to make up for it.

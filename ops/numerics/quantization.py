@@ -1,4 +1,4 @@
-"""TFLite Micro's way from real scales to integer arithmetic, and fused activations."""
+"""Rescaling in integers as TFLite Micro rounds it, but without overflow; and fused activations."""
 
 from __future__ import annotations
 

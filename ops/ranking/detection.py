@@ -46,11 +46,9 @@ class Detector(NamedTuple):
         half = (0.5 * np.exp(offsets[2:]) * anchor[2:]).astype(np.float32)
         return np.concatenate([centre - half, centre + half])
 
-    def survivors(
-        self, contests: Array, decode: Callable[[Array], Array]
-    ) -> Iterator[tuple[int, int, Array]]:
-        """The contest, box and corners of each winner among scores by [contest, box], best first."""
-        scores = contests.ravel()
+    def survivors(self, groups: Array, decode: Callable[[Array], Array]) -> Iterator[tuple[int, int, Array]]:
+        """The group, box and corners of each kept box, best first, from scores by [group, box]."""
+        scores = groups.ravel()
         order = np.flatnonzero(self.dequantizers[1](scores) >= self.least_score)
         # Ties keep their order. Complementing integer codes reverses them without overflow.
         keys = -scores[order] if scores.dtype.kind == "f" else ~scores[order]
@@ -58,22 +56,22 @@ class Detector(NamedTuple):
         wins: Counter[int] = Counter()
         winners, won = np.empty((4, 0), np.float32), np.empty(0, np.intp)
         for start in range(0, order.size, CHUNK):
-            entered, boxes = np.divmod(order[start : start + CHUNK], contests.shape[1])
+            entered, boxes = np.divmod(order[start : start + CHUNK], groups.shape[1])
             corners, earlier = decode(boxes), won.size
             winners, won = np.concatenate([winners, corners], axis=1), np.concatenate([won, entered])
             beats = (overlaps(winners, corners) > self.most_overlap) & (won[:, None] == entered)
             beaten, kept = beats[:earlier].any(axis=0), list(range(earlier))
-            for place, contest in enumerate(entered.tolist()):
-                if not beaten[place] and wins[contest] < self.most_of_a_class:
-                    yield contest, boxes[place], corners[:, place]
-                    wins[contest] += 1
+            for place, group in enumerate(entered.tolist()):
+                if not beaten[place] and wins[group] < self.most_of_a_class:
+                    yield group, boxes[place], corners[:, place]
+                    wins[group] += 1
                     beaten |= beats[earlier + place]
                     kept.append(earlier + place)
             winners, won = winners[:, kept], won[kept]
 
-    def detect(self, encodings: Array, scores: Array, anchors: Array, contests: Array) -> list[Array]:
+    def detect(self, encodings: Array, scores: Array, anchors: Array, groups: Array) -> list[Array]:
         found = list(
-            islice(self.survivors(contests, partial(self.decode, encodings, anchors)), self.most_boxes)
+            islice(self.survivors(groups, partial(self.decode, encodings, anchors)), self.most_boxes)
         )
         rows = np.zeros((1, self.most_boxes * self.classes_per_box, 6), np.float32)
         if found:
@@ -130,8 +128,8 @@ def prepare_detection(node: Node) -> Detector:
 def eval_detection(node: Node, program: Program, detector: Detector) -> None:
     encodings, scores, anchors = (tensor.view for tensor in node.inputs)
     scores = scores[0, :, -detector.classes :]  # without the background class
-    contests = scores.transpose(1, 0) if detector.regular else program.reduce(np.maximum, scores, [1])[None]
-    inputs = [encodings[0, :, :4], scores, anchors, contests]
+    groups = scores.transpose(1, 0) if detector.regular else program.reduce(np.maximum, scores, [1])[None]
+    inputs = [encodings[0, :, :4], scores, anchors, groups]
     program.host(detector.detect, inputs, [output.view for output in node.outputs])
 
 

@@ -1,4 +1,4 @@
-"""Operators that search or rank a tensor's values, as host steps."""
+"""Operators that search or rank a tensor's values, mostly in Python steps."""
 
 import math
 from collections.abc import Callable
@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from ...backends import Array, Program, Value, View
-from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Eager, Node
 from ..core.registry import register
 from ..movement.concatenation import define_pieces, eval_split
-from ..numerics.common_scale import register_same_scale, same_codes
+from ..numerics.common_scale import FIRST, expect_same_codes, register_same_scale
 
 
 def compute_now(node: Node, function: Callable[[Array], list[Array]]) -> list[View]:
@@ -38,10 +37,7 @@ def prepare_where(node: Node) -> list[View]:
 def prepare_unique(node: Node) -> list[View]:
     x = node.input(0)
     node.expect(x, rank=1)
-    if not same_codes(x, node.define(x.shape, x.dtype)):
-        raise ModelError(
-            f"{node.output} must have the scale and zero point of {x}; change them with a QUANTIZE"
-        )
+    expect_same_codes(x, node.define(x.shape, x.dtype))
     dtype = node.define(x.shape, np.int64 if node.options.idx_out_type == "INT64" else np.int32, 1).dtype
 
     def in_order_of_appearance(values: Array) -> list[Array]:
@@ -85,7 +81,7 @@ def prepare_top_k(node: Node) -> int:
     return k
 
 
-@register_same_scale("TOPK_V2", prepare_top_k, inputs=2, outputs=2)
+@register_same_scale("TOPK_V2", prepare_top_k, inputs=2, outputs=2, results=FIRST)
 def eval_top_k(node: Node, program: Program, k: int) -> None:
     """Ties go to the earlier place."""
     x = node.input(0)

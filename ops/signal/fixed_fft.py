@@ -1,7 +1,7 @@
 """The int16 and int32 real FFT, rounding at the same places as TFLite Micro's (KISS FFT).
 
 Complex values are views by [row, part, ...], where part 0 is real and 1 imaginary. Each stage of radix r
-divides by r, so nothing overflows, and takes two maps: one turns the values, and one combines them.
+divides by r, so nothing overflows, and takes two maps: one applies the twiddle factors, and one adds.
 """
 
 import numpy as np
@@ -70,7 +70,7 @@ class FixedFft:
             np.floor(0.5 + (self.one - 1) * np.stack([np.cos(turned), np.sin(turned)])), self.wide
         )
 
-    def _turn(self, x: View, twiddles: Array, divisor: int | None = None) -> View:
+    def _rotate(self, x: View, twiddles: Array, divisor: int | None = None) -> View:
         """The complex product, rounded once; `x` is first divided if there is a divisor."""
 
         def product(real: Value, imaginary: Value, by_real: Value, by_imaginary: Value) -> Value:
@@ -88,8 +88,8 @@ class FixedFft:
             groups = length // (size * radix)
             steps = np.arange(radix)[:, None, None] * np.arange(size) * groups
             twiddles = self._unit(2 * np.pi * steps / length)
-            twiddles[0, 0] = self.one  # the first of a butterfly's inputs is not turned at all
-            turned = self._turn(x.reshape(rows, 2, radix, groups, size), twiddles, radix)
+            twiddles[0, 0] = self.one  # the first of a butterfly's inputs has no twiddle factor
+            turned = self._rotate(x.reshape(rows, 2, radix, groups, size), twiddles, radix)
             x = self._butterflies(turned, length).reshape(rows, 2, length)
             size *= radix
         return x
@@ -133,7 +133,7 @@ class FixedFft:
         )
 
     def _untangle(self, x: View, out: View) -> None:
-        """Mix bin k with the conjugate of bin -k, for all but bin 0: it turns packed into real, and back."""
+        """Mix bin k with the conjugate of bin -k, for all but bin 0: it converts packed to real, and back."""
         length = x.shape[2]
         half, halving = length // 2, int(self.direction < 0)
         conjugate = np.array([[1], [-1]], self.dtype)
@@ -150,7 +150,7 @@ class FixedFft:
 
         even, odd = (
             mixed(1),
-            self._turn(mixed(-1), self._unit(np.pi * (np.arange(1, half + 1) / length + 0.5))),
+            self._rotate(mixed(-1), self._unit(np.pi * (np.arange(1, half + 1) / length + 0.5))),
         )
         self.program.map(joined, even, odd, np.int32(1), np.int32(1), out=out[:, :, 1 : half + 1])
         self.program.map(

@@ -9,6 +9,7 @@ from ..core.attributes import Attributes
 from ..core.node import Node, UnsupportedError
 from ..core.registry import register
 from ..core.tensor import Tensor
+from ..numerics.common_scale import register_same_scale
 from ..state import own_state
 
 
@@ -127,7 +128,7 @@ def prepare_circular_buffer(node: Node) -> None:
     node.define(shape, x.dtype)
 
 
-@register("CIRCULAR_BUFFER", prepare_circular_buffer, inputs=1, stateful=True)
+@register_same_scale("CIRCULAR_BUFFER", prepare_circular_buffer, inputs=1, stateful=True)
 def eval_circular_buffer(node: Node, program: Program, _: None) -> None:
     _batch, slots, *slot = node.output.shape
     history = own_state(node, "history", [1, slots - 1, *slot], node.output.dtype)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import minirt
-from minirt.ops import REGISTRY
-from oracles import run_minirt
+from minirt.ops import REGISTRY, Node
+from oracles import run_micro, run_minirt
 from quantized_cases import CASES, Draw
 
 REFUSE_CODES = """ATAN2 BUCKETIZE CEIL COMPLEX_ABS COS FAKE_QUANT FLOOR FLOOR_DIV FLOOR_MOD IMAG L2_POOL_2D
@@ -16,8 +16,8 @@ REFUSE_CODES = """ATAN2 BUCKETIZE CEIL COMPLEX_ABS COS FAKE_QUANT FLOOR FLOOR_DI
     STABLEHLO_SHIFT_LEFT MirrorPadGrad"""
 OTHERS = {
     "work on bits or shapes": "BITCAST BITWISE_XOR BROADCAST_ARGS CAST RANK RIGHT_SHIFT SHAPE",
-    "store or pass on whole tensors": """ASSIGN_VARIABLE CALL_ONCE CIRCULAR_BUFFER DENSIFY HASHTABLE
-        HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_LOOKUP HASHTABLE_SIZE IF READ_VARIABLE STABLEHLO_COMPOSITE
+    "store or pass on whole tensors": """ASSIGN_VARIABLE CALL_ONCE DENSIFY HASHTABLE
+        HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE IF READ_VARIABLE STABLEHLO_COMPOSITE
         TFLM_DECODE VAR_HANDLE WHILE""",
     "compute in floats": """AudioSpectrogram BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN
         Convolution2DTransposeBias Mfcc MULTINOMIAL NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5
@@ -70,3 +70,32 @@ def test_operators_without_a_quantized_form_refuse_codes(operator):
     x = b.input([1, 1, 1, 1], np.int8, quantization=(0.5, 3))
     with pytest.raises(minirt.ModelError, match=f"{operator}.*tensor 0"):
         b.op(operator, *[x] * REGISTRY[operator].inputs)
+
+
+def test_codes_that_cannot_be_converted_are_refused():
+    b = minirt.Builder()
+    x = b.input([2], np.int8, quantization=(0.5, 3))
+    with pytest.raises(minirt.ModelError, match=r"UNIQUE.*change them with a QUANTIZE"):
+        b.unique(x, quantization=[(0.25, 3), None])
+    with pytest.raises(minirt.ModelError, match=r"tensor 0.* is quantized"):
+        b.unsorted_segment_prod(x, [0, 0], np.int32(1))
+    branch = b.subgraph()
+    branch.output(branch.input([2], np.int8, quantization=(0.25, 3)))
+    with pytest.raises(minirt.ModelError, match=r"IF.*change them with a QUANTIZE"):
+        b.op("IF", b.input([], bool), x, then_subgraph_index=branch, else_subgraph_index=branch)
+
+
+@pytest.mark.parametrize("operator", ["CUMSUM", "MAXIMUM", "MUL", "PAD", "RELU6", "SLICE", "SUM"])
+def test_micro_differs_only_where_the_node_says_so(operator, monkeypatch):
+    """Extreme scales are left out, as Micro may abort the process on them."""
+    reasons = []
+    monkeypatch.setattr(Node, "departs", lambda node, reason: reasons.append(reason))
+    compared = 0
+    for label, draw in draws(operator, 30):
+        if draw.dtype == np.int8 and not draw.extreme:
+            reasons.clear()
+            (ours,) = run_minirt(draw.builder, draw.inputs, "numpy")
+            if not reasons:
+                np.testing.assert_array_equal(ours, run_micro(draw.builder, draw.inputs)[0], label)
+                compared += 1
+    assert compared
