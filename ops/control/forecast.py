@@ -39,7 +39,7 @@ class Forecast:
         self._tests = [(ORDERS[name], self._term(a), self._term(b)) for name, (a, b) in tests]
 
     def may_end(self, *values: Value) -> Value:
-        """A formula of the variables at `positions`: false if the condition holds after all those iterations."""
+        """A formula of the variables at `positions`: false if the condition holds to the last iteration."""
         start, ends = dict(zip(self.positions, values, strict=True)), np.False_
         for order, left, right in self._tests:
             (a, last_a, exact_a), (b, last_b, exact_b) = left(start), right(start)

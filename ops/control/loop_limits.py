@@ -12,22 +12,22 @@ from ..core.node import Node
 from ..core.registry import REGISTRY
 from .forecast import Forecast
 
-TURNS, WORK = COUNTED = "loop_iterations", "operations"
+ITERATIONS, WORK = COUNTED = "loop_iterations", "operations"
 NEVER = 2**61  # a greater limit would overflow the counters
 
 
-def counter(node: Node, limit: str = TURNS) -> View:
+def counter(node: Node, limit: str = ITERATIONS) -> View:
     """How much of a limit the invocation's loops have used."""
     return node.context.state(LOOP_COUNTS, (len(COUNTED),), np.int64)[COUNTED.index(limit)]
 
 
-def overrun(node: Node, limit: str = TURNS) -> str:
+def overrun(node: Node, limit: str = ITERATIONS) -> str:
     return str(node.context.limits.exceeded(limit, "this invocation's loops keep running"))
 
 
 def count_iterations(node: Node, program: Program, iterations: int, work: int = 0) -> None:
     """Count iterations of `work` operations each. The work is checked only if it could reach its limit."""
-    _count(node, program, TURNS, iterations)
+    _count(node, program, ITERATIONS, iterations)
     if _is_heavy(node, work):
         _count(node, program, WORK, work)
 
@@ -36,7 +36,7 @@ def refuse_early(node: Node, program: Program, work: int) -> None:
     """Fail before the first iteration, if the loop's counters show that it will pass a limit."""
     limits = node.context.limits
     limit, iterations = (
-        (WORK, limits.operations // work) if _is_heavy(node, work) else (TURNS, limits.loop_iterations)
+        (WORK, limits.operations // work) if _is_heavy(node, work) else (ITERATIONS, limits.loop_iterations)
     )
     if forecast := _forecast(node, iterations):
         starts = [node.input(position).view.reshape() for position in forecast.positions]

@@ -29,7 +29,7 @@ def resource(node: Node) -> Hashable:
 class Variable:
     def __init__(self, node: Node) -> None:
         self.context, self.name = node.context, resource(node)
-        self.location = self.context.state((self.name, "place"), (), np.int32, UNASSIGNED)
+        self.location = self.context.state((self.name, "location"), (), np.int32, UNASSIGNED)
 
     def find(self, part: str) -> View | None:
         state = self.context.resources.get((self.name, part))
@@ -37,17 +37,17 @@ class Variable:
 
     def buffer_for(self, tensor: Tensor) -> View | None:
         """The variable's fixed buffer, if the tensor fits it."""
-        buffer = self.context.state((self.name, "home"), tensor.shape, tensor.dtype)
+        buffer = self.context.state((self.name, "buffer"), tensor.shape, tensor.dtype)
         if buffer.dtype != tensor.dtype:
             raise ModelError(f"{tensor} is {tensor.dtype}, but the variable is {buffer.dtype}")
         return buffer if buffer.shape == tensor.shape else None
 
     def holder(self) -> View:
         """An object scalar that holds an array."""
-        return self.context.state((self.name, "aside"), (), np.object_)
+        return self.context.state((self.name, "holder"), (), np.object_)
 
     def read(self, dtype: DType) -> Array:
-        location, buffer = self.location.array(), self.find("home")
+        location, buffer = self.location.array(), self.find("buffer")
         if buffer is None or location == UNASSIGNED:
             raise ModelError("the variable is read before anything is assigned to it")
         if buffer.dtype != dtype:
@@ -68,12 +68,12 @@ def eval_handle(node: Node, program: Program, name: bytes) -> None:
 
 def prepare_read(node: Node) -> tuple[Variable, View]:
     variable, output = Variable(node), node.output
-    if output.inferred and (known := variable.find("home")):
+    if output.inferred and (known := variable.find("buffer")):
         node.define(known.shape, known.dtype)
     elif -1 in output.spec.shape_signature or not (output.shape or output.spec.has_rank):
         raise Eager(lambda _: [variable.read(output.dtype)])
     buffer = variable.buffer_for(node.define(output.shape))
-    if buffer is None or variable.find("aside"):
+    if buffer is None or variable.find("holder"):
         raise Eager(lambda _: [variable.read(output.dtype)])
     return variable, buffer
 

@@ -22,7 +22,7 @@ def flagged(node: Node, mask: str, entry: int) -> bool:
 
 
 def read_cells(node: Node, entry: int, extent: int) -> Cells:
-    """Only values that affect the number of cells are asked for, so that the output is static if it can be."""
+    """Reads only the values that decide the number of cells, so that the output is static if it can be."""
     x, begin, end, strides = node.inputs
     if flagged(node, "shrink_axis", entry) and not flagged(node, "begin", entry):
         if not begin.is_constant:

@@ -66,3 +66,12 @@ def test_an_unusual_output_scale_is_honoured(backend):
     x = samples.feed([-128, 0, 127], "int8", (0.1, 0))
     samples.add(np.int8([0, 50, 100]), "LOGISTIC", x, quantization=(0.01, 0))
     samples.check(backend)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_negative_slope_rounds_as_micro_does(dtype, backend):
+    codes = Codes(dtype)
+    x = codes.every_code()
+    for alpha in (-0.5, -0.3, -1.5):
+        codes.add(None, "LEAKY_RELU", x, alpha=alpha, quantization=x.quantization)
+    codes.check(backend, run_micro)
