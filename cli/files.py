@@ -41,7 +41,7 @@ class InputPath(click.Path):
 
 
 class OutputPath(click.Path):
-    """A file to write, with one of these endings if any. A typo shows before the work and not after it."""
+    """A file to write, with one of these endings if any. It is checked before any work is done."""
 
     def __init__(self, *suffixes: str) -> None:
         super().__init__(dir_okay=False, writable=True, path_type=Path)

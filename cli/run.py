@@ -90,10 +90,10 @@ def _show(output: Output, windows: int) -> None:
     click.echo(f"{heading}: {_type(output.values)} {list(real.shape)}{remarks}")
     are_shares = bool(top) and real.min() >= 0 and real.max() <= 1
     are_probabilities = are_shares and abs(real.sum(dtype=float) / windows - 1) < 0.1
-    if not (are_probabilities or (top and top[0].label)):  # otherwise the ranking says it all
+    if not (are_probabilities or (top and top[0].label)):  # the ranking already shows such scores
         _show_values(real)
     if top:
-        ranked = [best for best in top if best.score or not are_shares] or top  # zeros are in no order
+        ranked = [best for best in top if best.score or not are_shares] or top  # zeros have no rank
         names = [f"{best.index:7}  {plain(best.label or '')}".rstrip() for best in ranked]
         width = max(map(len, names))
         click.echo(

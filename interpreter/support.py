@@ -86,9 +86,9 @@ def _survey(graph: Graph, given: Given) -> Iterator[str]:
 
 def _way_out(name: str) -> str:
     if name in BUILTIN_CODES:
-        return "a builtin that minirt lacks; supply it with minirt.custom_operator"
+        return "a builtin that minirt lacks; only Python can supply it, with minirt.custom_operator"
     found = (way for start, way in WAYS_OUT.items() if name.startswith(start))
-    return next(found, "an unknown operator; supply it with minirt.custom_operator")
+    return next(found, "an unknown operator; only Python can supply it, with minirt.custom_operator")
 
 
 def _summary(problems: list[str]) -> str:

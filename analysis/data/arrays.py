@@ -52,7 +52,7 @@ class StoredArray:
 
     def pieces(self, rows: int) -> Iterator[np.ndarray]:
         """The array, cut along its first axis."""
-        whole = self.read(self.shape) if self.is_transposed else None  # then no row is contiguous
+        whole = self.read(self.shape) if self.is_transposed else None  # its rows are not contiguous
         for start in range(0, self.shape[0], rows):
             count = min(rows, self.shape[0] - start)
             yield self.read((count, *self.shape[1:])) if whole is None else whole[start : start + count]

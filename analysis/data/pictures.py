@@ -57,7 +57,7 @@ class ImageReader:
             image = image.resize(size, Image.Resampling.BILINEAR)
         if image.mode == mode:
             pixels = np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
-        else:  # deep grey, so the colours are alike and there is no transparency
+        else:  # 16-bit or float grey, which is repeated in each colour and is opaque
             pixels = np.dstack(
                 [np.asarray(image)] * min(channels, 3) + [np.full(size[::-1], 255)] * (channels == 4)
             )
@@ -108,7 +108,7 @@ def _as_picture(pixels: np.ndarray, input_size: int) -> Image.Image | None:
 
 
 def _convert(image: Image.Image, mode: str, notes: list[str]) -> Image.Image:
-    """The picture in this mode. Deep grey keeps its precision, as floats of 0..255."""
+    """The picture in this mode. Grey of over 8 bits keeps its precision, as floats of 0..255."""
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0)
         depths = (1, 255, 65535) if image.mode == "F" else (65535, 2**31 - 1)

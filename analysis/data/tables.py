@@ -120,7 +120,7 @@ def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -
     for at in range(margin, width):
         if at == margin and len(names) == width and names[at] in ("", "Unnamed: 0"):
             notes.append("the first column has no name, so it is skipped as an index")
-        elif (names or len(rows) > 1) and all(_is_word(x[at]) or _TIME.match(x[at]) for x in rows.values()):
+        elif (names or len(rows) > 1) and _is_text_column([cells[at] for cells in rows.values()]):
             notes.append(f"the column of '{first[at]}' is skipped")
         else:
             kept.append(at)
@@ -145,6 +145,13 @@ def _numbers(rows: Rows, delimiter: str, notes: list[str]) -> np.ndarray:
         notes.append("commas are read as decimal points")
     dtype = np.int64 if all(map(_WHOLE.fullmatch, texts)) else np.float64
     return np.array(texts, dtype).reshape(len(rows), -1)
+
+
+def _is_text_column(cells: list[str]) -> bool:
+    """Whether a column is all dates, or is labels. Dates above a "Total" are neither."""
+    if any(map(_TIME.match, cells)):
+        return all(map(_TIME.match, cells))
+    return any(map(_is_word, cells)) and not any(map(_is_number, cells))
 
 
 def _is_number(cell: str) -> bool:

@@ -21,7 +21,8 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)  # it fits any bytes
+    # Windows-1252 fits almost any bytes, so it comes last.
+    best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if best is None:
         raise ValueError(f"{path} is not text: save it as UTF-8")
     return str(best)

@@ -18,13 +18,13 @@ KEEP_SCALE = {"AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SQUEEZE", "TR
 
 
 def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | None, str]:
-    """The first ruinous layer, or else the noisiest, unless a scale that the file contradicts explains it."""
+    """The first very noisy layer, or else the noisiest, unless a wrong scale elsewhere explains its noise."""
     noisy = [layer for layer in layers if layer.own_snr_db < math.inf]
     if not noisy:
         return None, ""
     worst = min(noisy, key=lambda layer: max(layer.own_snr_db, RUINOUS_DB))
     by_tensor = {layer.tensor: layer for layer in layers}
-    for layer in reversed(noisy):  # a wrong scale upsets its writer and its reader, and the reader tells
+    for layer in reversed(noisy):  # a wrong scale adds noise in two layers, and the later one shows why
         node = b.writer.get(layer.tensor)
         if not node or abs((factor := _scale_factor(node)) - 1) < SCALE_TOLERANCE:
             continue

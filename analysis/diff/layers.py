@@ -77,7 +77,7 @@ class Probe:
 
 
 def difference(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    """Each value's distance, flat. A NaN or infinity that both hold is 0 away, any other infinitely."""
+    """Absolute differences, flat: 0 where both hold the same NaN or infinity, infinite where one does."""
     expected, actual = expected.ravel(), actual.ravel()
     with np.errstate(all="ignore"):
         gaps = abs(np.subtract(expected, actual, dtype=np.result_type(expected, actual, float)))

@@ -129,7 +129,7 @@ class Comparison:
 
 
 def _isolate(a: Layers, b: Layers, partners: dict[int, int]) -> tuple[SubGraph, list[tuple[int, int]]]:
-    """The reference with its layers cut apart, and the pair of tensors behind each new input."""
+    """The reference with a new input for each tensor that a layer reads, and the pair behind each input."""
     real = {y: x for y, x in partners.items() if a.ports[x].is_real and b.ports[y].is_real}
     twins = {x: y for y, x in reversed(partners.items())}
     tensors, operators, feeds = list(a.graph.tensors), [], {}

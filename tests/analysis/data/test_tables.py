@@ -78,6 +78,7 @@ def test_encodings(tmp_path, encoding):
         ("1\n\n3", [-1, 1], "line 2 has only empty cells"),
         ("?,?,3\n4,5,6", [-1, 3], r"line 1 has '\?'"),
         ("1g,2\n3g,4", [-1, 2], "line 1 has '1g'"),
+        ("2027-01-04,1,2\nTotal,1,2", [-1, 2], "not a number"),
         ("NA,NA\n4,5", [-1, 2], "line 1 has 'NA'"),
         ("1,?,3\n4,?,6", [-1, 2], r"line 1 has '\?'"),
         ("x,y\n1,\n3,", [-1, 2], "line 2 has an empty cell"),
