@@ -12,6 +12,7 @@ from .data.ports import Port
 from .data.preparation import Preparation
 from .data.prepare import Sources, prepare_inputs
 from .graph.runner import Runner
+from .micro import check_micro
 
 ALIGNMENT = 16  # what TFLite Micro asks of a model's bytes
 
@@ -53,7 +54,7 @@ class ExportedModel:
     source: str
     header: str
     arrays: dict[str, int]  # each array's name and length; `NAME_len` holds the length in C
-    notes: list[str]
+    notes: list[str]  # what TFLite Micro will refuse, get wrong or need, and how the inputs were read
 
 
 def export_model(
@@ -65,7 +66,7 @@ def export_model(
     header_name: str = "model.h",
     backend: str = "auto",
 ) -> ExportedModel:
-    """A model's bytes as `NAME_data`. Inputs, or a fill, add `NAME_input_0`, `NAME_output_0` and so on."""
+    """A model's bytes as the array `NAME_data`. Inputs, or a fill, add `NAME_input_0` and `NAME_output_0`."""
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise ValueError(f"'{name}' cannot start the name of a C array: use letters, digits and _")
     if not header_name.isprintable() or re.search(r'["\\]|\?\?', header_name):
@@ -74,10 +75,10 @@ def export_model(
     validate(opened)
     data = model_bytes(model)
     arrays = {f"{name}_data": ("The .tflite file", "unsigned char", _hexadecimal(data), len(data))}
-    notes: list[str] = []
+    notes = check_micro(opened).notes
     if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:
         prepared = prepare_inputs(opened, inputs, preparation, backend)
-        notes = prepared.notes + ["only the first window is exported"] * (len(prepared.runs) > 1)
+        notes += prepared.notes + ["only the first window is exported"] * (len(prepared.runs) > 1)
         runner, given = Runner(opened, preparation.signature, backend), prepared.runs[0]
         for side, ports, tensors in (
             ("input", runner.inputs, given),

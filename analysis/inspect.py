@@ -1,4 +1,4 @@
-"""What a model is made of, read from its file without running it."""
+"""What a model is made of, found without running it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -110,7 +110,7 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
         parameter_bytes=sum(len(model.buffers[buffer].data) for buffer in weights),
         multiply_accumulates=sum(operator.multiply_accumulates for operator in operators),
         unknown_operators=sorted({each.name for each in operators if each.name not in REGISTRY}),
-        micro=check_micro(model) if micro else None,
+        micro=check_micro(model, prepared) if micro else None,
     )
 
 

@@ -122,6 +122,6 @@ def dynamic_tensors(model: Model, prepared: list[list[PreparedNode]]) -> set[Pla
 
 def caveats(model: Model) -> list[str]:
     """Why the figures for TFLite Micro may not hold for this model."""
-    notes = [f"TFLite Micro will not run this model. {each}" for each in check_micro(model).problems[:3]]
+    notes = check_micro(model).notes
     unmodelled = [name for name in operator_names(model) if name in UNMODELLED]
     return notes + [f"The scratch memory of {name} is not modelled: allow more." for name in unmodelled]

@@ -38,7 +38,7 @@ def command(
     """Write a model as an aligned C array, with its header.
 
     With INPUTs (as for `minirt run`) or --fill, it adds those inputs and the outputs that they must give,
-    for a test on the device.
+    for a test on the device. It warns if TFLite Micro will not run the model, or may answer differently.
 
     \b
       minirt export model.tflite -o model.cc
@@ -53,7 +53,7 @@ def command(
     write_atomically(header, exported.header.encode())
     write_atomically(output, exported.source.encode())
     if as_json:
-        print_json({"source": output, "header": header, "arrays": exported.arrays})
+        print_json({"source": output, "header": header, "arrays": exported.arrays, "notes": exported.notes})
         return
     click.echo(plain(f"Wrote {output} and {header}:"))
     for array, length in exported.arrays.items():

@@ -7,6 +7,7 @@ import click
 
 from ..analysis.inspect import Inspection, OperatorSummary, TensorSummary, inspect_model
 from ..analysis.micro import MicroReport
+from ..analysis.micro.check import variable_lines
 from ..schema import plain
 from . import CheckFailed, options
 from .printing import print_json, print_table, shorten
@@ -19,7 +20,7 @@ from .printing import print_json, print_table, shorten
 def command(model_path: Path, micro: bool, as_json: bool) -> None:
     """Show a model's inputs, outputs and operators.
 
-    It only reads the file, so it works on models that minirt cannot run. --json adds every operator's
+    It runs nothing, so it works on models that minirt cannot run. --json adds every operator's
     options, and its tensors' names and quantization.
 
     \b
@@ -35,7 +36,7 @@ def command(model_path: Path, micro: bool, as_json: bool) -> None:
         if result.micro:
             _show_micro(result.micro)
     if result.micro and not result.micro.runs:
-        raise CheckFailed("TFLite Micro cannot run this model")
+        raise CheckFailed(result.micro.verdict)
 
 
 def _show_ports(result: Inspection) -> None:
@@ -97,8 +98,11 @@ def _row(operator: OperatorSummary) -> list[str]:
 
 
 def _show_micro(report: MicroReport) -> None:
-    click.secho(f"\nTFLite Micro {'will' if report.runs else 'will not'} run this model", bold=True)
+    click.secho(f"\n{report.verdict}", bold=True)
     for kind, findings in (("problem", report.problems), ("warning", report.warnings)):
         for finding in findings:
             click.echo(plain(f"  {kind}: {finding}"))
-    click.echo("\n".join(["", *report.resolver]))
+    click.echo("\n".join([f"This is for {report.version}.", "", *report.resolver]))
+    if report.resource_variables:
+        click.echo("\n// The model keeps state in resource variables, which the interpreter must be given.")
+        click.echo("\n".join(variable_lines(report.resource_variables)))

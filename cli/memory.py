@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..analysis.data.c_arrays import ModelSource, open_model
 from ..analysis.memory import MemoryReport, memory_report
+from ..analysis.micro import check_micro
 from ..schema import plain
 from . import CheckFailed
 from .options import ByteCount, json_option, model_argument, plot_option
@@ -20,7 +22,7 @@ MAX_ROWS, MAX_TICKS, MAX_LABELS = 12, 70, 500
 
 @click.command()
 @model_argument
-@click.option("--budget", type=ByteCount(), help="Exit with 1 unless the arena fits, as in 64k.")
+@click.option("--budget", type=ByteCount(), help="Exit with 1 unless it runs in this arena, as in 64k.")
 @plot_option
 @json_option
 def command(model_path: Path, budget: int | None, plot: Path | None, as_json: bool) -> None:
@@ -39,11 +41,19 @@ def command(model_path: Path, budget: int | None, plot: Path | None, as_json: bo
     else:
         _print(report)
     note(*report.notes)
-    if budget is not None and report.micro_recommended_bytes > budget:
-        needed = report.micro_recommended_bytes
-        raise CheckFailed(f"it needs {needed:,} bytes, over the budget of {budget:,}; try minirt shrink")
-    if budget is not None and report.dynamic_tensors:
+    if budget is None:
+        return
+    if report.dynamic_tensors:
         raise CheckFailed("it has dynamic tensors, so it may outgrow any budget")
+    require_micro(model_path)
+    if (needed := report.micro_recommended_bytes) > budget:
+        raise CheckFailed(f"it needs {needed:,} bytes, over the budget of {budget:,}; try minirt shrink")
+
+
+def require_micro(source: ModelSource) -> None:
+    """Fail a budget if TFLite Micro cannot run the model at all."""
+    if not (report := check_micro(open_model(source))).runs:
+        raise CheckFailed(f"{report.verdict}, so it meets no budget; see minirt inspect --micro")
 
 
 def _print(report: MemoryReport) -> None:
@@ -54,7 +64,11 @@ def _print(report: MemoryReport) -> None:
         ("Lower bound", f"{report.lower_bound_bytes:,}{more}", "the most that is alive at once"),
         ("TFLite Micro head", f"{report.micro_head_bytes:,}{more}", "tensors and reference kernels' scratch"),
         ("TFLite Micro tail", f"{report.micro_tail_bytes:,}", "an estimate; 32-bit targets need less"),
-        ("Recommended arena", f"{report.micro_recommended_bytes:,}{more}", "both, and room to start"),
+        (
+            "Recommended arena",
+            f"{report.micro_recommended_bytes:,}{more}",
+            "both, CMSIS-NN's buffers, room to start",
+        ),
     ]
     print_table(["Memory", ">Bytes", "What it holds"], rows)
     peak = report.peak
@@ -118,7 +132,7 @@ def _draw_tensors(axes: "Axes", report: MemoryReport, unit: int) -> None:
         label = f"#{tensor.index}"
         if size > 2 * line:
             label += "\ndynamic" if tensor.dynamic else f"\n{round(size, 1):g}"
-        # A box too thin for its label wears it on top, over the operator that writes it.
+        # The label of a thin box goes above it, at the operator that writes the tensor.
         x, y = ((left + right) / 2, low + size / 2) if size > line else (tensor.first, low + size + line / 2)
         if rank < MAX_LABELS:
             axes.text(x, y, label, size=6, ha="center", va="center")

@@ -11,6 +11,7 @@ from ..analysis.shrink import Shrunk, shrink_model
 from ..schema import write_atomically
 from . import CheckFailed
 from .files import OUTPUT_FILE
+from .memory import require_micro
 from .options import ByteCount, json_option, model_argument
 from .printing import note, print_json, print_table, progress
 
@@ -42,7 +43,7 @@ def command(model_path: Path, output: Path, budget: int | None, max_extra_work: 
 
     It reorders operators, computes the largest layers in stripes, and stores a memory plan. The file is
     written only if both models give the same answers. If nothing fits --budget, it writes the smallest
-    model that it found and exits with 1.
+    model that it found and exits with 1. A model that TFLite Micro cannot run fits no budget.
 
     \b
       minirt shrink model.tflite -o small.tflite
@@ -58,6 +59,8 @@ def command(model_path: Path, output: Path, budget: int | None, max_extra_work: 
     else:
         _print(shrunk)
     note(*shrunk.notes)
+    if budget is not None:
+        require_micro(shrunk.data)
     if not shrunk.fits:
         needed = shrunk.after.micro_recommended_bytes
         raise CheckFailed(

@@ -1,5 +1,6 @@
-"""What TFLite Micro, with its reference kernels, will make of a model."""
+"""Whether TFLite Micro will run a model, with its reference kernels or CMSIS-NN's, and in what arena."""
 
-from .check import Finding, MicroReport, check_micro
+from .check import MicroReport, check_micro
+from .findings import Finding
 
 __all__ = ["Finding", "MicroReport", "check_micro"]

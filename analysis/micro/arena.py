@@ -1,6 +1,8 @@
 """TFLite Micro's arena: a head of activations and scratch, and a tail of persistent data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,7 +20,9 @@ from ...schema import (
     stored_plan,
 )
 from ..graph.nodes import Node, byte_size, is_constant, nodes
-from .kernels import channels, persistent_bytes, scratch_buffers
+from . import cmsis_nn
+from .kernels import persistent_bytes, scratch_buffers
+from .operands import channels
 
 MAX_DEPTH, MAX_STEPS = 100, 300_000
 
@@ -45,7 +49,10 @@ class Schedule:
 
 
 class MicroArena(NamedTuple):
-    """The head is exact and the tail an estimate. TFLite Micro starts in `recommended` bytes."""
+    """The reference kernels' exact head and estimated tail.
+
+    TFLite Micro starts in `recommended` bytes, with those kernels or with CMSIS-NN's.
+    """
 
     head: int
     tail: int
@@ -60,13 +67,24 @@ class MicroArena(NamedTuple):
 
 def micro_arena(model: Model) -> MicroArena:
     """The arena that TFLite Micro needs for the model, obeying the plan stored in it, if any."""
-    timetable, stored = schedule(model), _stored_offsets(model)
+    every = [node for graph in model.subgraphs for node in nodes(model, graph)]
+    tail = _tail_bytes(model, every)
+    arenas = [_arena(model, every, schedule(model), tail)]
+    for helium in (False, True):
+        timetable = schedule(model, partial(cmsis_nn.scratch_buffers, helium=helium))
+        sums = sum(cmsis_nn.extra_persistent_bytes(node, helium) for node in every)
+        arenas.append(_arena(model, every, timetable, tail + sums))
+    return arenas[0]._replace(recommended=max(arena.recommended for arena in arenas))
+
+
+def _arena(model: Model, every: list[Node], timetable: Schedule, tail: int) -> MicroArena:
+    """The arena for one set of kernels."""
+    stored = _stored_offsets(model)
     fixed = {block: stored[place] for block, place in enumerate(timetable.tensors) if place in stored}
     offsets = plan(timetable.blocks, fixed=fixed)
     head = extent(timetable.blocks, offsets)
-    every = [node for graph in model.subgraphs for node in nodes(model, graph)]
-    tail = _tail_bytes(model, every) + 8 * len(timetable.scratch)
-    # While it starts, the head holds the planner's own lists, or an operator's tensors, unpacked twice.
+    tail += 8 * len(timetable.scratch)
+    # During start-up the head holds the planner's own lists, or two unpacked copies of an operator's tensors.
     tensors = sum(len(graph.tensors) for graph in model.subgraphs)
     planning = 32 * (tensors + len(timetable.scratch)) + 40 * len(timetable.blocks)
     operands = ([node.graph.tensors[index] for index in node.reads + node.writes] for node in every)
@@ -77,7 +95,7 @@ def micro_arena(model: Model) -> MicroArena:
     return MicroArena(head, tail, recommended, timetable, offsets)
 
 
-def schedule(model: Model) -> Schedule:
+def schedule(model: Model, buffers: Callable[[Node], list[int]] = scratch_buffers) -> Schedule:
     """TFLite Micro's lifetimes: an input dies at its last use, and a subgraph runs inside its caller."""
     steps: list[Place | None] = []
     lives: dict[Place, tuple[int, int]] = {}
@@ -109,7 +127,7 @@ def schedule(model: Model) -> Schedule:
 
     run(0, 0)
     stored = _stored_offsets(model)
-    tensors = {  # one that nothing uses still takes room, at a step before the first
+    tensors = {  # an unused tensor still takes room, at a step before the first
         place: Block(byte_size(tensor), *lives.get(place, (-1, -1)))
         for number, graph in enumerate(model.subgraphs)
         for index, tensor in enumerate(graph.tensors)
@@ -118,9 +136,7 @@ def schedule(model: Model) -> Schedule:
         and not is_constant(model, tensor)
         and (not tensor.is_variable or place in stored)
     }
-    scratch = [
-        (place, size) for place in sorted(spans) for size in scratch_buffers(graphs[place[0]][place[1]])
-    ]
+    scratch = [(place, size) for place in sorted(spans) for size in buffers(graphs[place[0]][place[1]])]
     blocks = [*tensors.values(), *(Block(size, *spans[place]) for place, size in scratch)]
     return Schedule(aligned(blocks), list(tensors), [place for place, _ in scratch], steps)
 
@@ -135,7 +151,7 @@ def _stored_offsets(model: Model) -> dict[Place, int]:
 
 
 def with_plan(model: Model) -> Model:
-    """A model that has no stored plan, given ours if that makes TFLite Micro's head smaller."""
+    """Store minirt's plan in a model that has none, if that makes TFLite Micro's head smaller."""
     # With a plan, TFLite Micro looks up the variables of later subgraphs among the first one's offsets.
     if any(tensor.is_variable for graph in model.subgraphs[1:] for tensor in graph.tensors):
         return model

@@ -1,34 +1,20 @@
-"""Whether TFLite Micro will run a model, why not, and how to register its operators."""
+"""Whether TFLite Micro will run a model and give minirt's answers, and how to set it up."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
+from ...ops import UnsupportedError
+from ...schema import Model, ModelError, called_subgraphs, validate
+from ..graph.nodes import elements, nodes
+from ..graph.prepared import PreparedNode, prepare_nodes
+from . import cmsis_nn, reference
+from .findings import Finding, Kernels, Reason, merged
+from .kernels import KERNELS, scratch_buffers
 
-from ...schema import Model, Tensor, called_subgraphs
-from ..graph.nodes import SHAPE_INPUTS, Node, elements, is_constant, nodes, value_shaped
-from .kernels import KERNELS, channels, scratch_buffers
+VERSION = "TFLite Micro 90b983c2 with CMSIS-NN 4ab83cc3, and the package tflite-micro 0.dev20261023182759"
+MAX_NOTES = 5  # of problems, and of warnings
 
-_UNKNOWN_TYPES = {"STRING", "VARIANT", "INT2"}
-_DATA_INPUT = {"EMBEDDING_LOOKUP": 1, "FILL": 1, "SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
-_WEIGHTS_INPUT = {"UNIDIRECTIONAL_SEQUENCE_LSTM": 2} | dict.fromkeys(
-    ["BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV"], 1
-)
-_INT32_INPUT = dict.fromkeys(["GATHER", "GATHER_ND", "MEAN", "PAD", "PADV2", "SUM", "TRANSPOSE"], 1)
-_OUTPUT_TYPES = {
-    **dict.fromkeys(["ARG_MAX", "ARG_MIN", "SHAPE"], ("INT32",)),
-    "CAST": ("FLOAT32", "INT8", "INT16", "INT32", "UINT32", "BOOL"),
-}
-_QUANTIZE_OUTPUT_TYPES = {
-    "INT8": ("INT8", "UINT8", "INT16", "INT32"),
-    "INT16": ("INT8", "INT16", "INT32"),
-    "UINT8": ("INT8",),
-}
-_MAX_RANK = {"L2_NORMALIZATION": 4, "STRIDED_SLICE": 4} | dict.fromkeys(
-    ["BROADCAST_TO", "PAD", "PADV2", "SLICE", "TRANSPOSE"], 5
-)
-_NEEDS_CONSTANT_SHAPE = """BROADCAST_TO EXPAND_DIMS FILL PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
-    SPLIT STRIDED_SLICE TRANSPOSE""".split()  # noqa: SIM905
 _IRREGULAR_METHODS = {
     "BATCH_MATMUL": "BatchMatMul",
     "CUMSUM": "CumSum",
@@ -38,55 +24,128 @@ _IRREGULAR_METHODS = {
     "TFLM_DECODE": "Decode",
     "ethos-u": "EthosU",
 }
-MAX_CONCATENATION_INPUTS = 10
-
-
-@dataclass
-class Finding:
-    """Something about one kind of operator, and where it holds: (subgraph, operator index) pairs."""
-
-    operator: str
-    message: str
-    places: list[tuple[int, int]]
-
-    def __str__(self) -> str:
-        subgraph, index = self.places[0]
-        where = f"operator {index}" + (f" of subgraph {subgraph}" if subgraph else "")
-        others = f" and {len(self.places) - 1} more" if self.places[1:] else ""
-        return f"{self.operator} ({where}{others}): {self.message}"
+_SUBJECTS = {"reference": "TFLite Micro", "CMSIS-NN": "with CMSIS-NN, TFLite Micro"}
 
 
 @dataclass
 class MicroReport:
-    """`problems` stop the model from running. Under `warnings` it runs, but may answer wrongly."""
+    """`problems` stop the reference kernels from running the model.
+
+    `warnings` say where they may not give minirt's answer, and where CMSIS-NN's kernels fail or differ.
+    """
 
     runs: bool
     problems: list[Finding]
     warnings: list[Finding]
     resolver: list[str]
+    resource_variables: int  # how many the firmware's MicroResourceVariables must hold
+    version: str = VERSION
+
+    @property
+    def verdict(self) -> str:
+        if self.problems and all(each.kind == "unchecked" for each in self.problems):
+            return "minirt cannot tell whether TFLite Micro will run this model"
+        if self.problems:
+            return "TFLite Micro will not run this model"
+        if any(each.kernels == "reference" for each in self.warnings):
+            return "TFLite Micro will run this model, but may not give minirt's answers"
+        if self.warnings:
+            return "TFLite Micro will run this model with its reference kernels, but CMSIS-NN's differ"
+        return "TFLite Micro will run this model"
+
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who puts the model in firmware must know, for commands other than `inspect`."""
+        notes = [f"{self.verdict}. {each}" for each in self.problems[:1]]
+        notes += map(str, self.problems[1:MAX_NOTES] + self.warnings[:MAX_NOTES])
+        if max(len(self.problems), len(self.warnings)) > MAX_NOTES:
+            notes.append("`minirt inspect --micro` lists more.")
+        if self.resource_variables:
+            notes.append(
+                f"TFLite Micro's interpreter needs a MicroResourceVariables of {self.resource_variables} "
+                "for this model: `minirt inspect --micro` prints the lines."
+            )
+        return notes
 
 
-def check_micro(model: Model) -> MicroReport:
-    """Judge a model by the rules of TFLite Micro's reference kernels, without running it."""
-    problems: dict[tuple[str, str], list[tuple[int, int]]] = {}
-    warnings: dict[tuple[str, str], list[tuple[int, int]]] = {}
+def check_micro(model: Model, prepared: list[list[PreparedNode]] | None = None) -> MicroReport:
+    """Judge a model without running it. `prepared` saves time if the caller has `prepare_nodes(model)`."""
+    prepared = prepared or prepare_nodes(model)
+    problems: list[Finding] = []
+    warnings: list[Finding] = []
     called = {0}.union(*(called_subgraphs(each) for graph in model.subgraphs for each in graph.operators))
-    for number, graph in enumerate(model.subgraphs):
-        dynamic = set(value_shaped(model, graph).values())
-        for index, node in enumerate(nodes(model, graph)):
-            problem = next(_problems(model, node, index in dynamic), None)
-            if not problem and number not in called and scratch_buffers(node):
-                problem = "TFLite Micro crashes on scratch memory in a second signature: export only one"
-            if problem:
-                problems.setdefault((node.name, problem), []).append((number, index))
-            for warning in () if problem else _warnings(node):
-                warnings.setdefault((node.name, warning), []).append((number, index))
+    buffers = 0
+    for number, graph in enumerate(prepared):
+        stale: set[int] = set()
+        for index, node in enumerate(graph):
+            if problem := next(_problems(model, node, stale, number in called), None):
+                problems.append(Finding(node.name, *problem, [(number, index)]))
+            for kernels, (kind, message) in () if problem else _warnings(model, node, buffers):
+                sentence = f"{_SUBJECTS[kernels]} {message}"
+                warnings.append(Finding(node.name, kind, sentence, [(number, index)], kernels))
+            stale.update(_stale_outputs(node))
+            buffers += min(len(cmsis_nn.scratch_buffers(node, helium)) for helium in (False, True))
+    problems = _file_problems(model, problems)
+    handles = [node for graph in prepared for node in graph if node.name == "VAR_HANDLE"]
+    variables = {(node.option("container"), node.option("shared_name")) for node in handles}
     return MicroReport(
-        runs=not problems,
-        problems=[Finding(*key, places) for key, places in problems.items()],
-        warnings=[Finding(*key, places) for key, places in warnings.items()],
-        resolver=resolver_lines(model),
+        not problems, merged(problems), merged(warnings), resolver_lines(model), len(variables)
     )
+
+
+def _file_problems(model: Model, problems: list[Finding]) -> list[Finding]:
+    """The operators' problems, or those of the file as a whole where that tells more."""
+    try:
+        validate(model)
+    except ModelError as error:
+        missing = [each for each in problems if each.kind == "operator"]
+        return [Finding("", "invalid", f"minirt refuses the model: {error}", []), *missing]
+    # TFLite Micro sizes every tensor, even one that no operator touches.
+    unknown = reference.UNKNOWN_TYPES & {tensor.type for graph in model.subgraphs for tensor in graph.tensors}
+    return problems or [
+        Finding("", "type", f"TFLite Micro has no type {each}", []) for each in sorted(unknown)
+    ]
+
+
+def _problems(model: Model, node: PreparedNode, stale: set[int], is_called: bool) -> Iterator[Reason]:
+    """Why the operator will not run, as whole sentences and the most telling first."""
+    if node.error and node.name in KERNELS and not isinstance(node.error, UnsupportedError):
+        yield "invalid", f"minirt refuses the model: {_reason(node)}"
+    yield from ((kind, f"TFLite Micro {message}") for kind, message in reference.refusals(model, node))
+    if node.error:
+        yield "unchecked", f"minirt cannot run it, and so cannot check it: {_reason(node)}"
+    if node.is_dynamic and _has_placeholder(node):
+        yield "dynamic", "TFLite Micro has no dynamic shapes, and this result is sized only at run time"
+    for index in _stale_outputs(node) if stale.isdisjoint(node.reads) else ():
+        stored, computed = list(node.graph.tensors[index].shape), list(node.shapes[index])
+        message = f"TFLite Micro trusts the stored shape {stored}, but the result is {computed}"
+        yield "stale_shape", f"{message}: convert the model with a fixed batch size"
+    if not is_called and scratch_buffers(node):
+        yield "signature", "TFLite Micro crashes on scratch memory in a second signature: export only one"
+
+
+def _reason(node: PreparedNode) -> str:
+    """minirt's error, without the operator's name and place, which a finding already has."""
+    return re.sub(rf"^{re.escape(node.name)} \(operator .*?\): ", "", str(node.error))
+
+
+def _warnings(model: Model, node: PreparedNode, earlier_buffers: int) -> Iterator[tuple[Kernels, Reason]]:
+    if node.is_dynamic:
+        yield "reference", ("dynamic", "keeps the stored shape, so run-time values must not ask for another")
+    for departure in node.prepared.departures if node.prepared else ():
+        yield "reference", ("arithmetic", departure)
+    yield from (("reference", reason) for reason in reference.defects(model, node))
+    yield from (("CMSIS-NN", reason) for reason in cmsis_nn.differences(model, node, earlier_buffers))
+
+
+def _stale_outputs(node: PreparedNode) -> list[int]:
+    return [index for index, shape in node.shapes.items() if shape != node.graph.tensors[index].shape]
+
+
+def _has_placeholder(node: PreparedNode) -> bool:
+    """Whether a stored shape is only a stand-in. The converter writes a whole one where it can prove it."""
+    outputs = [node.graph.tensors[index] for index in node.writes]
+    return any(-1 in x.shape_signature or (not x.shape_signature and elements(x) == 1) for x in outputs)
 
 
 def operator_names(model: Model) -> list[str]:
@@ -100,83 +159,15 @@ def resolver_lines(model: Model) -> list[str]:
     return [f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *calls]
 
 
+def variable_lines(count: int) -> list[str]:
+    """The C++ that makes an interpreter for a model with this many resource variables."""
+    return [
+        "auto* allocator = tflite::MicroAllocator::Create(arena, sizeof arena);",
+        f"auto* variables = tflite::MicroResourceVariables::Create(allocator, {count});",
+        "tflite::MicroInterpreter interpreter(model, resolver, allocator, variables);",
+    ]
+
+
 def _method(name: str) -> str:
     regular = name.title().replace("_", "") if name.isupper() else name.removeprefix("Signal")
     return _IRREGULAR_METHODS.get(name, regular)
-
-
-def _problems(model: Model, node: Node, is_dynamic: bool) -> Iterator[str]:
-    """Reasons why the kernel refuses this operator, the most telling first."""
-    name = node.name
-    if name not in KERNELS:
-        yield "TFLite Micro has no such operator"
-        return
-    yield from _type_problems(node)
-    deciding = [node.input(position) for position in SHAPE_INPUTS.get(name, ()) if node.has(position)]
-    if name in _NEEDS_CONSTANT_SHAPE and any(elements(t) and not is_constant(model, t) for t in deciding):
-        yield "dynamic shapes are not supported: the inputs that decide its shape must be constants"
-    if is_dynamic:
-        yield "dynamic shapes are not supported: the size of its result is known only at run time"
-    if _has_placeholder(model, node):
-        yield "dynamic shapes are not supported: the file holds a placeholder for the shape of its result"
-    if name in _MAX_RANK and max(len(node.input(0).shape), len(node.output.shape)) > _MAX_RANK[name]:
-        yield f"at most {_MAX_RANK[name]} dimensions are supported"
-    if name == "CONCATENATION" and len(node.reads) > MAX_CONCATENATION_INPUTS:
-        yield f"at most {MAX_CONCATENATION_INPUTS} inputs are supported"
-    if name == "CONCATENATION" and node.option("fused_activation_function", "NONE") != "NONE":
-        yield "a fused activation is not supported"
-    if name == "CONCATENATION" and any(_rescales(node.graph.tensors[i], node.output) for i in node.reads):
-        yield "its inputs must have the scale and zero point of its output"
-    if name == "UNIDIRECTIONAL_SEQUENCE_LSTM" and (
-        not node.has(1) or any(map(node.has, (9, 10, 11, 16, 17, 20, 21, 22, 23)))
-    ):
-        yield "coupled gates, peepholes, projection and layer normalization are not supported"
-
-
-def _type_problems(node: Node) -> Iterator[str]:
-    name, types = node.name, KERNELS[node.name].types
-    data = node.input(_DATA_INPUT.get(name, 0))
-    if unknown := {node.graph.tensors[index].type for index in node.reads + node.writes} & _UNKNOWN_TYPES:
-        yield f"type {min(unknown)} is not supported"
-    if types and data.type not in types:
-        yield f"type {data.type} is not supported, only {', '.join(types)}"
-    weights = node.input(_WEIGHTS_INPUT[name]).type if name in _WEIGHTS_INPUT else data.type
-    if data.type == "FLOAT32" != weights:
-        yield f"hybrid weights ({weights}, on FLOAT32 data) are not supported: quantize the model fully"
-    if name in _INT32_INPUT and (indices := node.input(_INT32_INPUT[name]).type) != "INT32":
-        yield f"indices of type {indices} are not supported, only INT32"
-    results = _QUANTIZE_OUTPUT_TYPES.get(data.type, ("INT8", "INT16")) if name == "QUANTIZE" else None
-    if (results := _OUTPUT_TYPES.get(name, results)) and node.output.type not in results:
-        yield f"a result of type {node.output.type} is not supported, only {', '.join(results)}"
-
-
-def _warnings(node: Node) -> Iterator[str]:
-    """Known defects of the kernel, which give a wrong answer and no error."""
-    name, data = node.name, node.input(0)
-    if name == "RELU6" and _rescales(data, node.output):
-        yield "TFLite Micro ignores the output's scale and zero point, which differ from the input's"
-    if name == "SPACE_TO_BATCH_ND" and elements(node.output) > elements(data):
-        yield "TFLite Micro fills the padding with an uninitialised value"
-    if name == "TRANSPOSE_CONV" and node.output.type == "INT16" and node.input(3).type == "INT32":
-        yield "TFLite Micro misreads an INT32 bias on INT16 data"
-    if name == "SOFTMAX" and data.type == "INT8" and elements(data, -1) >= 512:
-        yield "TFLite Micro aborts if 512 or more of a row's scores are about equal"
-    if any(node.graph.tensors[index].sparsity for index in node.reads):
-        yield "TFLite Micro reads sparse weights as if they were dense"
-
-
-def _rescales(source: Tensor, target: Tensor) -> bool:
-    if not (source.quantization and target.quantization and channels(source) and channels(target)):
-        return False
-    return source.type in ("INT8", "INT16") and not (
-        np.array_equal(source.quantization.scale, target.quantization.scale)
-        and np.array_equal(source.quantization.zero_point, target.quantization.zero_point)
-    )
-
-
-def _has_placeholder(model: Model, node: Node) -> bool:
-    """Whether a result's stored shape contradicts the operator's inputs."""
-    if node.name in ("PAD", "PADV2") and (paddings := model.constant(node.input(1))) is not None:
-        return bool(sum(node.output.shape) != sum(node.input(0).shape) + paddings.sum())
-    pairs = zip(node.reads, node.writes, strict=False) if node.name in ("RESHAPE", "WHILE") else ()
-    return any(elements(node.graph.tensors[a]) != elements(node.graph.tensors[b]) for a, b in pairs)

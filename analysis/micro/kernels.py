@@ -3,36 +3,38 @@
 from typing import NamedTuple
 
 from ...backends.planner import align
-from ...schema import Tensor, read_flexbuffer
+from ...schema import read_flexbuffer
 from ..graph.nodes import Node, byte_size, elements
+from .operands import QUANTIZED, channels
 
 
-class Kernel(NamedTuple):
-    """The types that an operator's data may have (any, if empty), and its own bytes on a 64-bit host."""
+class MicroKernel(NamedTuple):
+    """The types of data that a kernel takes (any, if empty), and its state's bytes on a 64-bit host."""
 
     types: list[str]
     state: int
 
 
-# Types: operators, each with the bytes of its options and state unless those are none.
+# Each key lists types, and its value the operators that take them. NAME=16 keeps 16 bytes of state.
 _KERNELS = {
-    "": """ASSIGN_VARIABLE=16 BROADCAST_ARGS BROADCAST_TO CALL_ONCE=20 IF=24 READ_VARIABLE RESHAPE=36 SHAPE=4
+    "": """ASSIGN_VARIABLE=16 BROADCAST_TO CALL_ONCE=20 IF=24 READ_VARIABLE RESHAPE=36 SHAPE=4
         SQUEEZE=36 VAR_HANDLE=32 WHILE=24 TFLM_DECODE=256 ethos-u=64 SignalDelay=48 SignalEnergy=16
         SignalFftAutoScale SignalFilterBank=80 SignalFilterBankLog=16 SignalFilterBankSpectralSubtraction=64
         SignalFilterBankSquareRoot SignalFramer=48 SignalIrfft=352 SignalOverlapAdd=48 SignalPCAN=16
         SignalRfft=352 SignalStacker=96 SignalWindow=16""",
     "BOOL": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL=65",
+    "INT32 INT64": "BROADCAST_ARGS",
     "INT8": "CIRCULAR_BUFFER=16",
     "FLOAT32": """CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D=72 LOG NEG ROUND SIN SQRT SQUARE
         TFLite_Detection_PostProcess=128""",
     "FLOAT32 INT8": """ADD_N=56 BATCH_TO_SPACE_ND CUMSUM=50 DEPTH_TO_SPACE=36 ELU=256 EMBEDDING_LOOKUP=48
         GATHER=40 GATHER_ND=32 HARD_SWISH=32 L2_NORMALIZATION=20 LOG_SOFTMAX=48 REDUCE_MAX=65 REDUCE_MIN=65
-        RESIZE_BILINEAR=2 SPACE_TO_BATCH_ND=16 SPACE_TO_DEPTH=36 SVDF=76 MIRROR_PAD=52""",
+        RESIZE_BILINEAR=2 SPACE_TO_BATCH_ND=16 SPACE_TO_DEPTH=36 SVDF=76 MIRROR_PAD=52 ARG_MAX=4 ARG_MIN=4""",
     "FLOAT32 INT8 INT16": """ABS=32 AVERAGE_POOL_2D=72 BATCH_MATMUL=120 CONV_2D=108 DEPTHWISE_CONV_2D=108
         FULLY_CONNECTED=112 LEAKY_RELU=36 LOGISTIC=16 MAX_POOL_2D=72 MEAN=65 PRELU=32 RELU=32 RELU6=16
         RESIZE_NEAREST_NEIGHBOR=2 RSQRT=32 SELECT_V2=16 SOFTMAX=84 SUM=65 TANH=16 TRANSPOSE
         TRANSPOSE_CONV=116 UNIDIRECTIONAL_SEQUENCE_LSTM=736 EXPAND_DIMS""",
-    "FLOAT32 INT8 INT32": "ARG_MAX=4 ARG_MIN=4 DIV=36 FILL",
+    "FLOAT32 INT8 INT32": "DIV=36 FILL",
     "FLOAT32 INT8 INT16 INT32": """ADD=72 DYNAMIC_UPDATE_SLICE MUL=52 PAD=64 PADV2=64 SPLIT=4 SPLIT_V=4
         SQUARED_DIFFERENCE=112 SUB=72 UNPACK=8""",
     "FLOAT32 INT8 INT16 INT32 BOOL": "SLICE STRIDED_SLICE=120",
@@ -46,11 +48,11 @@ _KERNELS = {
     "INT8 INT16 UINT8": "DEQUANTIZE=32",
 }
 KERNELS = {
-    name: Kernel(types.split(), int(state or 0))
+    name: MicroKernel(types.split(), int(state or 0))
     for types, entries in _KERNELS.items()
     for name, _, state in (entry.partition("=") for entry in entries.split())
 }
-# Their working memory depends on an accelerator's driver or on compressed data.
+# The scratch memory of these depends on an accelerator's driver or on compressed data.
 UNMODELLED = ("ethos-u", "TFLM_DECODE")
 _POINTER = 8
 
@@ -58,7 +60,7 @@ _POINTER = 8
 def scratch_buffers(node: Node) -> list[int]:
     """The sizes of the buffers that the kernel needs while it runs, in the order in which it asks."""
     data, weights, output = node.input(0), node.input(1), node.output
-    is_quantized = output.type in ("INT8", "INT16")
+    is_quantized = output.type in QUANTIZED
     match node.name:
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "FULLY_CONNECTED" if weights.type == "INT4":
             return [elements(weights)]
@@ -78,10 +80,10 @@ def scratch_buffers(node: Node) -> list[int]:
         case "UNIDIRECTIONAL_SEQUENCE_LSTM":
             return [byte_size(node.input(19))] * 4
         case "SignalRfft":
-            return [_setting(node, "fft_length") * data.dtype.itemsize]
+            return [setting(node, "fft_length") * data.dtype.itemsize]
         case "TFLite_Detection_PostProcess":
-            boxes, classes = elements(data, 1, 2), _setting(node, "num_classes")
-            kept = _setting(node, "max_detections")
+            boxes, classes = elements(data, 1, 2), setting(node, "num_classes")
+            kept = setting(node, "max_detections")
             words = [4, elements(node.input(1), 2), 1, 1, kept, kept, 1, kept]
             words += [max(classes, kept), min(boxes, kept)]
             return [boxes, *(4 * boxes * count for count in words)]
@@ -92,11 +94,6 @@ def persistent_bytes(node: Node) -> int:
     """What the kernel keeps for the life of the interpreter, on a 64-bit host."""
     state = KERNELS[node.name].state if node.name in KERNELS else 0
     return state + sum(map(align, _persistent_buffers(node)))
-
-
-def channels(tensor: Tensor) -> int:
-    """How many scales the tensor has."""
-    return len(tensor.quantization.scale) if tensor.quantization else 0
 
 
 def _persistent_buffers(node: Node) -> list[int]:
@@ -112,20 +109,21 @@ def _persistent_buffers(node: Node) -> list[int]:
             copied = [data] * bool(node.option("adj_x")) + [weights] * (not node.option("adj_y"))
             return [64 + byte_size(tensor) for tensor in copied]
         case "SignalRfft" | "SignalIrfft":
-            return [_setting(node, "fft_length") * data.dtype.itemsize * 5 // 2]
+            return [setting(node, "fft_length") * data.dtype.itemsize * 5 // 2]
         case "SignalFilterBank" | "SignalFilterBankSpectralSubtraction":
-            return [8 * _setting(node, "num_channels") + 8]
+            return [8 * setting(node, "num_channels") + 8]
         case "SignalStacker":
             return [2 * byte_size(node.output)]
         case "SignalOverlapAdd":
             return [elements(data, 0, -2) * (32 + elements(data, -1) * data.dtype.itemsize)]
         case "SignalDelay" | "SignalFramer":  # a ring of twice the samples for each row
-            samples = elements(data, -1) + _setting(node, "delay_length") + _setting(node, "frame_size")
+            samples = elements(data, -1) + setting(node, "delay_length") + setting(node, "frame_size")
             return [elements(data, 0, -1) * (96 + 4 * samples)]
     return []
 
 
-def _setting(node: Node, name: str) -> int:
+def setting(node: Node, name: str) -> int:
+    """A custom operator's integer option, or 0."""
     options = node.operator.custom_options
     value = read_flexbuffer(options).get(name) if options else 0
     return max(value, 0) if isinstance(value, int) else 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...schema import Buffer, Model, Operator, OperatorCode, Options, Tensor
-from ..micro.check import MAX_CONCATENATION_INPUTS
+from ..micro.reference import MAX_CONCATENATION_INPUTS
 from .stripes import Piece, Run, Step, stripe_steps
 
 # For each added operator: its options, and the version that first took INT8 and INT16.

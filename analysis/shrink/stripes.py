@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...ops.numerics.window import Window
 from ...schema import Model, Tensor
 from ..graph.nodes import Node
-from ..micro.kernels import channels
+from ..micro.operands import channels
 
 _TYPES = ("FLOAT32", "INT8", "INT16")  # those that TFLite Micro can slice, pad and concatenate
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")

@@ -32,6 +32,6 @@ def test_an_open_batch_is_not_dynamic_but_an_open_height_is():
 def test_scratch_that_is_not_modelled_is_said_so():
     builder = Builder()
     builder.output(builder.op("ethos-u", builder.input((4,)), shape=(4,)))
-    assert memory_report(builder.build()).notes == [
+    assert memory_report(builder.build()).notes[-1:] == [
         "The scratch memory of ethos-u is not modelled: allow more."
     ]

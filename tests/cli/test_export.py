@@ -73,3 +73,20 @@ def test_what_is_exported_reads_back_and_is_not_overwritten():
     shutil.copy("digits.cc", "again.h")
     assert "is an input" in refusal("export", "again.h", "-o", "again.cc")
     assert "name of a C array" in refusal("export", DIGITS, "-o", "other.cc", "--name", "a;b")
+
+
+def test_export_warns_of_a_model_that_micro_cannot_run():
+    result = command("export", saved(echo([4], np.uint8)), "-o", "model.cc")
+    assert (result.exit_code, "TFLite Micro will not run this model" in result.stderr) == (0, True)
+    assert command("export", DIGITS, "-o", "digits.cc").stderr == ""
+
+
+def test_resource_variables_are_counted_for_the_firmware():
+    b = Builder()
+    x = b.input([2])
+    for name in ("a", "b", "a"):
+        b.assign_variable(b.var_handle(shared_name=name, dtype="RESOURCE"), x)
+    b.output(b.relu(x))
+    path = saved(b.build())
+    assert "MicroResourceVariables of 2" in command("export", path, "-o", "model.cc").stderr
+    assert "MicroResourceVariables::Create(allocator, 2);" in command("inspect", path, "--micro").stdout

@@ -1,10 +1,11 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from arenas import bottleneck, chain
-from minirt import save
+from minirt import Builder, save
 from workbench import command
 
 
@@ -23,7 +24,7 @@ def test_memory_names_the_peak():
     assert json.loads(minirt("memory wide.tflite --json").stdout)["micro_head_bytes"] == 48 * 32 * (32 + 8)
 
 
-@pytest.mark.parametrize(("budget", "code"), [("64k", 0), ("0.5MB", 0), ("61440", 1), ("lots", 2), ("-1", 2)])
+@pytest.mark.parametrize(("budget", "code"), [("72k", 0), ("0.5MB", 0), ("61440", 1), ("lots", 2), ("-1", 2)])
 def test_the_budget_decides_the_exit_code(budget, code):
     assert minirt(f"memory wide.tflite --budget {budget}").exit_code == code
 
@@ -57,3 +58,13 @@ def test_shrink_says_when_nothing_is_saved(tmp_path):
 @pytest.mark.parametrize("options", ["-o wide.tflite", "-o out.cc", "-o out.tflite --max-extra-work 0.25"])
 def test_shrink_refuses_a_wrong_output_and_a_bare_share(options):
     assert minirt(f"shrink wide.tflite {options}").exit_code == 2
+
+
+@pytest.mark.parametrize("line", ["memory", "shrink -o small.tflite"])
+def test_no_budget_is_met_by_a_model_that_micro_cannot_run(line):
+    b = Builder()
+    b.output(b.max_pool_2d(b.input([1, 4, 4, 1], np.uint8, quantization=(0.1, 0)), filter=2))
+    b.save("uint8.tflite")
+    assert minirt(f"{line} uint8.tflite").exit_code == 0
+    result = minirt(f"{line} uint8.tflite --budget 1M")
+    assert (result.exit_code, "does not take UINT8 data" in result.stderr) == (1, True)

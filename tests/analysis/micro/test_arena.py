@@ -58,7 +58,8 @@ def test_the_head_is_exact_and_micro_starts_in_the_recommended_size(make, capfd)
 def test_starting_takes_more_than_micro_reports_as_used(capfd):
     """The layers of MLPerf Tiny's anomaly detector, which uses 3,984 bytes and needs 4,640 to start."""
     model = chain([640, 128, 128, 128, 128, 8, 128, 128, 128, 128, 640])
-    assert 4640 <= micro_arena(model).recommended < 6000
+    helium_sums = 4 * (8 * 128 + 8 + 640)
+    assert 4640 <= micro_arena(model).recommended - helium_sums < 6000
     assert measure(dump(model), capfd, micro_arena(model).recommended)["total"] < 4640
 
 

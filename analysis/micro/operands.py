@@ -1,0 +1,51 @@
+"""An operator as TFLite Micro's kernels see it: stored tensors, named by their roles."""
+
+from typing import NamedTuple
+
+from ...schema import Model, Tensor
+from ..graph.nodes import Node
+
+QUANTIZED = ("INT8", "INT16")
+
+# The positions of the data, the weights and the bias, where they are not 0, 1 and 2.
+_POSITIONS = {"TRANSPOSE_CONV": (2, 1, 3), "UNIDIRECTIONAL_SEQUENCE_LSTM": (0, 2, 13), "SVDF": (0, 1, 3)}
+_POSITIONS |= dict.fromkeys(["EMBEDDING_LOOKUP", "FILL", "SELECT_V2", "SPLIT"], (1, 0, 2))
+
+
+class Operands(NamedTuple):
+    """For an operator without weights, `weights` is its second operand. An absent tensor is an empty one."""
+
+    data: Tensor
+    weights: Tensor
+    bias: Tensor
+    output: Tensor
+
+
+def operands(node: Node) -> Operands:
+    data, weights, bias = map(node.input, _POSITIONS.get(node.name, (0, 1, 2)))
+    return Operands(data, weights, bias, node.output)
+
+
+def integers(model: Model, tensor: Tensor) -> list[int]:
+    """The values of a constant list of axes or sizes. There are none if it is not constant."""
+    values = model.constant(tensor) if tensor.type in ("INT32", "INT64") else None
+    return [] if values is None else values.ravel().tolist()
+
+
+def channels(tensor: Tensor) -> int:
+    """How many scales the tensor has."""
+    return len(tensor.quantization.scale) if tensor.quantization else 0
+
+
+def scale(tensor: Tensor) -> float:
+    """The tensor's first scale, or 0."""
+    return float(tensor.quantization.scale[0]) if tensor.quantization and channels(tensor) else 0.0
+
+
+def zero_point(tensor: Tensor) -> int:
+    """The tensor's zero point. Of several, it is the one furthest from 0."""
+    return int(max(tensor.quantization.zero_point, key=abs, default=0)) if tensor.quantization else 0
+
+
+def coding(tensor: Tensor) -> tuple[float, int]:
+    return scale(tensor), zero_point(tensor)
