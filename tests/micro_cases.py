@@ -85,7 +85,7 @@ class Case:
         return self.feed(lambda: np.asarray(values, self.index_type), None, constant)
 
     def op(self, *operands, **options):
-        if self.is_quantized and self.chance(0.4):
+        if self.is_quantized and self.chance(0.25):
             options.setdefault("quantization", self.new_coding())
         return self.b.op(self.name, *operands, **options)
 
@@ -415,7 +415,7 @@ def branch(c):
     if c.name == "WHILE":
         first.output(first.logical_not(np.array([True])))
         return c.b.op("WHILE", x, cond_subgraph_index=first, body_subgraph_index=second)
-    first.output(first.zeros_like(a))
+    first.output(first.reshape(a, np.int32(c.shape)))
     condition = c.feed(lambda: np.array([c.chance()]))
     return c.b.op("IF", condition, x, then_subgraph_index=first, else_subgraph_index=second)
 
@@ -440,7 +440,12 @@ SIGNAL_OPTIONS = {
     "SignalIrfft": {"fft_length": 4},
     "SignalOverlapAdd": {"frame_step": 3},
     "SignalRfft": {"fft_length": 8},
-    "SignalStacker": {"num_channels": 6, "stacker_left_context": 2, "stacker_step": 1},
+    "SignalStacker": {
+        "num_channels": 6,
+        "stacker_left_context": 2,
+        "stacker_right_context": 0,
+        "stacker_step": 1,
+    },
     "SignalWindow": {"shift": 12},
 }
 
@@ -449,5 +454,7 @@ SIGNAL_OPTIONS = {
 def signal(c):
     x = c.data([*c.shape[: c.pick([0, 0, 1, 2])], 6])
     weights = [random_array(c.rng, [6], np.int16)] if c.name == "SignalWindow" else []
-    type_code = {"float32": 0, "int32": 2, "int16": 7}.get(c.dtype.name, 9)
-    return c.b.op(c.name, x, *weights, T=type_code, **SIGNAL_OPTIONS[c.name])
+    options = dict(SIGNAL_OPTIONS[c.name])
+    if c.name in ("SignalIrfft", "SignalOverlapAdd", "SignalRfft") or c.chance(0.1):
+        options["T"] = {"float32": 0, "int32": 2, "int16": 7}.get(c.dtype.name, 9)
+    return c.b.op(c.name, x, *weights, **options)

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from ...backends.planner import align
-from ...schema import read_flexbuffer
 from ..graph.nodes import Node, byte_size, elements
-from .operands import QUANTIZED, channels
+from .operands import QUANTIZED, channels, setting
 
 
 class MicroKernel(NamedTuple):
@@ -120,10 +119,3 @@ def _persistent_buffers(node: Node) -> list[int]:
             samples = elements(data, -1) + setting(node, "delay_length") + setting(node, "frame_size")
             return [elements(data, 0, -1) * (96 + 4 * samples)]
     return []
-
-
-def setting(node: Node, name: str) -> int:
-    """A custom operator's integer option, or 0."""
-    options = node.operator.custom_options
-    value = read_flexbuffer(options).get(name) if options else 0
-    return max(value, 0) if isinstance(value, int) else 0

@@ -1,8 +1,8 @@
 """An operator as TFLite Micro's kernels see it: stored tensors, named by their roles."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...schema import Model, Tensor
+from ...schema import Model, Tensor, read_flexbuffer
 from ..graph.nodes import Node
 
 QUANTIZED = ("INT8", "INT16")
@@ -32,6 +32,17 @@ def integers(model: Model, tensor: Tensor) -> list[int]:
     return [] if values is None else values.ravel().tolist()
 
 
+def settings(node: Node) -> dict[str, Any]:
+    """A custom operator's options."""
+    return read_flexbuffer(node.operator.custom_options) if node.operator.custom_options else {}
+
+
+def setting(node: Node, name: str) -> int:
+    """A custom operator's integer option, or 0."""
+    value = settings(node).get(name)
+    return max(value, 0) if isinstance(value, int) else 0
+
+
 def channels(tensor: Tensor) -> int:
     """How many scales the tensor has."""
     return len(tensor.quantization.scale) if tensor.quantization else 0
@@ -48,4 +59,5 @@ def zero_point(tensor: Tensor) -> int:
 
 
 def coding(tensor: Tensor) -> tuple[float, int]:
+    """The tensor's scale and zero point."""
     return scale(tensor), zero_point(tensor)

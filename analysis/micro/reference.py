@@ -1,6 +1,6 @@
 """Where TFLite Micro's reference kernels refuse an operator, or run it wrongly.
 
-These rules judge only what minirt itself accepts. Faults of arithmetic are not here, because each
+These rules judge only what minirt itself accepts. Most faults of arithmetic are not here, because each
 operator's Prepare records its own.
 """
 
@@ -10,8 +10,8 @@ from typing import TypeVar
 from ...schema import Model
 from ..graph.nodes import Node, elements, is_constant
 from .findings import Reason
-from .kernels import KERNELS, setting
-from .operands import QUANTIZED, channels, coding, integers, operands, scale, zero_point
+from .kernels import KERNELS
+from .operands import QUANTIZED, channels, coding, integers, operands, scale, setting, settings, zero_point
 
 MAX_CONCATENATION_INPUTS = 10
 UNKNOWN_TYPES = {"STRING", "VARIANT", "INT2"}
@@ -67,6 +67,16 @@ _RANKS = _by_operator(
         "SQUEEZE": (0, 8),
     }
 )
+# The Signal kernels read their options by position, in alphabetical order, so they need exactly this many.
+_OPTION_COUNTS = _by_operator(
+    {
+        "SignalDelay SignalFilterBank SignalPCAN SignalWindow": 1,
+        "SignalEnergy SignalFilterBankLog SignalIrfft SignalOverlapAdd SignalRfft": 2,
+        "SignalFramer": 3,
+        "SignalStacker": 4,
+        "SignalFilterBankSpectralSubtraction": 9,
+    }
+)
 _COMPARISONS = "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
 # What the kernels do with INT8 or INT16 data that has no scale, and with INT16 data that has a zero point.
 _WITHOUT_SCALE = _by_operator(
@@ -78,7 +88,7 @@ _WITHOUT_SCALE = _by_operator(
 _WITH_INT16_ZERO_POINT = _by_operator(
     {
         "ABS BATCH_MATMUL CONCATENATION LOGISTIC MUL RELU RSQRT SOFTMAX SQUARED_DIFFERENCE TANH": "refuses",
-        "CONV_2D DEPTHWISE_CONV_2D PAD TRANSPOSE_CONV": "misreads",
+        "PAD": "misreads",
     }
 )
 
@@ -196,6 +206,8 @@ def _option_refusals(model: Model, node: Node) -> Iterator[Reason]:
     data, second, _, _ = operands(node)
     rank, activation = len(data.shape), node.option("fused_activation_function", "NONE")
     match node.name:
+        case name if name in _OPTION_COUNTS and len(settings(node)) != _OPTION_COUNTS[name]:
+            yield "option", f"reads the options by position, so there must be exactly {_OPTION_COUNTS[name]}"
         case "CONCATENATION" | "L2_NORMALIZATION" if activation != "NONE":
             yield "activation", "does not take a fused activation"
         case "AVERAGE_POOL_2D" | "MAX_POOL_2D" if (
@@ -251,8 +263,10 @@ def defects(model: Model, node: Node) -> Iterator[Reason]:
             yield "quantization", "may halt, because it asserts that the weights' zero point is 0"
         case "ADD" if data.type == "INT32" and activation != "NONE":
             yield "activation", "ignores a fused activation on INT32 data"
+        case "LEAKY_RELU" if data.type in QUANTIZED and node.option("alpha") < 0:
+            yield "arithmetic", "rounds ties the other way when alpha is negative, and so may be one step off"
         case "GREATER" if data.type == "INT16":
-            yield "type", "compares INT16 data with a scale that it never sets"
+            yield "type", "multiplies INT16 data by a scale that it never sets"
         case "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV" if (data.type, bias.type) == ("INT16", "INT32"):
             yield "bias", "misreads an INT32 bias on INT16 data"
         case "BATCH_MATMUL" if channels(second) > 1:
@@ -266,5 +280,9 @@ def defects(model: Model, node: Node) -> Iterator[Reason]:
             yield "option", "copies nothing when an axis that it drops has a negative stride"
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if activation != "TANH":
             yield "activation", "computes an LSTM properly only with the activation TANH"
+        case "SignalEnergy" if node.writes[0] in node.graph.outputs and (
+            setting(node, "end_index") - setting(node, "start_index") < elements(data)
+        ):
+            yield "option", "leaves the result unwritten outside the range of indices"
         case "TFLite_Detection_PostProcess" if setting(node, "max_classes_per_detection") > 1:
             yield "option", "misplaces the results when a detection has several classes"
