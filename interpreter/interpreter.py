@@ -15,7 +15,7 @@ from ..schema import Model, load, validate
 from .compatibility import NO_DELEGATES, OpResolverType
 from .details import Details, operator_details
 from .guard import NOT_RUN, Guard
-from .recorder import Recorder
+from .recording.recorder import Recorder
 from .runner import Runner
 from .session import Session
 from .settings import Hook, Settings

@@ -12,9 +12,9 @@ from ..backends import Array, View
 from ..backends.numpy.operands import assign
 from ..ops import LOOP_COUNTS, Eager, NeedsValue
 from .cache import StageCache
-from .graph import Given, Graph, Tensors
 from .policy import Policy
-from .recorder import Recorder
+from .recording.graph import Given, Graph, Tensors
+from .recording.recorder import Recorder
 from .stage import Stage
 from .timing import Stopwatch
 

@@ -2,7 +2,7 @@
 
 from ..backends import Program
 from ..ops import Dynamic, Node, Registration
-from .prepare import emit
+from .recording.prepare import emit
 
 
 def infer_outputs(registration: Registration, node: Node) -> bool:

@@ -17,8 +17,8 @@ from ..backends.layout import Layout, lay_out
 from ..backends.numpy import Replay
 from ..schema import ModelError
 from . import arena
-from .graph import Graph
-from .recorder import Recorder, Recording
+from .recording.graph import Graph
+from .recording.recorder import Recorder, Recording
 
 BYTES_OF_A_STEP = 8 << 10  # its Python objects and its code, roughly
 BYTES_OF_A_LIBRARY = 1 << 20

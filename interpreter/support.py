@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from ..backends import Program
 from ..ops import Dynamic, UnsupportedError
 from ..schema import BUILTIN_CODES, ModelError, called_subgraphs, plain
-from .graph import Given, Graph
-from .prepare import UnsupportedOperatorError, emit
-from .recorder import Recorder
+from .recording.graph import Given, Graph
+from .recording.prepare import UnsupportedOperatorError, emit
+from .recording.recorder import Recorder
 from .session import Session
 from .stage import Stage
 

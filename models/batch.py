@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import schema
 from ..backends import Shape
-from ..interpreter.recorder import Recorder
+from ..interpreter.recording.recorder import Recorder
 from ..interpreter.shapes import infer_outputs
 from ..ops import REGISTRY, Node, Site, Tensor
 from ..schema import Model, ModelError, Operator, Options

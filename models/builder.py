@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import schema
-from ..interpreter.recorder import Recorder
+from ..interpreter.recording.recorder import Recorder
 from ..ops import REGISTRY, Site
 from ..schema import BUILTIN_CODES, Model, ModelError, Options, SubGraph, type_name
 from . import defaults

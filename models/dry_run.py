@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ..backends import Program, Step
-from ..interpreter.prepare import emit
-from ..interpreter.recorder import Recorder
+from ..interpreter.recording.prepare import emit
+from ..interpreter.recording.recorder import Recorder
 from ..ops import Node, Registration, Tensor
 from ..schema import Model
 

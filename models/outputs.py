@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import schema
 from ..backends import Program, View
-from ..interpreter.prepare import emit
+from ..interpreter.recording.prepare import emit
 from ..ops import Context, Dynamic, Eager, NeedsValue, Node, Registration, Site, Tensor
 from ..schema import ModelError, type_name
 from .defaults import output_quantization, stated_output_type

@@ -1,11 +1,15 @@
 """Imports run one way, and the library needs only its core dependencies."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
+
+import minirt
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["cli", "analysis", "models", "interpreter", "ops", "backends", "schema"]
@@ -29,6 +33,35 @@ def test_imports_run_down(layer):
     allowed = {*LAYERS[LAYERS.index(layer) :], "__version__"}
     for source in (ROOT / layer).rglob("*.py"):
         assert set(imported_layers(source)) <= allowed, source
+
+
+def imported_files(source):
+    """The files that it names in any import, even one inside a function or for typing."""
+    for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = source.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for alias in node.names:
+                places = [base / alias.name, base]
+                files = [
+                    file for place in places for file in (place.with_suffix(".py"), place / "__init__.py")
+                ]
+                yield next(file for file in files if file.exists())
+
+
+def test_no_files_import_each_other_in_a_circle():
+    sources = [source for layer in LAYERS for source in (ROOT / layer).rglob("*.py")]
+    order = graphlib.TopologicalSorter({source: set(imported_files(source)) for source in sources})
+    assert set(order.static_order()) >= set(sources)
+
+
+def test_no_folder_is_crowded():
+    files = [file for top in (*LAYERS, "tests", "docs") for file in (ROOT / top).rglob("*") if file.is_file()]
+    counts = Counter(file.parent for file in files if file.suffix in (".py", ".md"))
+    assert [folder for folder, count in counts.items() if count > 20] == []
+
+
+def test_dir_lists_the_public_names():
+    assert set(dir(minirt)) == {*minirt.__all__, "__version__"}
 
 
 def test_numpy_and_flatbuffers_are_enough():

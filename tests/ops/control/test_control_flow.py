@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from minirt import Builder, Interpreter, Limits, ModelError
-from minirt.interpreter import recorder
+from minirt.interpreter.recording import recorder
 from oracles import assert_matches
 
 X = np.float32([1, 2, 3])

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..backends import Array, Program, Shape, Step, View
-from ..backends.costs import operations
-from ..ops import LOOP_COUNTS, REGISTRY, Dynamic, Registration, Site, State, Tensor
-from ..schema import Model
+from ...backends import Array, Program, Shape, Step, View
+from ...backends.costs import operations
+from ...ops import LOOP_COUNTS, REGISTRY, Dynamic, Registration, Site, State, Tensor
+from ...schema import Model
+from ..settings import Settings
 from .budget import Budget
 from .graph import Graph, Tensors
 from .prepare import emit
-from .settings import Settings
 
 USUAL_STEPS = 32  # at most, for each of an operator's inputs and outputs
 MOST_INLINED = 20_000  # operators that inlining and unrolling may add; further calls are made from Python

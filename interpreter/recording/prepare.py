@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..backends import OperatorError, Program, Step, View
-from ..backends.costs import operations, weight_copies
-from ..backends.layout import lay_out
-from ..backends.numpy import Replay
-from ..backends.view import aligned_bytes
-from ..ops import Eager, Node, Registration, UnsupportedError
-from ..schema import ModelError
-from .arena import allocate
+from ...backends import OperatorError, Program, Step, View
+from ...backends.costs import operations, weight_copies
+from ...backends.layout import lay_out
+from ...backends.numpy import Replay
+from ...backends.view import aligned_bytes
+from ...ops import Eager, Node, Registration, UnsupportedError
+from ...schema import ModelError
+from ..arena import allocate
 
 
 class UnsupportedOperatorError(OperatorError, UnsupportedError):

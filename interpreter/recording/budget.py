@@ -1,6 +1,6 @@
 """Counting what an allocation or an invocation uses, against the limits."""
 
-from ..ops import Limits, Site
+from ...ops import Limits, Site
 
 
 class Budget:

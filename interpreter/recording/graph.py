@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..backends import Shape, View
-from ..ops import Context, Node, Registration, Site, Tensor, UnsupportedError
-from ..ops.compression.sparse import constant_values
-from ..schema import ModelError
+from ...backends import Shape, View
+from ...ops import Context, Node, Registration, Site, Tensor, UnsupportedError
+from ...ops.compression.sparse import constant_values
+from ...schema import ModelError
 
 Tensors: TypeAlias = dict[int, Tensor]
 """The tensors that have been sized so far, by index."""

@@ -1,0 +1,1 @@
+"""Turning a graph into steps: each operator goes through Prepare and Eval. Start at `recorder.py`."""
