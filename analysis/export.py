@@ -11,7 +11,7 @@ from .data.c_arrays import ModelSource, model_bytes, open_model
 from .data.ports import Port
 from .data.preparation import Preparation
 from .data.prepare import Sources, prepare_inputs
-from .graph.runner import Runner
+from .graph.caller import ModelCaller
 from .micro import check_micro
 
 ALIGNMENT = 16  # what TFLite Micro asks of a model's bytes
@@ -79,7 +79,7 @@ def export_model(
     if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:
         prepared = prepare_inputs(opened, inputs, preparation, backend)
         notes += prepared.notes + ["only the first window is exported"] * (len(prepared.runs) > 1)
-        runner, given = Runner(opened, preparation.signature, backend), prepared.runs[0]
+        runner, given = ModelCaller(opened, preparation.signature, backend), prepared.runs[0]
         for side, ports, tensors in (
             ("input", runner.inputs, given),
             ("output", runner.outputs, runner(given)),

@@ -12,7 +12,7 @@ from .data.labels import Labels, holds_scores, labels_for, read_labels
 from .data.ports import Port
 from .data.preparation import Preparation
 from .data.prepare import Sources, prepare_inputs
-from .graph.runner import Runner
+from .graph.caller import ModelCaller
 
 DEFAULT_TOP = 5
 
@@ -63,11 +63,11 @@ def run_model(
     """
     model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
     prepared = prepare_inputs(model, inputs, preparation, backend)
-    runner = Runner(model, preparation.signature, backend, threads, len(prepared.runs))
+    caller = ModelCaller(model, preparation.signature, backend, threads, len(prepared.runs))
     windows = []
     for arrays in prepared.runs:
         try:
-            windows.append(runner(arrays))
+            windows.append(caller(arrays))
         except ValueError as error:  # the inputs may be to blame, above all if they were made up
             error.add_note("\n".join(map(plain, prepared.notes)))
             raise
@@ -76,7 +76,7 @@ def run_model(
 
     shapes, notes, outputs = [array.shape for array in windows[0]], prepared.notes, []
     are_labels_used = False
-    for port, shape, arrays in zip(runner.outputs, shapes, zip(*windows, strict=True), strict=True):
+    for port, shape, arrays in zip(caller.outputs, shapes, zip(*windows, strict=True), strict=True):
         if any(array.shape != shape for array in arrays):
             raise ValueError(f"output '{port.name}' changes shape between windows: give one window at a time")
         values = np.stack(arrays) if len(arrays) > 1 else arrays[0]

@@ -1,4 +1,4 @@
-"""The `minirt` command. Each subcommand is the `command` of the module that bears its name."""
+"""The `minirt` command. Each subcommand is the `command` of its module in commands/."""
 
 import atexit
 import gc
@@ -35,7 +35,7 @@ def _load(name: str) -> Any:
     atexit.register(gc.freeze)  # for those imported later
     gc.disable()
     try:
-        return import_module(f".{name}", __name__).command
+        return import_module(f".commands.{name}", __name__).command
     finally:
         gc.freeze()
         gc.enable()

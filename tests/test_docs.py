@@ -12,7 +12,7 @@ import pytest
 from workbench import command
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OPTIONAL = {"--plot": "matplotlib", "--against litert": "ai_edge_litert", "--against micro": "tflite_micro"}
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ minirt (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)

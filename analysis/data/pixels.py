@@ -53,7 +53,7 @@ def input_layout(port: Port) -> Layout | None:
 
 
 def holds_pixels(array: np.ndarray, port: Port, layout: Layout, preparation: Preparation) -> bool:
-    """Whether an array is pixels of 0..255, and not the input's own values. docs/run.md lists the cases."""
+    """Whether an array is pixels of 0..255, not the input's own values. The docs list the cases."""
     if array.dtype == np.uint8 and not preparation.scales_pixels:
         if port.dtype == np.uint8:  # codes and pixels are the same thing, unless the range is unusual
             return layout.is_large and len(port.shape) > 3 and not _usual_range(port)

@@ -1,4 +1,4 @@
-"""Tables of numbers in CSV, TSV or plain text. docs/run.md states the rules that this follows."""
+"""Tables of numbers in CSV, TSV or plain text. docs/commands/run.md states the rules that this follows."""
 
 import csv
 import re

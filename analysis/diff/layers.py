@@ -8,9 +8,9 @@ import numpy as np
 
 from ...schema import Model, SubGraph
 from ..data.ports import Port, find_ports
+from ..graph.caller import ModelCaller
 from ..graph.entry import entered_at, with_main
 from ..graph.nodes import Node, is_constant, nodes, weight_sources
-from ..graph.runner import Runner
 
 Values = dict[int, np.ndarray]  # by tensor
 Progress = Callable[[int, int], None] | None
@@ -69,10 +69,10 @@ class Probe:
     ) -> None:
         self.inputs, self.outputs = graph.inputs, [index for index in tensors if index not in graph.inputs]
         self.model = with_main(model, graph, self.outputs)
-        self.runner = Runner(self.model, backend=backend, runs=runs)
+        self.caller = ModelCaller(self.model, backend=backend, runs=runs)
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> Values:
-        values = zip([*self.inputs, *self.outputs], [*arrays, *self.runner(arrays)], strict=True)
+        values = zip([*self.inputs, *self.outputs], [*arrays, *self.caller(arrays)], strict=True)
         return {index: np.asarray(array) for index, array in values}
 
 

@@ -97,7 +97,7 @@ class Comparison:
     def reset(self) -> None:
         """Forget the models' state, between samples."""
         for probe in self.probes:
-            probe.runner.reset()
+            probe.caller.reset()
 
     def layers(self) -> list[LayerDiff]:
         """The twin's paired layers, in order."""

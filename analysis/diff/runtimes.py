@@ -80,7 +80,7 @@ def diff_runtime(
                 errors, tolerance = _compare(ours[index], actual)
                 counts[row] += errors.size, np.count_nonzero(errors > tolerance)
                 largest[row] = errors.max(initial=largest[row])
-        probe.runner.reset()
+        probe.caller.reset()
         if progress:
             progress(done, len(samples))
     layers = [

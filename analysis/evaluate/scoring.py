@@ -14,7 +14,7 @@ from ...schema import Model
 from ..data.datasets import Batch
 from ..data.preparation import OptionError, Preparation
 from ..data.reader import InputReader
-from ..graph.runner import Runner
+from ..graph.caller import ModelCaller
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -74,15 +74,15 @@ class _Scorer:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.runner = Runner(job.model, job.preparation.signature, job.backend, job.threads, job.samples)
-        self.reader = InputReader(self.runner.inputs[0], job.preparation, job.backend, job.samples)
+        self.caller = ModelCaller(job.model, job.preparation.signature, job.backend, job.threads, job.samples)
+        self.reader = InputReader(self.caller.inputs[0], job.preparation, job.backend, job.samples)
 
     def score(self, batch: Batch) -> Tally:
         tally, titles, truths, windows = Tally(), [], [], []
         for group in self._groups(batch, tally):
             for sample in group:
-                self.runner.reset()
-                windows.append([self.runner([tensor])[self.job.output] for tensor in sample.tensors])
+                self.caller.reset()
+                windows.append([self.caller([tensor])[self.job.output] for tensor in sample.tensors])
                 titles.append(sample.title)
                 truths.append(sample.truth)
         if windows:
@@ -129,7 +129,7 @@ class _Scorer:
 
     def _scores(self, windows: list[list[np.ndarray]]) -> np.ndarray:
         """Each sample's mean scores. A lone score is the probability of class 1."""
-        port = self.runner.outputs[self.job.output]
+        port = self.caller.outputs[self.job.output]
         rows = [row for sample in windows for row in sample]
         if any(row.size != port.size for row in rows):
             raise ValueError("a sample gave several vectors of scores: each must hold one input, not a batch")

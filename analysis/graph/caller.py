@@ -9,7 +9,7 @@ from ...schema import Model
 from ..data.ports import find_ports
 
 
-class Runner:
+class ModelCaller:
     """Arrays in, arrays out, in the order of the ports. `runs` says how many calls to expect."""
 
     def __init__(

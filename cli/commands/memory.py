@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..analysis.data.c_arrays import ModelSource, open_model
-from ..analysis.memory import MemoryReport, memory_report
-from ..analysis.micro import check_micro
-from ..schema import plain
-from . import CheckFailed
-from .options import ByteCount, json_option, model_argument, plot_option
-from .plots import INK, ORANGE, PALE_BLUE, RED, figure
-from .printing import note, print_json, print_table, shorten
+from ...analysis.data.c_arrays import ModelSource, open_model
+from ...analysis.memory import MemoryReport, memory_report
+from ...analysis.micro import check_micro
+from ...schema import plain
+from .. import CheckFailed
+from ..options import ByteCount, json_option, model_argument, plot_option
+from ..plots import INK, ORANGE, PALE_BLUE, RED, figure
+from ..printing import note, print_json, print_table, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

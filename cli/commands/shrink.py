@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from ..analysis.data.c_arrays import C_SUFFIXES
-from ..analysis.shrink import Shrunk, shrink_model
-from ..schema import write_atomically
-from . import CheckFailed
-from .files import OUTPUT_FILE
+from ...analysis.data.c_arrays import C_SUFFIXES
+from ...analysis.shrink import Shrunk, shrink_model
+from ...schema import write_atomically
+from .. import CheckFailed
+from ..files import OUTPUT_FILE
+from ..options import ByteCount, json_option, model_argument
+from ..printing import note, print_json, print_table, progress
 from .memory import require_micro
-from .options import ByteCount, json_option, model_argument
-from .printing import note, print_json, print_table, progress
 
 _ROWS = ["Head", "Tail (estimate)", "RAM in all", "Recommended arena", "Flash", "Multiply-accumulates"]
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ..analysis.data.preparation import Preparation
-from ..analysis.run import Output, run_model
-from ..schema import plain, write_atomically
-from . import options
-from .files import OutputPath
-from .output_files import encode_outputs
-from .printing import bar, note, print_json, progress
+from ...analysis.data.preparation import Preparation
+from ...analysis.run import Output, run_model
+from ...schema import plain, write_atomically
+from .. import options
+from ..files import OutputPath
+from ..output_files import encode_outputs
+from ..printing import bar, note, print_json, progress
 
 MOST_VALUES_SHOWN = 200
 

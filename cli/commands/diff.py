@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ..analysis.data.preparation import Preparation
-from ..analysis.diff import ModelDiff, RuntimeDiff, diff_models, diff_runtime
-from ..analysis.diff.layers import Layer
-from ..analysis.diff.runtimes import RUNTIMES
-from ..schema import plain
-from . import CheckFailed, options
-from .files import INPUT_FILE
-from .plots import BLUE, ORANGE, RED, figure
-from .printing import note, print_json, print_table, progress, shorten
+from ...analysis.data.preparation import Preparation
+from ...analysis.diff import ModelDiff, RuntimeDiff, diff_models, diff_runtime
+from ...analysis.diff.layers import Layer
+from ...analysis.diff.runtimes import RUNTIMES
+from ...schema import plain
+from .. import CheckFailed, options
+from ..files import INPUT_FILE
+from ..plots import BLUE, ORANGE, RED, figure
+from ..printing import note, print_json, print_table, progress, shorten
 
 MOST_LISTED, MOST_TICKS, TICK_WIDTH = 8, 70, 28
 OTHER_COLUMNS_WIDTH = 65

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from ..analysis.inspect import Inspection, OperatorSummary, TensorSummary, inspect_model
-from ..analysis.micro import MicroReport
-from ..analysis.micro.check import variable_lines
-from ..schema import plain
-from . import CheckFailed, options
-from .printing import print_json, print_table, shorten
+from ...analysis.inspect import Inspection, OperatorSummary, TensorSummary, inspect_model
+from ...analysis.micro import MicroReport
+from ...analysis.micro.check import variable_lines
+from ...schema import plain
+from .. import CheckFailed, options
+from ..printing import print_json, print_table, shorten
 
 
 @click.command()

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ..analysis.data.preparation import Preparation
-from ..analysis.evaluate import Evaluation, evaluate_model
-from ..analysis.evaluate.classes import ORDERS
-from ..schema import plain
-from . import CheckFailed, options
-from .files import InputPath
-from .plots import figure
-from .printing import note, print_json, print_table, progress
+from ...analysis.data.preparation import Preparation
+from ...analysis.evaluate import Evaluation, evaluate_model
+from ...analysis.evaluate.classes import ORDERS
+from ...schema import plain
+from .. import CheckFailed, options
+from ..files import InputPath
+from ..plots import figure
+from ..printing import note, print_json, print_table, progress
 
 MOST_CLASSES_SHOWN = 20
 

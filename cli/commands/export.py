@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from ..analysis.data.preparation import Preparation
-from ..analysis.export import export_model
-from ..schema import plain, write_atomically
-from . import options
-from .files import OutputPath, will_write
-from .printing import note, print_json
+from ...analysis.data.preparation import Preparation
+from ...analysis.export import export_model
+from ...schema import plain, write_atomically
+from .. import options
+from ..files import OutputPath, will_write
+from ..printing import note, print_json
 
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from ..analysis.data.preparation import Preparation
-from ..analysis.profile import Profile, profile_model
-from ..schema import plain, write_atomically
-from . import options
-from .files import OUTPUT_FILE
-from .printing import bar, note, print_json, print_table, progress, shorten
+from ...analysis.data.preparation import Preparation
+from ...analysis.profile import Profile, profile_model
+from ...schema import plain, write_atomically
+from .. import options
+from ..files import OUTPUT_FILE
+from ..printing import bar, note, print_json, print_table, progress, shorten
 
 BAR_WIDTH = 16
 
