@@ -7,7 +7,7 @@ operator's Prepare records its own.
 from collections.abc import Iterator
 from typing import TypeVar
 
-from ...schema import Model
+from ...schema import Model, Tensor
 from ..graph.nodes import Node, elements, is_constant
 from .findings import Reason
 from .kernels import KERNELS
@@ -77,6 +77,12 @@ _OPTION_COUNTS = _by_operator(
         "SignalFilterBankSpectralSubtraction": 9,
     }
 )
+# By the types of data and result: the result's scale, its zero point, and how far off the scale may be.
+_SOFTMAX_RESULTS = {
+    ("INT8", "INT8"): (2**-8, -128, 0),
+    ("INT8", "INT16"): (2**-16, -32768, 2**-16 / 1000),
+    ("INT16", "INT16"): (2**-15, 0, 2**-15 / 1000),
+}
 _COMPARISONS = "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
 # What the kernels do with INT8 or INT16 data that has no scale, and with INT16 data that has a zero point.
 _WITHOUT_SCALE = _by_operator(
@@ -88,7 +94,7 @@ _WITHOUT_SCALE = _by_operator(
 _WITH_INT16_ZERO_POINT = _by_operator(
     {
         "ABS BATCH_MATMUL CONCATENATION LOGISTIC MUL RELU RSQRT SOFTMAX SQUARED_DIFFERENCE TANH": "refuses",
-        "PAD": "misreads",
+        "CONV_2D DEPTHWISE_CONV_2D PAD TRANSPOSE_CONV": "misreads",
     }
 )
 
@@ -138,6 +144,7 @@ def _type_refusals(node: Node) -> Iterator[Reason]:
 
 
 def _quantization_faults(node: Node, verb: str) -> Iterator[Reason]:
+    """The missing scales and the zero points that the kernel "refuses", or those that it "misreads"."""
     data = operands(node).data
     alike = [x for index in node.reads + node.writes if (x := node.graph.tensors[index]).type == data.type]
     if _WITHOUT_SCALE.get(node.name) == verb and data.type in QUANTIZED and not all(map(scale, alike)):
@@ -167,15 +174,15 @@ def _scale_refusals(node: Node) -> Iterator[Reason]:
             coding(x) != coding(output) for x in inputs if x.type == "INT8"
         ):
             yield "quantization", "needs the inputs to have the result's scale and zero point"
-        case "AVERAGE_POOL_2D" | "MAX_POOL_2D" if abs(scale(data) - scale(output)) > 1e-6 or zero_point(
-            data
-        ) != zero_point(output):
+        case "AVERAGE_POOL_2D" | "MAX_POOL_2D" if not _has_coding(output, *coding(data), slack=1e-6):
             yield "quantization", "needs the input to have the result's scale and zero point"
         case "LOGISTIC" if is_int8 and zero_point(output) != -128:
             yield "quantization", "needs the result's zero point to be -128"
         case "LOGISTIC" | "TANH" if not is_int8 and abs(scale(output) * 2**15 - 1) > 6.9e-4:
             yield "quantization", "needs the result's scale to be 1/32768"
-        case "SOFTMAX" | "LOG_SOFTMAX" if not _is_usual_softmax(node):
+        case "LOG_SOFTMAX" if coding(output) != (1 / 16, 127):
+            yield "quantization", "needs the result's scale to be 1/16, and its zero point 127"
+        case "SOFTMAX" if not _has_coding(output, *_SOFTMAX_RESULTS.get((data.type, output.type), (0, 0, 0))):
             yield "quantization", "takes only the scale and zero point that the converter gives its result"
         case "EMBEDDING_LOOKUP" if output.type == "FLOAT32" and zero_point(data):
             yield "quantization", "needs the table's zero point to be 0"
@@ -191,15 +198,8 @@ def _scale_refusals(node: Node) -> Iterator[Reason]:
             yield "quantization", "needs the bias's scale to be the product of the state's and the weights'"
 
 
-def _is_usual_softmax(node: Node) -> bool:
-    usual = {"INT8INT8": (2**-8, -128), "INT8INT16": (2**-16, -32768), "INT16INT16": (2**-15, 0)}
-    step, zero = (
-        (1 / 16, 127)
-        if node.name == "LOG_SOFTMAX"
-        else usual.get(node.input(0).type + node.output.type, (1, 0))
-    )
-    slack = 0.001 * (node.output.type == "INT16")
-    return abs(scale(node.output) / step - 1) <= slack and zero_point(node.output) == zero
+def _has_coding(tensor: Tensor, step: float, zero: int, slack: float) -> bool:
+    return abs(scale(tensor) - step) <= slack and zero_point(tensor) == zero
 
 
 def _option_refusals(model: Model, node: Node) -> Iterator[Reason]:
@@ -265,6 +265,8 @@ def defects(model: Model, node: Node) -> Iterator[Reason]:
             yield "activation", "ignores a fused activation on INT32 data"
         case "LEAKY_RELU" if data.type in QUANTIZED and node.option("alpha") < 0:
             yield "arithmetic", "rounds ties the other way when alpha is negative, and so may be one step off"
+        case "HARD_SWISH" if 512 * scale(data) < scale(node.output):
+            yield "arithmetic", "shifts an int16 by 16 bits or more, and so may be one step off"
         case "GREATER" if data.type == "INT16":
             yield "type", "multiplies INT16 data by a scale that it never sets"
         case "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV" if (data.type, bias.type) == ("INT16", "INT32"):
