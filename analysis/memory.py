@@ -14,7 +14,7 @@ from .micro.kernels import UNMODELLED
 
 @dataclass
 class Allocation:
-    """A tensor in our plan, alive from step `first` to step `last`. A dynamic one has its stored size."""
+    """A tensor in the plan, alive from step `first` to step `last`. A dynamic one has its stored size."""
 
     subgraph: int
     index: int
@@ -57,7 +57,7 @@ class MemoryReport:
 
 
 def memory_report(source: ModelSource) -> MemoryReport:
-    """The model's flash and RAM: our plan, its lower bound and peak, and what TFLite Micro will need."""
+    """The model's flash and RAM: minirt's plan, its lower bound and peak, and what TFLite Micro will need."""
     validate(model := open_model(source))
     prepared = prepare_nodes(model)
     sized, dynamic = with_computed_shapes(model, prepared), dynamic_tensors(model, prepared)
@@ -88,7 +88,7 @@ def memory_report(source: ModelSource) -> MemoryReport:
 
 
 def _allocations(model: Model, micro: MicroArena, dynamic: set[Place]) -> list[Allocation]:
-    """Our plan for the tensors in use. It is TFLite Micro's own in the rare case that that one is smaller."""
+    """minirt's plan for the tensors in use, or TFLite Micro's own in the rare case that it is smaller."""
     placed = zip(micro.timetable.tensors, micro.timetable.blocks, micro.offsets, strict=False)
     used = {place: (block, offset) for place, block, offset in placed if block.last >= 0}
     blocks, theirs = [block for block, _ in used.values()], [offset for _, offset in used.values()]

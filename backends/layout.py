@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from .planner import Block, plan
+from .planner import Block, lifetimes, plan
 from .steps import Jump, Step
 from .view import ALIGNMENT, Buffer
 
@@ -17,21 +17,17 @@ class Layout(NamedTuple):
 
 def lay_out(steps: Sequence[Step], live_out: Collection[Buffer]) -> Layout:
     """The `live_out` buffers are used from outside the program, so they share their bytes with no other."""
-    spans = lifetimes(steps) | {buffer: (0, len(steps)) for buffer in live_out if buffer.storage is None}
+    spans = buffer_lifetimes(steps)
+    spans |= {buffer: (0, len(steps)) for buffer in live_out if buffer.storage is None}
     blocks = [Block(buffer.nbytes, *span) for buffer, span in spans.items()]
     offsets = dict(zip(spans, plan(blocks, ALIGNMENT, patience=PATIENCE), strict=True))
     return Layout(offsets, max((offset + buffer.nbytes for buffer, offset in offsets.items()), default=0))
 
 
-def lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
+def buffer_lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
     """The first and last step during which each scratch buffer matters."""
-    spans: dict[Buffer, tuple[int, int]] = {}
-    positions: dict[Step, int] = {}
-    for position, step in enumerate(steps):
-        positions[step] = position
-        for view in step.views():
-            if view.buffer.storage is None:
-                spans[view.buffer] = spans.get(view.buffer, (position,))[0], position
+    spans = lifetimes([view.buffer for view in step.views() if view.buffer.storage is None] for step in steps)
+    positions = {step: position for position, step in enumerate(steps)}
     for end, step in enumerate(steps):
         if isinstance(step, Jump) and (top := positions[step.target]) < end:
             # What enters or leaves a loop lives through all of it.

@@ -1,12 +1,14 @@
-"""Lays blocks out in one arena, so that those alive together never overlap."""
+"""Finds lifetimes, and lays blocks out in one arena so that those alive together never overlap."""
 
 import random
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate, chain
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Block(NamedTuple):
@@ -15,6 +17,15 @@ class Block(NamedTuple):
     size: int
     first: int
     last: int
+
+
+def lifetimes(uses: Iterable[Iterable[Key]], start: int = 0) -> dict[Key, tuple[int, int]]:
+    """The first and last step that uses each thing, given what each step from `start` on reads or writes."""
+    spans: dict[Key, tuple[int, int]] = {}
+    for step, used in enumerate(uses, start):
+        for key in used:
+            spans[key] = spans.get(key, (step,))[0], step
+    return spans
 
 
 def plan(

@@ -1,27 +1,17 @@
 """Changing the batch size that is stored in a model, which is all that TFLite Micro ever reads."""
 
 import copy
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 
 from .. import schema
 from ..backends import Shape
-from ..interpreter.recording.recorder import Recorder
-from ..interpreter.shapes import infer_outputs
-from ..ops import REGISTRY, Node, Site, Tensor
+from ..ops import REGISTRY, Dynamic, Node, Registration, Site, Tensor
 from ..schema import Model, ModelError, Operator, Options
-from .edit import drop_unused, without_plan
-
-# Operators that have the batch size written into a constant: the positions of their data and that constant.
-_SIZE_INPUTS = {
-    **{"RESHAPE": (0, 1), "BROADCAST_TO": (0, 1), "TRANSPOSE_CONV": (2, 0)},
-    **{"SLICE": (0, 2), "STRIDED_SLICE": (0, 2)},
-}
-_BATCHED_STATE = (
-    *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM", "SVDF"),
-    *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"),
-)
+from .dry_run import DryRun, record
+from .edit import drop_unused, with_shape, without_plan
 
 
 def with_batch_size(model: Model, size: int) -> Model:
@@ -46,31 +36,21 @@ class _Rebatcher:
         self.old, self.new = old, new
         self.model = without_plan(copy.deepcopy(model))
         self.graph = self.model.subgraphs[0]
-        self.sessions = Recorder(model), Recorder(self.model)
+        self.old_graph, self.new_graph = DryRun(model).graphs[0], DryRun(self.model).graphs[0]
         self.before: dict[int, Tensor] = {}
         self.after: dict[int, Tensor] = {}
 
     def run(self) -> Model:
-        old_graph, new_graph = (session.graphs[0] for session in self.sessions)
         for index in self.graph.inputs:
-            self.before[index] = old_graph.declared(index)
+            self.before[index] = self.old_graph.declared(index)
             if self.before[index].shape[:1] == (self.old,):
                 self._store(index, (self.new, *self.before[index].shape[1:]))
-            self.after[index] = new_graph.declared(index)
+            self.after[index] = self.new_graph.declared(index)
         for position, operator in enumerate(self.graph.operators):
-            if (site := old_graph.sites[position]).name not in REGISTRY:
-                _refuse(site, "minirt lacks this operator")
-            kernel, old = old_graph.node(position, self.before)
-            if not infer_outputs(kernel, old):
-                _refuse(old.site, "only a run can size its outputs")
-            batched = any(map(self._is_batched, operator.inputs))
-            if batched:
-                self._adapt(operator, old)
-            kernel, new = new_graph.node(position, self.after)
-            try:
-                infer_outputs(kernel, new)
-            except ModelError as error:
-                _refuse(new.site, str(error).removeprefix(f"{new.site}: "))
+            old = _prepared(*self.old_graph.node(position, self.before))
+            if batched := [x for x in old.operands if x and self._is_batched(x.index)]:
+                self._adapt(operator, old, batched[0])
+            new = _prepared(*self.new_graph.node(position, self.after))
             for was, now in zip(old.outputs, new.outputs, strict=True):
                 if batched and not now.is_constant and now.size * self.old != was.size * self.new:
                     _refuse(old.site, f"{now} would not grow with the batch")
@@ -83,40 +63,34 @@ class _Rebatcher:
             return False
         return self.before[index].shape != self.after[index].shape
 
-    def _adapt(self, operator: Operator, old: Node) -> None:
-        """Rewrite what the operator has stored of the old batch size."""
-        name = old.site.name
+    def _adapt(self, operator: Operator, old: Node, data: Tensor) -> None:
+        """Rewrite what the operator has stored of the old batch size: its state's shape, and its sizes."""
         if schema.called_subgraphs(operator) or not operator.outputs:
             _refuse(old.site, "the batch would enter a subgraph or a resource variable")
-        if name in _BATCHED_STATE:
-            for state in (tensor for tensor in old.operands if tensor and tensor.spec.is_variable):
-                self._store(state.index, self._scaled(state.shape, old))
-        if name not in _SIZE_INPUTS:
+        registration = REGISTRY[old.site.name]
+        for state in (x for x in old.operands if x and x.spec.is_variable and registration.stateful):
+            self._store(state.index, self._scaled(state.shape, old))
+        if (position := registration.size_input) is None:
             return
-        data_at, sizes_at = _SIZE_INPUTS[name]
-        data, constant = old.input(data_at), old.optional(sizes_at)
+        constant = old.optional(position)
         if constant is not None and constant.index in self.before:
             return  # it is computed from shapes, and so follows them
-        if name == "RESHAPE":
-            if not data.ndim or self.after[data.index].shape[1:] != data.shape[1:]:
+        sizes = tuple(old.integers(constant)) if constant and constant.dtype.kind == "i" else ()
+        if "new_shape" in old.options.fields:  # the sizes may then be in the options or the output instead
+            if self.after[data.index].shape[1:] != data.shape[1:]:
                 _refuse(old.site, f"the batch is not the first axis of {data}")
             if old.output.ndim == 1 and old.output.size != self.old:
                 _refuse(old.site, "it would run the samples together")
             sizes = self._scaled(old.output.shape, old)
-            if operator.options:
-                operator.options = Options("ReshapeOptions", new_shape=sizes)
-        elif constant is not None and old.integers(constant)[:1] == [data.shape[0]]:
-            sizes = (self.after[data.index].shape[0], *old.integers(constant)[1:])
-        else:
-            return
+            operator.options = Options(old.options.table, new_shape=sizes)
+        elif sizes[:1] == data.shape[:1]:
+            sizes = (self.after[data.index].shape[0], *sizes[1:])
         if constant is not None:  # a new tensor, since other operators may share the old one
             self.model.buffers.append(schema.Buffer(np.array(sizes, constant.dtype).tobytes()))
             buffer, inputs = len(self.model.buffers) - 1, list(operator.inputs)
-            inputs[sizes_at] = len(self.graph.tensors)
+            inputs[position] = len(self.graph.tensors)
             operator.inputs = tuple(inputs)
-            self.graph.tensors.append(
-                schema.Tensor((len(sizes),), constant.spec.type, buffer, constant.spec.name)
-            )
+            self.graph.tensors.append(replace(with_shape(constant.spec, (len(sizes),)), buffer=buffer))
 
     def _scaled(self, shape: Shape, node: Node) -> Shape:
         if not shape or shape[0] % self.old:
@@ -124,12 +98,17 @@ class _Rebatcher:
         return (shape[0] // self.old * self.new, *shape[1:])
 
     def _store(self, index: int, shape: Shape) -> None:
-        spec = self.graph.tensors[index]
-        stored = spec.shape_signature if len(spec.shape_signature) == len(shape) else ()
-        spec.shape = shape
-        spec.shape_signature = tuple(
-            -1 if old == -1 else new for old, new in zip(stored, shape, strict=False)
-        )
+        self.graph.tensors[index] = with_shape(self.graph.tensors[index], shape)
+
+
+def _prepared(registration: Registration, node: Node) -> Node:
+    try:
+        record(registration, node)
+    except Dynamic:
+        _refuse(node.site, "only a run can size its outputs")
+    except ModelError as error:
+        _refuse(node.site, str(error).removeprefix(f"{node.site}: "))
+    return node
 
 
 def _refuse(site: Site, reason: str) -> NoReturn:

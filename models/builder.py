@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from .. import schema
-from ..interpreter.recording.recorder import Recorder
-from ..ops import REGISTRY, Site
-from ..schema import BUILTIN_CODES, Model, ModelError, Options, SubGraph, type_name
-from . import defaults
-from .edit import find_tensor, without_plan
+from ..ops import REGISTRY, Registration, Site
+from ..schema import BUILTIN_CODES, OPTIONS_TABLES, Model, ModelError, Options, SubGraph, type_name
+from .constants import Constant, as_array, bias_constant, data_constant
+from .defaults import make_options
+from .dry_run import DryRun, unknown_operator
+from .edit import find_tensor, operator_code, without_plan
 from .outputs import NewOperator
-from .padding import pad_explicitly
+from .padding import explicit_padding
 from .values import Value, make_quantization, set_shape
 
 OpenShape = Sequence[int | None]
 """A shape in which None or -1 leaves a dimension open."""
-
-# The runtimes accept version 1 of every other operator, whatever its types and options.
-_LEAST_VERSIONS = {"BROADCAST_TO": 2}
 
 
 class Builder:
@@ -36,8 +34,9 @@ class Builder:
         empty = Model(schema.SCHEMA_VERSION, [], [SubGraph(name="main")], "Made by minirt", [schema.Buffer()])
         self.model = without_plan(copy.deepcopy(model)) if model else empty
         self.index = 0
-        self._session = Recorder(replace(self.model, subgraphs=[]))
-        self._session.model = self.model  # blockwise weights keep their scales in another tensor
+        self._assigned: dict[object, Value] = {}  # the last value that each resource was given
+        self._dry_run = DryRun(replace(self.model, subgraphs=[]))
+        self._dry_run.model = self.model  # blockwise weights keep their scales in another tensor
 
     @property
     def graph(self) -> SubGraph:
@@ -53,7 +52,7 @@ class Builder:
 
     def constant(self, values: Any, dtype: Any = None, name: str = "", quantization: Any = None) -> Value:
         """Add a constant. `dtype` may be "INT4", and `quantization` `(scales, zero_points[, axis])`."""
-        array = defaults.as_array(values) if dtype is None else np.asarray(values)
+        array = as_array(values) if dtype is None else np.asarray(values)
         dtype = type_name(array.dtype if dtype is None else dtype)
         self.model.buffers.append(schema.Buffer(schema.encode_values(array, dtype)))
         return self._add(array.shape, dtype, name, quantization, buffer=len(self.model.buffers) - 1)
@@ -117,20 +116,22 @@ class Builder:
         `dtype`, `quantization`, `shape` and `name` describe the outputs: a list has an item for each.
         With `shape`, the operator is written as given, even if minirt lacks it or Prepare objects.
         """
-        kernel = REGISTRY.get(operator)
-        if kernel is None and shape is None:
+        if operator not in REGISTRY and shape is None:
             raise ModelError(
                 f"minirt has no operator {operator}; to write it anyway, give its output's shape="
             )
-        inputs = self._operands(operator, operands)
+        registration = REGISTRY.get(operator) or unknown_operator(operator)
+        inputs = self._operands(registration, operands)
         keywords = {key: _subgraph_indices(value) for key, value in keywords.items()}
-        name = None if operator == "STABLEHLO_COMPOSITE" else keywords.pop("name", None)
-        if options is None and kernel and kernel.options:
+        table = registration.options
+        name = None if table and "name" in OPTIONS_TABLES[table] else keywords.pop("name", None)
+        if options is None and table:
             amounts = keywords.pop("padding") if np.ndim(keywords.get("padding", "")) == 2 else None
-            options = defaults.make_options(kernel.options, keywords, inputs, outputs, dtype)
+            options = make_options(table, keywords, inputs, outputs, dtype)
             if amounts is not None:
-                inputs[0], padding = pad_explicitly(self, operator, inputs, options, amounts)
-                options = Options(options.table, **options.fields | {"padding": padding})
+                padding, pad = explicit_padding(registration, inputs, options, amounts)
+                inputs[0] = self.op(*pad) if pad else inputs[0]
+                options = Options(table, **options.fields | {"padding": padding})
         elif keywords and operator in BUILTIN_CODES:
             raise ModelError(f"{operator} takes no option {min(keywords)}")
         elif keywords:
@@ -143,10 +144,16 @@ class Builder:
             intermediates=tuple(value.index for value in intermediates),
         )
         new = NewOperator(
-            self.model, Site(self.index, len(self.graph.operators), operator), kernel, spec, inputs
+            self.model, Site(self.index, len(self.graph.operators), operator), registration, spec, inputs
         )
+        if inputs and inputs[0] and (resource := inputs[0].resource):
+            if registration.outputs == 0 and inputs[-1]:
+                self._assigned[resource] = inputs[-1]
+            elif resource in self._assigned:
+                new.sources.append(self._assigned[resource])  # what is read has its quantization
         results = new.add_outputs(new.state(outputs, dtype, quantization, name, shape), self._context(spec))
-        spec.opcode_index, spec.outputs = self._opcode(operator), tuple(value.index for value in results)
+        spec.opcode_index = operator_code(self.model, registration, results[0].spec.type if results else "")
+        spec.outputs = tuple(value.index for value in results)
         self.graph.operators.append(spec)
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -175,44 +182,41 @@ class Builder:
         self.graph.tensors.append(spec)
         return Value.declared(self.model, self.graph, index)
 
-    def _operand(self, given: Any, like: Value | None = None) -> Value:
-        if isinstance(given, Value):
-            if given.graph is not self.graph:
-                raise ModelError(f"{given} belongs to another graph; pass it in as an input")
-            return given
-        if like is None or like.dtype.hasobject:
+    def _operand(self, given: Any) -> Value:
+        if isinstance(given, Constant):
+            return self.constant(given.values, quantization=given.quantization)
+        if not isinstance(given, Value):
             return self.constant(given)
-        array = given if isinstance(given, np.ndarray | np.generic) else defaults.as_array_like(given, like)
-        return self.constant(array, quantization=like.quantization if array.dtype == like.dtype else None)
+        if given.graph is not self.graph:
+            raise ModelError(f"{given} belongs to another graph; pass it in as an input")
+        return given
 
-    def _operands(self, name: str, operands: Sequence[Any]) -> list[Value | None]:
-        data = defaults.data_positions(name, len(operands))
-        like = next((operands[at] for at in data if isinstance(operands[at], Value)), None)
-        inputs = [
-            None if given is None else self._operand(given, like if at in data else None)
-            for at, given in enumerate(operands)
-        ]
-        if name == "CONV_2D" and len(inputs) == 2 and inputs[0] and inputs[1]:  # LiteRT needs a bias
-            zeros, quantization = defaults.zero_bias(inputs[0], inputs[1])
-            inputs.append(self.constant(zeros, quantization=quantization))
-        return inputs
+    def _operands(self, operator: Registration, operands: Sequence[Any]) -> list[Value | None]:
+        """The inputs as tensors. Literal data follows the operator's other data, and a bias its weights."""
+        data = [given for at, given in enumerate(operands) if at in operator.data]
+        like = next((given for given in data if isinstance(given, Value)), None)
+        inputs: dict[int, Value | None] = {}
+        weights, given_at = operator.weights, dict(enumerate(operands))
+        if weights and weights.needs_bias and len(operands) == weights.bias:
+            given_at[weights.bias] = None
+        for at, given in given_at.items():
+            is_literal = not isinstance(given, Value)
+            if is_literal and like and weights and at == weights.bias and (filters := inputs[weights.input]):
+                if given is None and weights.needs_bias and len(filters.shape) == len(weights.layout):
+                    given = [0] * filters.shape[weights.layout[0]]
+                given = None if given is None else bias_constant(given, like, filters)
+            elif is_literal and like and at in operator.data and given is not None:
+                given = data_constant(given, at, like, operator)
+            inputs[at] = None if given is None else self._operand(given)
+        return list(inputs.values())
 
-    def _context(self, spec: schema.Operator) -> Recorder:
+    def _context(self, spec: schema.Operator) -> DryRun:
         if not schema.called_subgraphs(spec):
-            return self._session
+            return self._dry_run
         # Nothing calls the main graph, and going over it for each operator would take quadratic time.
-        session = Recorder(replace(self.model, subgraphs=[SubGraph(), *self.model.subgraphs[1:]]))
-        session.resources = self._session.resources
-        return session
-
-    def _opcode(self, name: str) -> int:
-        codes = self.model.operator_codes
-        wanted = (name, "") if name in BUILTIN_CODES else ("CUSTOM", name)
-        for index, code in enumerate(codes):
-            if (code.builtin_code, code.custom_code) == wanted:
-                return index
-        codes.append(schema.OperatorCode(*wanted, _LEAST_VERSIONS.get(name, 1)))
-        return len(codes) - 1
+        context = DryRun(replace(self.model, subgraphs=[SubGraph(), *self.model.subgraphs[1:]]))
+        context.resources = self._dry_run.resources
+        return context
 
 
 def _subgraph_indices(value: Any) -> Any:

@@ -5,19 +5,28 @@ The builder, the edits and the analyses all reach the interpreter through this f
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 from ..backends import Program, Step
 from ..interpreter.recording.prepare import emit
 from ..interpreter.recording.recorder import Recorder
-from ..ops import Node, Registration, Tensor
-from ..schema import Model
+from ..interpreter.settings import Settings
+from ..ops import Limits, Node, Registration, Tensor, UnsupportedError
+from ..schema import Model, ModelError
+
+
+class FixedLimits(Limits):
+    """The default limits, for callers that have no way to raise them."""
+
+    def exceeded(self, limit: str, subject: str) -> ModelError:
+        return ModelError(f"{subject}, over the limit of {getattr(self, limit):,}")
 
 
 class DryRun(Recorder):
     """The operators' context. It remembers the tensors that each subgraph was called with."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model)
+        super().__init__(model, Settings(limits=FixedLimits()))
         self.calls: defaultdict[int, list[Sequence[Tensor]]] = defaultdict(list)
         self._depth = 0
 
@@ -32,6 +41,15 @@ class DryRun(Recorder):
             return super().trace(subgraph, inputs, stand_ins)
         finally:
             self._depth -= 1
+
+
+def unknown_operator(name: str) -> Registration:
+    """A stand-in for an operator that minirt lacks. It has the default facts, and its Prepare refuses."""
+
+    def refuse(*_: object) -> NoReturn:
+        raise UnsupportedError("minirt lacks this operator")
+
+    return Registration(name, refuse, refuse, stateful=True)
 
 
 def record(registration: Registration, node: Node) -> list[Step]:

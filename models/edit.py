@@ -4,10 +4,13 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..ops import Registration
 from ..schema import (
+    BUILTIN_CODES,
     PLAN_METADATA,
     Model,
     ModelError,
+    OperatorCode,
     SignatureDef,
     SubGraph,
     Tensor,
@@ -19,9 +22,8 @@ from ..schema import (
 Key = str | int
 """A tensor's name or index."""
 
-# Describes each input and output by position, so it is wrong once they change.
+# This metadata describes each input and output by position, so it is wrong once they change.
 _INTERFACE_METADATA = "TFLITE_METADATA"
-_RESOURCE_WRITERS = ("ASSIGN_VARIABLE", "HASHTABLE_IMPORT")
 
 
 def find_tensor(graph: SubGraph, key: Key) -> int:
@@ -31,6 +33,16 @@ def find_tensor(graph: SubGraph, key: Key) -> int:
         problem = f"{len(found)} tensors are named" if found else "the graph has no tensor"
         raise ModelError(f"{problem} {key!r}; give an index below {len(graph.tensors)}, or a unique name")
     return found[0]
+
+
+def operator_code(model: Model, operator: Registration, result_type: str) -> int:
+    """The index of the code for an operator on this type, which is added to the model if it is new."""
+    names = (operator.name, "") if operator.name in BUILTIN_CODES else ("CUSTOM", operator.name)
+    wanted = (*names, operator.type_versions.get(result_type, operator.version))
+    codes = [(code.builtin_code, code.custom_code, code.version) for code in model.operator_codes]
+    if wanted not in codes:
+        model.operator_codes.append(OperatorCode(*wanted))
+    return [*codes, wanted].index(wanted)
 
 
 def without_plan(model: Model) -> Model:
@@ -151,12 +163,11 @@ def _needed_operators(model: Model, starts: set[int], ends: Sequence[int]) -> tu
         return repr(options) if options and graph.tensors[index].type == "RESOURCE" else index
 
     for at, operator in enumerate(graph.operators):
-        name = model.operator_name(operator)
-        if name == "CALL_ONCE":
+        if not operator.inputs and not operator.outputs:  # as CALL_ONCE has none
             initializers.append(at)
         for index in (index for index in operator.inputs if index >= 0):
             tensor = graph.tensors[index]
-            writes = name in _RESOURCE_WRITERS or called_subgraphs(operator)
+            writes = not operator.outputs or called_subgraphs(operator)
             if tensor.is_variable or (tensor.type == "RESOURCE" and writes):
                 updaters.setdefault(resource(index), []).append(at)
 
@@ -183,7 +194,7 @@ def _needed_operators(model: Model, starts: set[int], ends: Sequence[int]) -> tu
 
 
 def _numbering(indices: Iterable[int]) -> dict[int, int]:
-    """New, gapless numbers for the indices that are in use."""
+    """Consecutive new numbers for the indices that are in use."""
     return {old: new for new, old in enumerate(sorted(set(indices) - {-1}))}
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from .. import schema
 from ..backends import Shape, View
-from ..ops import Limits, Tensor
+from ..ops import Tensor
 from ..ops.compression.sparse import constant_values
 from ..schema import Model, SubGraph
+from .dry_run import FixedLimits
 
 # A file stores 1 for an open dimension. Trying a second size as well shows which outputs follow it.
 OTHER_SIZE = 48
@@ -22,15 +23,15 @@ class Value:
     """A tensor of a graph that is being built."""
 
     graph: SubGraph
-    trials: Trials  # as Prepare sees it with open dimensions at 1 and at OTHER_SIZE; often the same object
-    guessed: bool = False  # its shape is a placeholder, so Prepare's objections to it mean nothing
+    trials: Trials  # the tensor with its open dimensions at 1 and at OTHER_SIZE; one object if it has none
+    is_dynamic: bool = False  # its shape is a placeholder, so Prepare may wrongly refuse its readers
 
     @staticmethod
     def declared(model: Model, graph: SubGraph, index: int) -> "Value":
         """The tensor as its graph describes it."""
         spec = graph.tensors[index]
         tensor = Tensor.declared(spec, index)
-        if (data := constant_values(model, tensor, Limits())) is not None:
+        if (data := constant_values(model, tensor, FixedLimits())) is not None:
             tensor.bound = View.of(data)
         if -1 not in spec.shape_signature:
             return Value(graph, (tensor, tensor))
@@ -59,6 +60,12 @@ class Value:
         """The scale and zero point, if it has exactly one of each."""
         tensor = self.trials[0]
         return (tensor.scale, tensor.zero_point) if tensor.is_quantized and tensor.scales.size == 1 else None
+
+    @property
+    def resource(self) -> object:
+        """The name of the variable or table that it is a handle of, or None."""
+        tensor = self.trials[0]
+        return tensor.view.array().item() if self.spec.type == "RESOURCE" and tensor.is_constant else None
 
     def __repr__(self) -> str:
         return f"<{self.trials[0]}: {self.spec.type} {list(self.spec.shape_signature or self.shape)}>"

@@ -6,13 +6,14 @@ import pkgutil
 from .core.custom import custom_operator, register_operator
 from .core.limits import LOOP_COUNTS, Limits
 from .core.node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
-from .core.registry import REGISTRY, Registration, register
+from .core.registry import ALL_INPUTS, REGISTRY, Registration, Weights, register
 from .core.tensor import Tensor
 
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
 
 __all__ = [
+    "ALL_INPUTS",
     "LOOP_COUNTS",
     "MAX_RANK",
     "REGISTRY",
@@ -27,6 +28,7 @@ __all__ = [
     "State",
     "Tensor",
     "UnsupportedError",
+    "Weights",
     "custom_operator",
     "register",
     "register_operator",

@@ -1,4 +1,4 @@
-"""Bytes to a checked `Model` and back: the only place that knows flatbuffers."""
+"""The .tflite file format: reading, checking and writing a `Model`. No other package uses flatbuffers."""
 
 from .archive import associated_files
 from .enums import BUILTIN_CODES, DTYPES, ENUMS, PACKED_BITS, type_name

@@ -25,7 +25,7 @@ def associated_files(model: Model, max_bytes: int = MAX_UNPACKED_BYTES) -> dict[
             entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
             if len(entries) > MAX_FILES or sum(entry.file_size for entry in entries) > max_bytes:
                 raise ValueError(f"it is over the limit of {MAX_FILES} files or {max_bytes:,} bytes")
-            # zipfile bounds the output of no other method while it unpacks.
+            # For other methods of compression, zipfile does not limit how much it unpacks.
             if any(
                 entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries
             ):

@@ -82,19 +82,19 @@ BUILTIN_CODES = {name: code for code, name in enumerate(ENUMS["BuiltinOperator"]
 
 # Types narrower than a byte are packed in the file, lowest bits first, and unpacked in memory.
 PACKED_BITS = {"INT4": 4, "UINT4": 4, "INT2": 2}
-_STAND_INS = {
+_NUMPY_SUBSTITUTES = {
     **{"INT4": "int8", "INT2": "int8", "UINT4": "uint8"},
     **{"STRING": "object", "RESOURCE": "object", "VARIANT": "object"},
     # NumPy has no such numbers. Opaque bytes have the right size and cannot be computed with by mistake.
     **{"BFLOAT16": "V2", "FLOAT8_E4M3FN": "V1", "FLOAT8_E5M2": "V1"},
 }
 DTYPES: dict[str, np.dtype] = {
-    name: np.dtype(_STAND_INS.get(name, name.lower())) for name in ENUMS["TensorType"]
+    name: np.dtype(_NUMPY_SUBSTITUTES.get(name, name.lower())) for name in ENUMS["TensorType"]
 }
 
 
 def type_name(dtype: "np.typing.DTypeLike") -> str:
-    """The format's name for a NumPy type. Such a name, like "INT4", stands for itself."""
+    """The format's name for a NumPy type. A name such as "INT4" is returned as it is."""
     if isinstance(dtype, str) and dtype in DTYPES:
         return dtype
     dtype = np.dtype(dtype)

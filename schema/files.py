@@ -15,7 +15,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 _HEAD_SIZE = 256
 _HEX_DUMP = re.compile(rb"(?:0+:\s+)?(?:[0-9a-f]{2}\s*){16}|0{6,8}\s[0-9a-f ]{32}")  # from xxd, hexdump or od
 _CONVERT = "convert it to .tflite first"
-# What people mistake for a model, by how it starts.
+# Files that people mistake for a model, by their first bytes.
 _LOOKALIKES = {
     (b"version https://git-lfs",): "a Git LFS pointer; fetch the model itself with `git lfs pull`",
     (b"<!doctype html", b"<html", b"<head", b"<?xml"): "an HTML or XML page; download the raw file instead",
@@ -35,7 +35,7 @@ def load(source: Source) -> Model:
         return _parse(bytes(source))
     try:
         with Path(source).open("rb") as file:
-            _check_identifier(file.peek(_HEAD_SIZE))  # before reading what may be huge
+            _check_identifier(file.peek(_HEAD_SIZE))  # the wrong file may be huge
             return _parse(file.read())
     except OSError as error:
         raise ModelError(f"Could not open '{plain(str(source))}': {error.strerror}") from error

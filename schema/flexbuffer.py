@@ -9,7 +9,7 @@ import numpy as np
 from .errors import ModelError
 
 _MAX_DEPTH = 32
-_MAX_UNFOLDING = 16
+_MAX_EXPANSION = 16  # how many times its own size a map with shared parts may expand to
 
 
 def read_flexbuffer(data: bytes) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def read_flexbuffer(data: bytes) -> dict[str, Any]:
         return {}
     from flatbuffers import flexbuffers
 
-    work_left = _MAX_UNFOLDING * len(data)
+    work_left = _MAX_EXPANSION * len(data)
 
     def spend(work: int) -> None:
         nonlocal work_left

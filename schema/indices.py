@@ -1,4 +1,4 @@
-"""The check that lets all other code follow a model's indices without looking."""
+"""Checks that every index in a model is in range, so that other code need not."""
 
 from collections.abc import Iterable, Sized
 

@@ -18,7 +18,7 @@ _NORMALIZATION, _AUDIO = 1, 4
 
 @dataclass(frozen=True)
 class TensorMetadata:
-    """What a model says of one input or output. Whatever it leaves unsaid is empty, or 0."""
+    """What a model says of one input or output. A missing field is empty, or 0."""
 
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()

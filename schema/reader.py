@@ -1,4 +1,4 @@
-"""Bytes to a `Model`, trusting nothing: every offset is checked, and the work is bounded."""
+"""Reads a `Model` from bytes. Every offset is checked, and the work is bounded by the file's size."""
 
 import struct
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from .fields import OPTIONS_TABLES, SCALARS, UNIONS, Field, Options
 from .tables import TABLE_FIELDS, TABLES, Buffer, Model
 
 MAX_TABLES = 1_000_000
-# Parts of a file may be shared, but a small file must not unfold into a huge model.
-MAX_UNFOLDING = 4
+# Parts of a file may be shared, but a small file must not expand into a huge model.
+MAX_EXPANSION = 4
 
 _UNSIGNED = struct.Struct("<I").unpack_from
 _SIGNED = struct.Struct("<i").unpack_from
@@ -24,7 +24,7 @@ Read = Callable[["_Reader", int], Any]
 
 
 class _DamageError(Exception):
-    """A fault in the file, which gathers the path to itself on its way out."""
+    """A fault in the file. Each table that it passes through adds its field to `path`."""
 
     path = ""
 
@@ -34,7 +34,7 @@ def read_model(data: bytes) -> Model:
     reader = _Reader(data)
     try:
         model: Model = reader.table("Model", 0)
-        reader.take_in_outside_data(model)
+        reader.read_trailing_data(model)
     except _DamageError as error:
         raise ModelError(f"the file is damaged or cut short: model{error.path} {error}") from None
     for code in model.operator_codes:
@@ -53,34 +53,34 @@ class _Reader:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self.end = 0  # of the last table or vector; an appended zip lies beyond it
+        self.end = 0  # where the last table or vector ends; an appended zip starts after that
         self.tables_left = MAX_TABLES
-        self.bytes_left = MAX_UNFOLDING * len(data) + 2**16
+        self.bytes_left = MAX_EXPANSION * len(data) + 2**16
         self.unread: dict[str, str] = {}
         self.views: dict[tuple[int, int], memoryview] = {}
         self.layouts: dict[tuple[str, int], list[tuple[str, int, Read]]] = {}
 
-    def claim(self, start: int, size: int) -> None:
+    def check_span(self, start: int, size: int) -> None:
         """Check that these bytes exist, and count them as work."""
         end = start + size
         if start < 0 or end > len(self.data):
             raise _DamageError(f"needs bytes {start} to {end}, and the file has {len(self.data)}")
         self.bytes_left -= size
         if self.bytes_left < 0:
-            raise _DamageError(f"reuses the file's parts until it is over {MAX_UNFOLDING} times their size")
+            raise _DamageError(f"reuses the file's parts until it is over {MAX_EXPANSION} times their size")
         if end > self.end:
             self.end = end
 
     def follow(self, at: int) -> int:
         target: int = at + _UNSIGNED(self.data, at)[0]
-        self.claim(target, 4)
+        self.check_span(target, 4)
         return target
 
     def vector(self, at: int, item_size: int) -> tuple[int, int]:
         """Where a vector's items start, and their number."""
         start = self.follow(at)
         count = _UNSIGNED(self.data, start)[0]
-        self.claim(start + 4, count * item_size)
+        self.check_span(start + 4, count * item_size)
         return start + 4, count
 
     def table(self, name: str, at: int) -> Any:
@@ -103,9 +103,9 @@ class _Reader:
 
     def offsets(self, vtable: int) -> dict[int, int]:
         """Where in its table each present field lies, by slot."""
-        self.claim(vtable, 4)
+        self.check_span(vtable, 4)
         slots = max(_SIZES(self.data, vtable)[0] // 2 - 2, 0)
-        self.claim(vtable + 4, 2 * slots)
+        self.check_span(vtable + 4, 2 * slots)
         stored = struct.unpack_from(f"<{slots}H", self.data, vtable + 4)
         return {slot: offset for slot, offset in enumerate(stored) if offset}
 
@@ -162,11 +162,11 @@ class _Reader:
     def shared_view(self, start: int, size: int) -> memoryview:
         """Buffers that name the same bytes get the same view, and those bytes count once."""
         if (start, size) not in self.views:
-            self.claim(start, size)
+            self.check_span(start, size)
             self.views[start, size] = memoryview(self.data)[start : start + size]
         return self.views[start, size]
 
-    def take_in_outside_data(self, model: Model) -> None:
+    def read_trailing_data(self, model: Model) -> None:
         """Fetch what large models keep after the flatbuffer. Offsets 0 and 1 mean that there is nothing."""
         for buffer in model.buffers:
             if buffer.offset > 1:
@@ -175,7 +175,7 @@ class _Reader:
         for operator in (operator for subgraph in model.subgraphs for operator in subgraph.operators):
             start, size = operator.large_custom_options_offset, operator.large_custom_options_size
             if start > 1:
-                self.claim(start, size)
+                self.check_span(start, size)
                 operator.custom_options = self.data[start : start + size]
             operator.large_custom_options_offset = operator.large_custom_options_size = 0
 

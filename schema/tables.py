@@ -104,7 +104,7 @@ class OperatorCode:
 
 @dataclass(eq=False)
 class Operator:
-    """One step of a subgraph. An input of -1 is absent."""
+    """One operator of a subgraph. An input of -1 is absent."""
 
     opcode_index: Annotated[int, At(0, "uint")] = 0
     inputs: Annotated[Integers, At(1, "[int]", required=True)] = ()
@@ -122,7 +122,7 @@ class Operator:
 
 @dataclass(eq=False)
 class SubGraph:
-    """Operators in the order that they run, and the tensors that they number."""
+    """Operators in the order that they run, and the tensors that they refer to by index."""
 
     tensors: Annotated[list[Tensor], At(0, "[Tensor]", required=True)] = field(default_factory=list)
     inputs: Annotated[Integers, At(1, "[int]", required=True)] = ()
@@ -184,7 +184,7 @@ class Model:
     metadata: Annotated[list[Metadata], At(6, "[Metadata]")] = field(default_factory=list)
     signature_defs: Annotated[list[SignatureDef], At(7, "[SignatureDef]")] = field(default_factory=list)
     appendix: bytes = b""  # what follows the flatbuffer: a zip of associated files, such as labels
-    unread: dict[str, str] = field(default_factory=dict)  # what the file had and this object lacks, by kind
+    unread: dict[str, str] = field(default_factory=dict)  # parts of the file that the reader skipped
 
     def operator_name(self, operator: Operator) -> str:
         """A builtin's name, like "CONV_2D", or a custom operator's own."""

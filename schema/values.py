@@ -13,7 +13,7 @@ MAX_BYTES = 2**62  # sizes and offsets must stay exact in 64-bit arithmetic
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
-    """Refuse a shape that no array can have. Messages here continue the words "tensor 'name'"."""
+    """Refuse a shape that no array can have. Callers put the tensor's name before the message."""
     if len(shape) > MAX_RANK:
         raise ModelError(f"has {len(shape)} dimensions, and the limit is {MAX_RANK}")
     if min(shape, default=0) < 0:

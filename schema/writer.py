@@ -1,4 +1,4 @@
-"""A `Model` to bytes. What cannot be kept is refused, never dropped."""
+"""Writes a `Model` as bytes. A model with parts that cannot be written is refused."""
 
 from dataclasses import replace
 from typing import Any

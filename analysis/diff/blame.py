@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ...schema import Tensor
 from ..graph.nodes import Node
 from .layers import Layers
 from .noise import LayerDiff
@@ -13,8 +14,6 @@ RUINOUS_DB = 10  # after a layer this noisy, later ones see inputs that they wer
 SAME_WEIGHTS = 0.02  # rounding to 8 bits moves weights by less
 SCALE_TOLERANCE = 0.05
 MARGIN_DB = 15  # a contradicted scale that costs this much less than the worst layer is harmless
-WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
-KEEP_SCALE = {"AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SQUEEZE", "TRANSPOSE"}
 
 
 def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | None, str]:
@@ -28,7 +27,7 @@ def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | No
         node = b.writer.get(layer.tensor)
         if not node or abs((factor := _scale_factor(node)) - 1) < SCALE_TOLERANCE:
             continue
-        source = by_tensor.get(node.reads[0], layer)
+        source = by_tensor.get(node.data, layer)
         if min(layer.own_snr_db, source.own_snr_db) > max(worst.own_snr_db + MARGIN_DB, RUINOUS_DB):
             continue
         if _has_other_weights(a, b, layer):
@@ -41,19 +40,22 @@ def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | No
 
 
 def _has_other_weights(a: Layers, b: Layers, layer: LayerDiff) -> bool:
-    if layer.operator not in WEIGHTED or layer.partner.operator != layer.operator:
+    ours, theirs = b.writer.get(layer.tensor), a.writer.get(layer.partner.tensor)
+    if not (ours and theirs and ours.name == theirs.name and (weights := ours.registration.weights)):
         return False
-    x, y = a.writer[layer.partner.tensor].reads[1], b.writer[layer.tensor].reads[1]
+    x, y = (node.operator.inputs[weights.input] for node in (theirs, ours))
     return SAME_WEIGHTS < weight_distance(a, x, b, y) < 1
 
 
 def _scale_factor(node: Node) -> float:
-    """The ratio of the scales that an operator is given to those that its kernel takes for granted."""
-    tensors = (node.input(0), node.input(1), node.input(2), node.output)
-    data, weights, bias, result = (
-        float(np.median(x.quantization.scale)) if x.quantization and x.quantization.scale.size else 0
-        for x in tensors
-    )
-    if node.name in WEIGHTED and data and weights and bias:
-        return data * weights / bias
-    return data / result if node.name in KEEP_SCALE and data and result else 1
+    """The ratio of the scales that an operator is given to those that its kernel assumes."""
+
+    def scale(x: Tensor) -> float:
+        return float(np.median(x.quantization.scale)) if x.quantization and x.quantization.scale.size else 0
+
+    given, assumed = scale(node.graph.tensors[node.data]) if node.data >= 0 else 0, 0.0
+    if weights := node.registration.weights:
+        given, assumed = given * scale(node.input(weights.input)), scale(node.input(weights.bias))
+    elif node.registration.scales == "kept":
+        assumed = scale(node.output)
+    return given / assumed if given and assumed else 1

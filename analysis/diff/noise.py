@@ -14,7 +14,7 @@ import numpy as np
 from ...schema import SubGraph
 from ..data.ports import Port
 from .layers import Layer, Layers, Probe, Values, difference
-from .pairing import CONVERSIONS, pair_layers
+from .pairing import pair_layers
 from .samples import Arrays, translate
 
 
@@ -87,7 +87,8 @@ class Comparison:
         for y, x in self.partners.items():
             if expected[x].size == actual[y].size == alone[x].size:
                 ideal = a.ports[x].decode(alone[x])
-                if b.layers[y].operator in CONVERSIONS and (source := b.writer[y].reads[0]) in actual:
+                converts = y in b.writer and b.writer[y].registration.role == "conversion"
+                if converts and (source := b.writer[y].reads[0]) in actual:
                     is_in_both = self.partners.get(source) != x
                     ideal = ideal if is_in_both else b.ports[source].decode(actual[source])
                 self.sums[y].add(a.ports[x].decode(expected[x]), ideal, actual[y], b.ports[y])

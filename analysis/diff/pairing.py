@@ -8,8 +8,6 @@ import numpy as np
 
 from .layers import Layers
 
-ACTIVATIONS = {"RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"}
-CONVERSIONS = {"QUANTIZE", "DEQUANTIZE", "FAKE_QUANT"}
 MOST_SEARCHED = 64  # layers downstream; beyond them, only a name can pair two layers
 
 
@@ -35,9 +33,10 @@ def pair_layers(a: Layers, b: Layers) -> dict[int, int]:
     for index, node in b.writer.items():
         if index not in partners:
             upstream = set().union(*(anchors.get(read, ()) for read in node.reads))
-            candidates = _nearest(a, upstream, taken, _kind(b, index), node.name in CONVERSIONS)
+            converts = node.registration.role == "conversion"
+            candidates = _nearest(a, upstream, taken, _kind(b, index), converts)
             named = by_name.get((_kind(b, index), b.layers[index].name))
-            if node.name in CONVERSIONS and not candidates:
+            if converts and not candidates:
                 if node.has(0) and node.reads[0] in partners:
                     partners[index] = partners[node.reads[0]]
             elif candidates := candidates or [x for x in [named] if x is not None and x not in taken]:
@@ -110,4 +109,5 @@ def _likeliest(a: Layers, candidates: list[int], b: Layers, index: int, upstream
 def _activation(side: Layers, index: int) -> int | None:
     """The result of the activation that alone reads this tensor, if there is one."""
     readers = side.readers[index]
-    return readers[0] if len(readers) == 1 and side.writer[readers[0]].name in ACTIVATIONS else None
+    is_activation = len(readers) == 1 and side.writer[readers[0]].registration.role == "activation"
+    return readers[0] if is_activation else None

@@ -1,1 +1,1 @@
-"""A model as every analysis sees it: its operators, their work, and a way to run it."""
+"""What the analyses share: a model's operators as stored and as prepared, and a way to run it."""

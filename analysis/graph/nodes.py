@@ -1,26 +1,12 @@
-"""A model's operators with their names and tensors looked up, for analyses that do not run it."""
+"""A model's operators as the file stores them, with their names and tensors looked up."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
+from ...models.dry_run import unknown_operator
+from ...ops import REGISTRY, Registration
 from ...schema import Model, Operator, SubGraph, Tensor
-
-# The inputs whose values decide the shape of an operator's result.
-SHAPE_INPUTS = {
-    name: positions
-    for positions, names in {
-        (0,): "FILL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM SPLIT TRANSPOSE_CONV UNIQUE WHERE",
-        (1,): """ARG_MAX ARG_MIN BROADCAST_TO EXPAND_DIMS MEAN MIRROR_PAD ONE_HOT PAD PADV2 REDUCE_ALL
-            REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
-            RFFT2D SEGMENT_SUM SPARSE_TO_DENSE SUM TILE TOPK_V2 TRANSPOSE""",
-        (2,): "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 SCATTER_ND SLICE",
-        (1, 2): "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND SPLIT_V",
-        (0, 1, 2): "RANGE",
-        (1, 2, 3): "STRIDED_SLICE",
-    }.items()
-    for name in names.split()
-}
 
 
 @dataclass(frozen=True)
@@ -32,12 +18,24 @@ class Node:
     graph: SubGraph
 
     @property
+    def registration(self) -> Registration:
+        """What is declared about the operator. One that minirt lacks has the defaults, and is stateful."""
+        return REGISTRY.get(self.name) or unknown_operator(self.name)
+
+    @property
     def reads(self) -> list[int]:
         return [index for index in self.operator.inputs if index >= 0]
 
     @property
     def writes(self) -> list[int]:
         return list(self.operator.outputs)
+
+    @property
+    def data(self) -> int:
+        """The index of its first input that holds data, not indices or weights; -1 if it has none."""
+        return next(
+            (index for at, index in enumerate(self.operator.inputs) if at in self.registration.data), -1
+        )
 
     @property
     def output(self) -> Tensor:
@@ -76,41 +74,10 @@ def is_constant(model: Model, tensor: Tensor) -> bool:
     return len(model.buffers[tensor.buffer].data) > 0
 
 
-def value_shaped(model: Model, graph: SubGraph) -> dict[int, int]:
-    """The tensors whose shape follows from values known only at run time, each with the operator to blame."""
-    known = {index for index, tensor in enumerate(graph.tensors) if is_constant(model, tensor)}
-    known |= {index for index, tensor in enumerate(graph.tensors) if tensor.shape == (0,)} - {*graph.inputs}
-    causes: dict[int, int] = {}
-    for position, node in enumerate(nodes(model, graph)):
-        deciding = [node.operator.inputs[each] for each in SHAPE_INPUTS.get(node.name, ()) if node.has(each)]
-        if node.name == "SLICE" and _runs_to_the_end(model, node):
-            deciding = node.reads[1:]
-        marked = [index for index in node.writes if -1 in graph.tensors[index].shape_signature]
-        inherited = [index for index in node.reads if index in causes]
-        # The converter writes a whole signature when it has proved the shape, as for a slice from i to i + 1.
-        if not known.issuperset(deciding):
-            causes |= dict.fromkeys(marked if _has_signatures(node) else node.writes, position)
-        elif inherited:
-            is_marked = -1 in graph.tensors[inherited[0]].shape_signature
-            causes |= dict.fromkeys(marked if is_marked else node.writes, causes[inherited[0]])
-        elif node.name in ("SHAPE", "RANK") or (node.reads and known.issuperset(node.reads)):
-            known.update(node.writes)
-    return causes
-
-
-def _runs_to_the_end(model: Model, node: Node) -> bool:
-    size = model.constant(node.input(2))
-    return size is not None and -1 in size and -1 in node.output.shape_signature
-
-
-def _has_signatures(node: Node) -> bool:
-    return bool(node.output.shape_signature) or elements(node.output) > 1
-
-
 def weight_sources(model: Model, graph: SubGraph) -> dict[int, int]:
-    """Each constant's index by its own, and by those of the tensors that it is only unpacked into."""
+    """Maps each constant, and each tensor that is only a conversion of one, to that constant's index."""
     sources = {index: index for index, tensor in enumerate(graph.tensors) if is_constant(model, tensor)}
     for node in nodes(model, graph):
-        if node.name in ("DEQUANTIZE", "DENSIFY") and node.reads and node.reads[0] in sources:
+        if node.registration.role == "conversion" and node.reads and node.reads[0] in sources:
             sources |= dict.fromkeys(node.writes, sources[node.reads[0]])
     return sources

@@ -2,6 +2,7 @@
 
 import graphlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ... import ops
@@ -86,7 +87,10 @@ def _prepare_subgraph(context: DryRun, number: int) -> Iterator[PreparedNode]:
             registration, prepared = graph.node(position, tensors)
             steps = record(registration, prepared)
         except ops.Dynamic:
-            result = replace(result, is_dynamic=True, dynamic_writes=node.operator.outputs)
+            work = _multiply_accumulates(_steps_at_stored_size(registration, prepared))
+            result = replace(
+                result, is_dynamic=True, dynamic_writes=node.operator.outputs, multiply_accumulates=work
+            )
         except ModelError as error:
             if isinstance(error, ops.UnsupportedError) or not placeholders:
                 result = replace(result, error=error)
@@ -101,6 +105,16 @@ def _prepare_subgraph(context: DryRun, number: int) -> Iterator[PreparedNode]:
         tensors |= {tensor.index: tensor for tensor in outputs}
         dynamic.update(result.dynamic_writes)
         yield result
+
+
+def _steps_at_stored_size(registration: ops.Registration, node: ops.Node) -> list[Step]:
+    """A dynamic operator's steps if its sizes turn out to be those that the file stores for its output."""
+    position = registration.size_input
+    if position is not None and (sizes := node.optional(position)):
+        node.operands[position] = sizes.with_view(View.of(node.output.spec.shape, sizes.dtype))
+        with suppress(ops.Dynamic, ModelError):
+            return record(registration, node)
+    return []
 
 
 def _still_dynamic(node: Node, dynamic_reads: set[int]) -> tuple[int, ...]:

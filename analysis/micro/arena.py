@@ -1,6 +1,6 @@
 """TFLite Micro's arena: a head of activations and scratch, and a tail of persistent data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends.planner import Block, align, aligned, extent, plan, tight_plan
+from ...backends.planner import Block, align, aligned, extent, lifetimes, plan, tight_plan
 from ...schema import (
     PLAN_METADATA,
     Buffer,
@@ -98,34 +98,35 @@ def _arena(model: Model, every: list[Node], timetable: Schedule, tail: int) -> M
 def schedule(model: Model, buffers: Callable[[Node], list[int]] = scratch_buffers) -> Schedule:
     """TFLite Micro's lifetimes: an input dies at its last use, and a subgraph runs inside its caller."""
     steps: list[Place | None] = []
-    lives: dict[Place, tuple[int, int]] = {}
-    spans: dict[Place, tuple[int, int]] = {}
+    uses: list[list[Place]] = []  # the tensors that each step reads or writes
+    running: list[list[Place]] = []  # the operators that start or finish at each step
+    created: set[Place] = set()
     graphs = [nodes(model, graph) for graph in model.subgraphs]
 
-    def use(subgraph: int, indices: list[int], creates: bool) -> None:
-        now = len(steps) - 1
-        for place in (Place(subgraph, index) for index in indices):
-            first = lives.get(place, (-1,))[0]
-            lives[place] = (now if creates and first < 0 else first, now)
+    def begin(place: Place | None, subgraph: int, written: Sequence[int]) -> None:
+        steps.append(place)
+        running.append([place] if place else [])
+        uses.append([Place(subgraph, index) for index in written])
+        created.update(uses[-1])
 
     def run(subgraph: int, depth: int) -> None:
         if not 0 <= subgraph < len(graphs):
             raise ModelError(f"an operator calls subgraph {subgraph}, but there are only {len(graphs)}")
         if depth > MAX_DEPTH or len(steps) > MAX_STEPS:
             raise ModelError(f"cannot plan subgraph calls over {MAX_DEPTH} deep or {MAX_STEPS:,} steps long")
-        steps.append(None)
-        use(subgraph, list(model.subgraphs[subgraph].inputs), creates=True)
+        begin(None, subgraph, model.subgraphs[subgraph].inputs)
         for position, node in enumerate(graphs[subgraph]):
-            place, start = Place(subgraph, position), len(steps)
-            steps.append(place)
-            use(subgraph, node.writes, creates=True)
+            begin(Place(subgraph, position), subgraph, node.writes)
             for callee in called_subgraphs(node.operator):
                 run(callee, depth + 1)
-            use(subgraph, node.reads + node.writes, creates=False)
-            spans[place] = (spans.get(place, (start,))[0], len(steps) - 1)
-        use(subgraph, list(model.subgraphs[subgraph].outputs), creates=True)
+            uses[-1] += [Place(subgraph, index) for index in node.reads + node.writes]
+            running[-1].append(Place(subgraph, position))
+        uses[-1] += [Place(subgraph, index) for index in model.subgraphs[subgraph].outputs]
 
     run(0, 0)
+    # What no step creates, such as a variable, is alive from before the first.
+    lives = lifetimes([{place for used in uses for place in used} - created, *uses], start=-1)
+    spans = lifetimes(running)
     stored = _stored_offsets(model)
     tensors = {  # an unused tensor still takes room, at a step before the first
         place: Block(byte_size(tensor), *lives.get(place, (-1, -1)))

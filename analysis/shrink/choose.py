@@ -17,8 +17,8 @@ from .rewrite import striped
 from .search import Choice, stripe_choices
 from .verify import verify
 
-FINALISTS = 6  # estimates are close, so only this many are built for each aim
-TAIL_ERROR = 64  # stripes must save more bytes than the estimate of their tail could be out by
+FINALISTS = 6  # the estimates are accurate, so only this many of the best are built and measured
+TAIL_ERROR = 64  # bytes by which a striped run's estimated tail may be wrong, so it must save more
 
 
 @dataclass
@@ -126,10 +126,10 @@ def _best_candidate(
 
 def _verify(original: Model, base: Model, choice: Choice, result: Model) -> None:
     verify(original, result)
-    # A classifier's last layers could hide a wrong row before them.
-    if seams := [index for run, _ in choice.runs for index in run.outputs]:
+    # Later layers could hide a wrong row, so each striped result is compared too.
+    if results := [index for run, _ in choice.runs for index in run.outputs]:
         whole, cut = (
-            with_main(each, each.subgraphs[0], seams) for each in (base, striped(base, choice.runs))
+            with_main(each, each.subgraphs[0], results) for each in (base, striped(base, choice.runs))
         )
         verify(whole, cut)
 

@@ -5,24 +5,24 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...backends.planner import align, loads
-from ...schema import Model, called_subgraphs
+from ...schema import Model
 from ..graph.nodes import Node, byte_size, is_constant, nodes
 from ..micro.arena import schedule
-from ..micro.kernels import KERNELS, scratch_buffers
+from ..micro.kernels import scratch_buffers
 
 EFFORT = 200_000  # partial orders tried, over the whole search
 MAX_BEAM, MAX_CHOICES = 200, 8
 MAX_OPERATORS = 5_000  # a larger graph keeps its order, since the search is quadratic at worst
 
 
-class _Ending(NamedTuple):
-    """The last operators of an order. Searching from the end puts off work whose result is not yet needed."""
+class _Suffix(NamedTuple):
+    """The last operators of an order. Searching from the end runs each as late as it can."""
 
     peak: int
     alive: int  # bytes, just before these operators
     done: int  # a bit for each of them
     ready: tuple[int, ...]  # operators that can go in front
-    order: tuple[int, "_Ending"] | None
+    order: tuple[int, "_Suffix"] | None
 
 
 def reorder(model: Model) -> Model:
@@ -49,27 +49,27 @@ def _search(model: Model, every: list[Node]) -> list[int]:
             readers[index] |= 1 << position
     outputs = set(graph.outputs)
 
-    def prepend(ending: _Ending, position: int) -> _Ending:
-        node, done = every[position], ending.done | 1 << position
+    def prepend(suffix: _Suffix, position: int) -> _Suffix:
+        node, done = every[position], suffix.done | 1 << position
         last_used = [
-            i for i in {*node.reads, *node.writes} if i not in outputs and not readers[i] & ending.done
+            i for i in {*node.reads, *node.writes} if i not in outputs and not readers[i] & suffix.done
         ]
-        during = ending.alive + sum(sizes[index] for index in last_used)
-        ready = [other for other in ending.ready if other != position]
+        during = suffix.alive + sum(sizes[index] for index in last_used)
+        ready = [other for other in suffix.ready if other != position]
         ready += [other for other in earlier[position] if later[other] & done == later[other]]
         alive = during - sum(sizes[index] for index in node.writes)
-        return _Ending(
-            max(ending.peak, during + scratch[position]), alive, done, tuple(ready), (position, ending)
+        return _Suffix(
+            max(suffix.peak, during + scratch[position]), alive, done, tuple(ready), (position, suffix)
         )
 
     last = tuple(position for position in range(len(every)) if not later[position])
-    beam = [_Ending(0, sum(sizes[index] for index in outputs), 0, last, None)]
+    beam = [_Suffix(0, sum(sizes[index] for index in outputs), 0, last, None)]
     width = min(EFFORT // MAX_CHOICES // (len(every) + 1) + 1, MAX_BEAM)
     for _ in every:
-        longer = [prepend(ending, position) for ending in beam for position in ending.ready[-MAX_CHOICES:]]
-        best: dict[int, _Ending] = {}
-        for ending in sorted(longer, key=lambda each: (each.peak, each.alive)):
-            best.setdefault(ending.done, ending)
+        longer = [prepend(suffix, position) for suffix in beam for position in suffix.ready[-MAX_CHOICES:]]
+        best: dict[int, _Suffix] = {}
+        for suffix in sorted(longer, key=lambda each: (each.peak, each.alive)):
+            best.setdefault(suffix.done, suffix)
         beam = list(best.values())[:width]
     order, link = [], beam[0].order
     while link:
@@ -90,9 +90,4 @@ def _dependencies(every: list[Node]) -> list[list[int]]:
 
 def _may_touch_state(node: Node) -> bool:
     tensors = [node.graph.tensors[index] for index in node.reads + node.writes]
-    return (
-        any(tensor.is_variable or tensor.type == "RESOURCE" for tensor in tensors)
-        or bool(called_subgraphs(node.operator))
-        or node.name not in KERNELS
-        or node.name == "CIRCULAR_BUFFER"  # ends the invocation early until it is full
-    )
+    return node.registration.stateful or any(x.is_variable or x.type == "RESOURCE" for x in tensors)

@@ -6,17 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...schema import Buffer, Model, Operator, OperatorCode, Options, Tensor
+from ...models.edit import operator_code
+from ...ops import REGISTRY
+from ...schema import Buffer, Model, Operator, Options, Tensor
 from ..micro.reference import MAX_CONCATENATION_INPUTS
-from .stripes import Piece, Run, Step, stripe_steps
-
-# For each added operator: its options, and the version that first took INT8 and INT16.
-_ADDED = {
-    "SLICE": (Options("SliceOptions"), {"INT8": 2, "INT16": 4}),
-    "PAD": (Options("PadOptions"), {"INT8": 2, "INT16": 3}),
-    "PADV2": (Options("PadV2Options"), {"INT8": 2, "INT16": 3}),
-    "CONCATENATION": (Options("ConcatenationOptions", axis=1), {"INT8": 2, "INT16": 3}),
-}
+from .stripes import Piece, Run, StripeOperator, stripe_steps
 
 
 def striped(model: Model, runs: Iterable[tuple[Run, int]]) -> Model:
@@ -56,14 +50,13 @@ class _Writer:
         for output, pieces in zip(run.outputs, zip(*shares, strict=True), strict=True):
             self.concatenate(list(pieces), Piece(output, 0, self.graph.tensors[output].shape, is_whole=True))
 
-    def write_step(self, step: Step) -> None:
+    def write_step(self, step: StripeOperator) -> None:
         sources = {piece.tensor: self.index(piece) for piece in step.sources}
         arguments = [
             self.constant(np.array(values, "<i4"), Tensor(type="INT32")) for values in step.arguments
         ]
         if step.node is None:
-            if step.name == "PADV2":
-                arguments.append(self.lowest(self.graph.tensors[step.result.tensor]))
+            arguments += [self.constant(fill, self.graph.tensors[step.result.tensor]) for fill in step.fill]
             self.add(step.name, [*sources.values(), *arguments], step.result)
             return
         inputs = [sources.get(index, index) for index in step.node.operator.inputs]
@@ -82,15 +75,12 @@ class _Writer:
             batch, _, *rest = whole.shape
             pieces.insert(0, Piece(whole.tensor, 0, (batch, sum(each.shape[1] for each in group), *rest)))
             self.concatenate(group, pieces[0])
-        self.add("CONCATENATION", [self.index(piece) for piece in pieces], whole)
+        self.add("CONCATENATION", [self.index(piece) for piece in pieces], whole, axis=1)
 
-    def add(self, name: str, inputs: Sequence[int], result: Piece) -> None:
-        options, versions = _ADDED[name]
-        version = versions.get(self.graph.tensors[result.tensor].type, 1)
-        codes = self.model.operator_codes
-        known = [(code.builtin_code, code.version) for code in codes] + [(name, version)]
-        if (opcode := known.index((name, version))) == len(codes):
-            codes.append(OperatorCode(name, version=version))
+    def add(self, name: str, inputs: Sequence[int], result: Piece, **fields: Any) -> None:
+        operator = REGISTRY[name]
+        opcode = operator_code(self.model, operator, self.graph.tensors[result.tensor].type)
+        options = Options(operator.options, **fields) if operator.options else None
         self.graph.operators.append(Operator(opcode, tuple(inputs), (self.index(result),), options))
 
     def index(self, piece: Piece) -> int:
@@ -107,11 +97,6 @@ class _Writer:
                 buffer=self.buffer(b""),
             )
         return self.pieces[piece]
-
-    def lowest(self, like: Tensor) -> int:
-        """The value that no maximum picks."""
-        limits = np.finfo(like.dtype) if like.type == "FLOAT32" else np.iinfo(like.dtype)
-        return self.constant(np.array(limits.min, like.dtype), like)
 
     def constant(self, values: np.ndarray, like: Tensor) -> int:
         key = (values.tobytes(), values.shape, like.type, like.quantization)

@@ -5,16 +5,16 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...backends.planner import Block, align, loads
+from ...backends.planner import Block, align, lifetimes, loads
 from ...schema import Model
 from ..graph.prepared import prepare_nodes
 from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, schedule
 from ..micro.kernels import KERNELS, persistent_bytes
-from .stripes import Layer, Piece, Run, Step, as_layer, stripe_steps
+from .stripes import Layer, Piece, Run, StripeOperator, as_layer, stripe_steps
 
 MAX_LAYERS, MAX_STRIPES = 40, 48
-EFFORT = 600_000  # steps looked at, after which the search settles for what it has
-MAX_FRONT = 12  # trade-offs of tail against work that are kept at each operator
+EFFORT = 600_000  # the search stops after looking at this many steps
+MAX_FRONT = 12  # points kept, at each operator, of the Pareto front of added tail against added work
 
 
 class Choice(NamedTuple):
@@ -50,8 +50,8 @@ class _Search:
         self.graph, self.max_work, self.effort = model.subgraphs[0], max_work, 0
         every = prepare_nodes(model)[0]
         self.layers = [as_layer(model, node) for node in every]
-        self.last_use = {index: position for position, node in enumerate(every) for index in node.reads}
-        self.last_use |= dict.fromkeys(self.graph.outputs, len(every))
+        spans = lifetimes([*(node.reads for node in every), self.graph.outputs])
+        self.last_use = {index: last for index, (_, last) in spans.items()}
         self.node_costs = {
             id(node.operator): (persistent_bytes(node), node.multiply_accumulates) for node in every
         }
@@ -63,7 +63,10 @@ class _Search:
         before = _each_step([block._replace(first=block.first + 1) for block in timetable.blocks], ends[-1])
         self.loads = [max(during[start:end]) for start, end in zip(starts, ends, strict=False)]
         # The bytes alive just before each operator, and after the last.
-        self.cuts = [*(before[start] for start in starts), sum(map(self._bytes, set(self.graph.outputs)))]
+        self.live_before = [
+            *(before[start] for start in starts),
+            sum(map(self._bytes, set(self.graph.outputs))),
+        ]
         self.run = functools.cache(self._run)
         self.estimate = functools.cache(self._estimate)
 
@@ -75,10 +78,10 @@ class _Search:
             is_needed = False
             for start in range(stop - 1, max(stop - 1 - MAX_LAYERS, -1), -1):
                 self.effort += 1
-                if not self.layers[start] or not self._is_narrow(stop, target):
+                if not self.layers[start] or not self._can_split(stop, target):
                     break
                 is_needed |= self.loads[start] > target
-                if is_needed and fronts[start] and self._is_narrow(start, target):
+                if is_needed and fronts[start] and self._can_split(start, target):
                     last = self._fewest_stripes(start, stop, target)
                     options += [choice.then(last) for choice in fronts[start]] if last else []
             if self.effort > EFFORT:
@@ -86,16 +89,16 @@ class _Search:
             fronts.append(_best_trade_offs([each for each in options if each.work <= self.max_work]))
         return fronts[-1] if self.loads else []
 
-    def _is_narrow(self, position: int, target: int) -> bool:
-        """Whether a run may start or stop here: not where the graph is wider than on both sides."""
-        neighbours = self.cuts[max(position - 1, 0) : position + 2]
+    def _can_split(self, position: int, target: int) -> bool:
+        """Whether a run may start or stop here, which it may not at a local maximum of the live bytes."""
+        neighbours = self.live_before[max(position - 1, 0) : position + 2]
         is_edge = not 0 < position < len(self.layers) or not all(self.layers[position - 1 : position + 1])
-        is_bulge = neighbours[0] < self.cuts[position] > neighbours[-1]
-        return self.cuts[position] < target and (is_edge or not is_bulge)
+        is_local_maximum = neighbours[0] < self.live_before[position] > neighbours[-1]
+        return self.live_before[position] < target and (is_edge or not is_local_maximum)
 
     def _fewest_stripes(self, start: int, stop: int, target: int) -> Choice | None:
         run = self.run(start, stop)
-        if not run or self.cuts[stop] + sum(map(self._bytes, run.outputs)) > target:
+        if not run or self.live_before[stop] + sum(map(self._bytes, run.outputs)) > target:
             return None
         counts = {-(-run.height // -(-run.height // count)) for count in range(2, MAX_STRIPES + 1)}
         self.effort += len(counts)
@@ -108,8 +111,10 @@ class _Search:
         return None
 
     def _run(self, start: int, stop: int) -> Run | None:
-        if min(self.cuts[start + 1 : stop], default=math.inf) <= min(self.cuts[start], self.cuts[stop]):
-            return None  # two runs that meet at that narrow place hold no more, and repeat fewer rows
+        if min(self.live_before[start + 1 : stop], default=math.inf) <= min(
+            self.live_before[start], self.live_before[stop]
+        ):
+            return None  # splitting the run where the fewest bytes are live costs no RAM and less work
         layers: list[Layer] = list(filter(None, self.layers[start:stop]))
         made = [layer.node.writes[0] for layer in layers]
         whole = {index for layer in layers for index in layer.node.reads if index not in layer.sources}
@@ -121,8 +126,8 @@ class _Search:
         run = self.run(start, stop)
         assert run
         results = sum(map(self._bytes, run.outputs))
-        peak = self.cuts[stop] + results  # the pieces, and their concatenation
-        tail = len(run.outputs) * (1 + count // 10) * (OPERATOR_BYTES + KERNELS["CONCATENATION"].state)
+        peak = self.live_before[stop] + results  # the pieces, and their concatenation
+        tail = len(run.outputs) * (1 + count // 10) * (OPERATOR_BYTES + _added_state("CONCATENATION"))
         work = 0
         for number, times in {count // 2: count - 2, 0: 1, count - 1: 1}.items():
             if not (stripe := stripe_steps(run, number, count)):
@@ -131,10 +136,12 @@ class _Search:
             self.effort += len(steps)
             is_last, share = number == count - 1, sum(map(self._piece_bytes, pieces))
             finished = 0 if number == 0 else max(results - share * (1 if is_last else 2), 0)
-            peak = max(peak, self.cuts[start] + finished + self._stripe_peak(steps, pieces, stop * is_last))
+            peak = max(
+                peak, self.live_before[start] + finished + self._stripe_peak(steps, pieces, stop * is_last)
+            )
             for step in steps:
                 state, products = self.node_costs[id(step.node.operator)] if step.node else (0, 0)
-                state = state if step.node else KERNELS[step.name].state
+                state = state if step.node else _added_state(step.name)
                 tail += times * (OPERATOR_BYTES + state + TENSOR_BYTES * (1 + step.sources[0].is_whole))
                 work += (
                     times * products * step.result.shape[1] // self.graph.tensors[step.result.tensor].shape[1]
@@ -144,14 +151,11 @@ class _Search:
             tail, work = tail - OPERATOR_BYTES - TENSOR_BYTES - state, work - products
         return Choice(peak, tail, max(work, 0), ((run, count),))
 
-    def _stripe_peak(self, steps: list[Step], kept: list[Piece], stop: int) -> int:
-        """The most that a stripe adds. Whole tensors last used before operator `stop` are given back."""
-        last = {piece: position for position, step in enumerate(steps) for piece in step.sources}
-        last |= dict.fromkeys(kept, len(steps))
-        blocks = [
-            Block(self._piece_bytes(step.result), at, last[step.result]) for at, step in enumerate(steps)
-        ]
-        freed = {piece.tensor: at for piece, at in last.items() if piece.is_whole}
+    def _stripe_peak(self, steps: list[StripeOperator], kept: list[Piece], stop: int) -> int:
+        """The most that a stripe adds. Whole tensors last used before operator `stop` are freed."""
+        spans = lifetimes([*([*step.sources, step.result] for step in steps), kept])
+        blocks = [Block(self._piece_bytes(step.result), *spans[step.result]) for step in steps]
+        freed = {piece.tensor: last for piece, (_, last) in spans.items() if piece.is_whole}
         blocks += [
             Block(-self._bytes(i), at + 1, len(steps)) for i, at in freed.items() if self.last_use[i] < stop
         ]
@@ -164,6 +168,11 @@ class _Search:
         return align(math.prod(piece.shape) * self.graph.tensors[piece.tensor].dtype.itemsize)
 
 
+def _added_state(name: str) -> int:
+    """The bytes of tail that TFLite Micro's kernel keeps for an operator that striping adds."""
+    return KERNELS[name].state
+
+
 def _each_step(blocks: list[Block], count: int) -> list[int]:
     changes, totals = loads(blocks), [0]
     for step in range(-1, count):
@@ -172,7 +181,7 @@ def _each_step(blocks: list[Block], count: int) -> list[int]:
 
 
 def _best_trade_offs(options: list[Choice]) -> list[Choice]:
-    """Those that no other beats on both tail and work, thinned evenly."""
+    """The choices that no other beats on both tail and work; if there are many, every second one."""
     front: list[Choice] = []
     for choice in sorted(options, key=lambda each: (each.tail, each.work)):
         if not front or choice.work < front[-1].work:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from ...models.padding import pad_operator, window_size
 from ...ops.numerics.window import Window
 from ...schema import Model, Tensor
-from ..graph.nodes import Node
+from ..graph.prepared import PreparedNode
 from ..micro.operands import channels
 
 _TYPES = ("FLOAT32", "INT8", "INT16")  # those that TFLite Micro can slice, pad and concatenate
-_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
-_POOLS = ("MAX_POOL_2D", "AVERAGE_POOL_2D")
-_ROW_BY_ROW = """ABS ADD CONCATENATION DEQUANTIZE DIV ELU EXP HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM
-    MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 RSQRT SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE SUB TANH"""
 
 Paddings = tuple[tuple[int, int], ...]
 
@@ -21,7 +20,7 @@ Paddings = tuple[tuple[int, int], ...]
 class Layer(NamedTuple):
     """An operator whose output row r is made from the `span` rows of `sources` from r * stride - top on."""
 
-    node: Node
+    node: PreparedNode
     sources: list[int]
     span: int = 1
     stride: int = 1
@@ -43,14 +42,15 @@ class Piece:
     is_whole: bool = False
 
 
-class Step(NamedTuple):
+class StripeOperator(NamedTuple):
     """One operator of a stripe: a layer's own `node`, or an added one. `arguments` are its constants."""
 
     name: str
     sources: list[Piece]
     result: Piece
     arguments: tuple[Sequence[int] | Paddings, ...] = ()
-    node: Node | None = None
+    node: PreparedNode | None = None
+    fill: Sequence[np.ndarray] = ()  # an added pad's value, unless that is zero
 
 
 class Run(NamedTuple):
@@ -70,23 +70,23 @@ class Run(NamedTuple):
         return min(self.layers[0].node.graph.tensors[index].shape[1] for index in self.outputs)
 
 
-def as_layer(model: Model, node: Node) -> Layer | None:
+def as_layer(model: Model, node: PreparedNode) -> Layer | None:
     """The operator as a layer, if computing its rows apart gives the same answers."""
-    if len(node.writes) != 1 or not node.has(0) or not _is_image(node.output):
+    if len(node.writes) != 1 or not node.prepared or not _is_image(node.output):
         return None
-    if node.name in _CONVOLUTIONS + _POOLS:
+    if node.registration.window_padding:
         layer = _window_layer(node)
-    elif node.name in ("PAD", "PADV2"):
+    elif node.registration.role == "pad":
         layer = _pad_layer(model, node)
     else:
         layer = _row_layer(node)
     return layer if layer and all(_is_image(node.graph.tensors[i]) for i in layer.sources) else None
 
 
-def stripe_steps(run: Run, number: int, count: int) -> tuple[list[Step], list[Piece]] | None:
+def stripe_steps(run: Run, number: int, count: int) -> tuple[list[StripeOperator], list[Piece]] | None:
     """The steps of one stripe and its piece of each output; None if it is empty, or all padding."""
     tensors, height = run.layers[0].node.graph.tensors, run.height
-    # All stripes but the first, which has no rows to spare above it, have the same height.
+    # The stripes have the same height, except that the first may be shorter.
     edges = [max(height - (count - edge) * -(-height // count), 0) for edge in (number, number + 1)]
     shares = {i: [edge * tensors[i].shape[1] // height for edge in edges] for i in run.outputs}
     needed = dict(shares)
@@ -101,7 +101,7 @@ def stripe_steps(run: Run, number: int, count: int) -> tuple[list[Step], list[Pi
             lowest, highest = needed.get(index, (low, high))
             needed[index] = [min(low, lowest), max(high, highest)]
 
-    steps: list[Step] = []
+    steps: list[StripeOperator] = []
     made: dict[int, Piece] = {}
 
     def piece(index: int, start: int, stop: int, wider: int = 0) -> Piece:
@@ -113,7 +113,7 @@ def stripe_steps(run: Run, number: int, count: int) -> tuple[list[Step], list[Pi
         if source.shape[1] == stop - start:
             return source
         begin, size = (0, start - source.start, 0, 0), (-1, stop - start, -1, -1)
-        steps.append(Step("SLICE", [source], piece(index, start, stop), (begin, size)))
+        steps.append(StripeOperator("SLICE", [source], piece(index, start, stop), (begin, size)))
         return steps[-1].result
 
     for layer in run.layers:
@@ -122,13 +122,14 @@ def stripe_steps(run: Run, number: int, count: int) -> tuple[list[Step], list[Pi
         low, high = max(start, 0), min(stop, tensors[layer.sources[0]].shape[1])
         sources = [crop(index, low, high) for index in layer.sources]
         paddings = (layer.paddings[0], (low - start, stop - high), *layer.paddings[2:])
-        is_pad = node.name in ("PAD", "PADV2")
+        is_pad = node.registration.role == "pad"
         if any(map(any, paddings)) and not is_pad:
             padded = piece(layer.sources[0], start, stop, sum(paddings[2]))
-            steps.append(Step("PADV2" if node.name == "MAX_POOL_2D" else "PAD", sources, padded, (paddings,)))
+            name, fill = pad_operator(node.registration, node.output.dtype)
+            steps.append(StripeOperator(name, sources, padded, (paddings,), fill=fill))
             sources = [padded]
         made[output] = piece(output, *needed[output])
-        steps.append(Step(node.name, sources, made[output], (paddings,) if is_pad else (), node))
+        steps.append(StripeOperator(node.name, sources, made[output], (paddings,) if is_pad else (), node))
     return steps, [crop(index, *rows) for index, rows in shares.items()]
 
 
@@ -138,33 +139,32 @@ def _is_image(tensor: Tensor) -> bool:
     return is_fixed and is_shaped and tensor.type in _TYPES and channels(tensor) <= 1
 
 
-def _window_layer(node: Node) -> Layer | None:
-    data, weights = node.input(0), node.input(1)
-    if node.name in _POOLS:
-        size = (node.option("filter_height"), node.option("filter_width"))
-    elif len(weights.shape) != 4 or data.type == "FLOAT32" != weights.type:
+def _window_layer(node: PreparedNode) -> Layer | None:
+    data, operator, options = node.input(0), node.registration, node.operator.options
+    if operator.weights and data.type == "FLOAT32" != node.input(operator.weights.input).type:
         return None  # hybrid weights: the input is quantized by its range, which differs between stripes
-    else:
-        size = (weights.shape[1], weights.shape[2])
-    if len(data.shape) != 4 or not node.operator.options or not node.option("stride_h"):
+    shapes = [node.input(position).shape for position in range(len(node.operator.inputs))]
+    if not options or not (size := window_size(operator, options, shapes)):
         return None
-    window = Window.from_options(node.operator.options, size)
+    window = Window.from_options(options, size)
     paddings = window.paddings(data.shape[1:3])
-    if node.name == "AVERAGE_POOL_2D" and any(map(any, paddings)):
-        return None  # padding would count in the divisor
+    if operator.window_padding == "uncounted" and any(map(any, paddings)):
+        return None  # a PAD's zeros would count in the divisor
     span = (size[0] - 1) * window.dilations[0] + 1
     return Layer(node, node.reads[:1], span, window.strides[0], ((0, 0), *paddings, (0, 0)))
 
 
-def _pad_layer(model: Model, node: Node) -> Layer | None:
+def _pad_layer(model: Model, node: PreparedNode) -> Layer | None:
     values = model.constant(node.input(1)) if node.has(1) else None
     if values is None or values.shape != (4, 2) or values.dtype.kind != "i" or values.min() < 0:
         return None
     return Layer(node, node.reads[:1], paddings=tuple(map(tuple, values.tolist())))
 
 
-def _row_layer(node: Node) -> Layer | None:
-    if node.name not in _ROW_BY_ROW.split() or (node.name == "CONCATENATION" and node.option("axis") % 4 < 2):
+def _row_layer(node: PreparedNode) -> Layer | None:
+    axis = node.registration.axis
+    keeps_rows = axis and node.prepared and axis(node.prepared.options) % 4 > 1
+    if not (keeps_rows or node.is_elementwise) or node.registration.size_input is not None:
         return None
     # An operand of one row is broadcast, so every stripe takes it whole.
     heights = {index: node.graph.tensors[index].shape[-3:-2] for index in node.reads}

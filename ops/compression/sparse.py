@@ -78,6 +78,6 @@ def prepare_densify(node: Node) -> None:
     node.define(node.input(0).shape, node.input(0).dtype)
 
 
-@register("DENSIFY", prepare_densify, inputs=1)
+@register("DENSIFY", prepare_densify, inputs=1, role="conversion")
 def eval_densify(node: Node, program: Program, _: None) -> None:
     node.output.assign(program, node.input(0).view)

@@ -6,7 +6,7 @@ from ...backends import Array, Program
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-from ..numerics.common_scale import FIRST, register_same_scale
+from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
 from .variables import eval_handle, resource
 
@@ -19,7 +19,7 @@ def prepare_table(node: Node) -> bytes:
     return f"table {options.table_id} {options.key_dtype} {options.value_dtype}".encode()
 
 
-register("HASHTABLE", prepare_table, inputs=0)(eval_handle)
+register("HASHTABLE", prepare_table, inputs=0, output_types=("RESOURCE",))(eval_handle)
 
 
 def _table(node: Node, *typed: Tensor) -> Array:
@@ -59,7 +59,7 @@ def prepare_find(node: Node) -> Array:
     return _table(node, keys, default)
 
 
-@register("HASHTABLE_FIND", prepare_find, inputs=3, stateful=True)
+@register("HASHTABLE_FIND", prepare_find, inputs=3, stateful=True, data=(2,))
 def eval_find(node: Node, program: Program, table: Array) -> None:
     def find(keys: Array, default: Array) -> Array:
         node.require(table[0] is not None, "the table is searched before anything is imported into it")
@@ -90,7 +90,7 @@ def prepare_lookup(node: Node) -> None:
     node.define(wanted.shape, np.uint8, output=1)
 
 
-@register_same_scale("HASHTABLE_LOOKUP", prepare_lookup, inputs=3, outputs=2, data=slice(2, 3), results=FIRST)
+@register_same_scale("HASHTABLE_LOOKUP", prepare_lookup, inputs=3, outputs=2, data=(2,), results=slice(1))
 def eval_lookup(node: Node, program: Program, _: None) -> None:
     """The keys are in rising order. A missing one gives a row of zeros, and a 0 in the second output."""
 

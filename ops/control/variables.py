@@ -61,7 +61,7 @@ def prepare_handle(node: Node) -> bytes:
     return f"variable {node.options.container!r} {node.options.shared_name!r}".encode()
 
 
-@register("VAR_HANDLE", prepare_handle, inputs=0)
+@register("VAR_HANDLE", prepare_handle, inputs=0, output_types=("RESOURCE",))
 def eval_handle(node: Node, program: Program, name: bytes) -> None:
     node.output.assign(program, View.of(name, np.object_))
 
@@ -78,7 +78,7 @@ def prepare_read(node: Node) -> tuple[Variable, View]:
     return variable, buffer
 
 
-@register("READ_VARIABLE", prepare_read, inputs=1, stateful=True)
+@register("READ_VARIABLE", prepare_read, inputs=1, stateful=True, data=())
 def eval_read(node: Node, program: Program, plan: tuple[Variable, View]) -> None:
     variable, buffer = plan
     message = f"the variable has not been assigned a value of the shape {list(buffer.shape)} of {node.output}"

@@ -1,6 +1,7 @@
 """Operators written as plain NumPy functions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -19,11 +20,12 @@ def custom_operator(name: str, evaluate: Evaluate, prepare: Prepare | None = Non
     `evaluate(node, *inputs)` gives an array, or a tuple with one for each output. `prepare(node)` sizes the
     outputs with `node.define`; without it, they take the sizes of each run's results.
     """
-    table = REGISTRY[name].options if name in REGISTRY else options_table(name)
-    # Stateful, since nothing says that the function gives the same answer twice.
-    return Registration(
-        name, partial(_prepare, evaluate, prepare), partial(_eval, evaluate), options=table, stateful=True
-    )
+    own_prepare, own_eval = partial(_prepare, evaluate, prepare), partial(_eval, evaluate)
+    # A builtin's replacement keeps the facts declared about it, but takes any inputs and outputs.
+    known = REGISTRY.get(name) or Registration(name, own_prepare, own_eval, options=options_table(name))
+    known = replace(known, name=name, inputs=(0, None), outputs=(0, None))
+    # It is stateful, since nothing says that the function gives the same answer twice.
+    return replace(known, prepare=own_prepare, eval=own_eval, stateful=True)
 
 
 def register_operator(operator: Registration) -> None:

@@ -1,8 +1,10 @@
-"""The registry: an operator's name gives its Prepare/Eval pair."""
+"""The registry: an operator's name gives its Prepare, its Eval and the facts declared about it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from ...backends import Program
 from ...schema import BUILTIN_CODES, OPTIONS_TABLES, Options
@@ -11,11 +13,25 @@ from .node import Node
 Plan = TypeVar("Plan")
 Count = int | tuple[int, int | None]
 """Exactly so many, or (least, most)."""
+ALL_INPUTS = range(2**31)
+
+
+class Weights(NamedTuple):
+    """Where a layer takes its weights and its bias."""
+
+    layout: tuple[int, ...]  # the weights' axes, in the order output channels, taps, input channels
+    input: int = 1
+    bias: int = 2
+    needs_bias: bool = False  # another runtime refuses the operator without one
 
 
 @dataclass(frozen=True)
 class Registration:
-    """Prepare checks a node, sizes its outputs and returns a plan. Eval turns the plan into primitives."""
+    """Prepare checks a node, sizes its outputs and returns a plan. Eval turns the plan into primitives.
+
+    The fields from `data` on tell the builder, the edits and the analyses what they cannot learn from
+    Prepare or the recorded steps. docs/adding-an-operator.md explains each.
+    """
 
     name: str
     prepare: Callable[[Node], Any]
@@ -23,7 +39,21 @@ class Registration:
     inputs: Count = (0, None)
     outputs: Count = (0, None)
     options: str | None = None  # the name of its options table
-    stateful: bool = False  # so never folded, even if all its inputs are constant
+    stateful: bool = False  # it is never constant-folded or reordered
+
+    data: Container[int] = (0,)  # the inputs that hold values of one type, unlike indices and weights
+    broadcasts: bool = True  # if not, other runtimes want all the data in one shape
+    size_input: int | None = None  # the input that lists the output's size on each axis
+    weights: Weights | None = None
+    scales: Literal["free", "multiplied", "divided", "shared", "kept", "ignored"] = "free"
+    comparison: Callable[[Any, Any], Any] | None = None  # the NumPy function, if it compares its inputs
+    output_range: tuple[float, float] | None = None  # the real range that the format fixes for 8 bits
+    output_types: tuple[str | None, ...] = ()  # for the outputs that do not have the data's type
+    window_padding: Literal["zero", "lowest", "uncounted"] | None = None
+    axis: Callable[[Options], int] | None = None  # the only axis along which it mixes or moves elements
+    role: Literal["activation", "conversion", "pad"] | None = None
+    version: int = 1
+    type_versions: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     @property
     def code(self) -> int:
@@ -57,6 +87,15 @@ def options_table(name: str) -> str | None:
     return _TABLES.get(name.replace("_", "").lower()) if name in BUILTIN_CODES else None
 
 
+def range_quantization(output_range: tuple[float, float], dtype: np.dtype) -> tuple[float, int]:
+    """The scale and zero point of an output with a fixed range. For int16 that is always -1 to 1."""
+    if dtype == np.int16:
+        return 2.0**-15, 0
+    low, high = output_range
+    scale = (high - low) / 256
+    return scale, int(np.iinfo(dtype).min - low / scale)
+
+
 def register(
     name: str,
     prepare: Callable[[Node], Plan],
@@ -64,12 +103,13 @@ def register(
     outputs: Count = 1,
     options: str | None = None,
     stateful: bool = False,
+    **facts: Any,
 ) -> Callable[[Callable[[Node, Program, Plan], None]], Callable[[Node, Program, Plan], None]]:
-    """Decorate an Eval to register it with its Prepare. `options` defaults to the table named like it."""
+    """Decorate an Eval to register it with its Prepare. The rest are the fields of `Registration`."""
 
     def add(evaluate: Callable[[Node, Program, Plan], None]) -> Callable[[Node, Program, Plan], None]:
         table = options or options_table(name)
-        REGISTRY[name] = Registration(name, prepare, evaluate, inputs, outputs, table, stateful)
+        REGISTRY[name] = Registration(name, prepare, evaluate, inputs, outputs, table, stateful, **facts)
         return evaluate
 
     return add

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...backends import Array, Formula, Value
 from ..core.node import Node
+from ..core.registry import Weights
 from ..core.tensor import CODES, FLOATS, NUMBERS
 from ..numerics.common_scale import same_codes
 from ..numerics.fixed_point import shift_right
@@ -27,7 +28,7 @@ from .formula import broadcast_shape, define_broadcast, elementwise
 ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)
 
 
-@elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+@elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", role="activation")
 def prepare_relu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
     if not x.holds_codes:
@@ -62,7 +63,7 @@ def prepare_leaky_relu(node: Node) -> Formula:
     return tabulate(x, node.output, lambda steps: leak(steps, 1))
 
 
-@elementwise("PRELU", inputs=2)
+@elementwise("PRELU", inputs=2, scales="multiplied", weights=Weights(()))
 def prepare_prelu(node: Node) -> Formula:
     x, alpha = node.inputs
     node.expect(x, *FLOATS, *CODES)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...backends import Formula, Program, requantize
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import ALL_INPUTS, register
 from ..core.tensor import COMPLEX, NUMBERS, Tensor
 from ..numerics.common_scale import CommonScale
 from ..numerics.quantization import (
@@ -74,7 +74,7 @@ def prepare_squared_difference(node: Node) -> Formula:
     return lambda a, b: finish(np.square((left(a) - right(b)).astype(integer_type(largest))))
 
 
-@elementwise("MUL", inputs=2)
+@elementwise("MUL", inputs=2, scales="multiplied")
 def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     if not a.holds_codes:
@@ -98,7 +98,7 @@ def prepare_add_n(node: Node) -> tuple[list[Formula], Formula] | None:
     return [common.widener(x) for x in inputs], common.narrower(node.output)
 
 
-@register("ADD_N", prepare_add_n, inputs=(1, None))
+@register("ADD_N", prepare_add_n, inputs=(1, None), data=ALL_INPUTS, scales="shared", broadcasts=False)
 def eval_add_n(node: Node, program: Program, plan: tuple[list[Formula], Formula] | None) -> None:
     terms = [tensor.view for tensor in node.inputs]
     if plan:

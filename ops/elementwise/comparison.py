@@ -6,8 +6,9 @@ import numpy as np
 
 from ...backends import Formula, Program, View, requantize
 from ..core.node import Node
+from ..core.registry import ALL_INPUTS
 from ..core.tensor import NUMBERS, Tensor
-from ..numerics.common_scale import ALL, register_same_scale, same_codes
+from ..numerics.common_scale import register_same_scale, same_codes
 from ..numerics.quantization import centred, integer_type, multiplier, reach
 from .formula import broadcast_shape, define_broadcast, elementwise, eval_elementwise
 
@@ -37,7 +38,6 @@ def _compare_exactly(compare: Formula, a: Tensor, b: Tensor) -> Formula:
     )
 
 
-@elementwise(*COMPARISONS, inputs=2)
 def prepare_comparison(node: Node) -> Formula:
     compare = COMPARISONS[node.site.name]
     unordered = (np.bool_, np.object_) if compare in (np.equal, np.not_equal) else ()
@@ -57,6 +57,10 @@ def prepare_comparison(node: Node) -> Formula:
     return _compare_exactly(compare, a, b)
 
 
+for _name, _compare in COMPARISONS.items():
+    elementwise(_name, inputs=2, comparison=_compare)(prepare_comparison)
+
+
 def prepare_extreme(node: Node) -> Formula:
     """Against NaN the second input wins, as in TFLite."""
     a, _ = define_broadcast(node, *NUMBERS)
@@ -64,8 +68,8 @@ def prepare_extreme(node: Node) -> Formula:
     return (lambda a, b: np.where(beats(a, b), a, b)) if a.dtype.kind == "f" else extreme
 
 
-register_same_scale("MAXIMUM", prepare_extreme, inputs=2, data=ALL)(eval_elementwise)
-register_same_scale("MINIMUM", prepare_extreme, inputs=2, data=ALL)(eval_elementwise)
+register_same_scale("MAXIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS)(eval_elementwise)
+register_same_scale("MINIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS)(eval_elementwise)
 
 
 def prepare_select(node: Node) -> View:
@@ -79,7 +83,7 @@ def prepare_select(node: Node) -> View:
     return condition.view
 
 
-@register_same_scale("SELECT", prepare_select, inputs=3, data=slice(1, 3))
-@register_same_scale("SELECT_V2", prepare_select, inputs=3, data=slice(1, 3))
+@register_same_scale("SELECT", prepare_select, inputs=3, data=(1, 2))
+@register_same_scale("SELECT_V2", prepare_select, inputs=3, data=(1, 2))
 def eval_select(node: Node, program: Program, condition: View) -> None:
     program.map(np.where, condition, node.input(1).view, node.input(2).view, out=node.output.view)

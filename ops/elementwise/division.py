@@ -4,7 +4,7 @@ import numpy as np
 
 from ...backends import Formula, Program, Value
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import ALL_INPUTS, register
 from ..core.tensor import FLOATS, NUMBERS
 from ..numerics import fixed_point
 from ..numerics.fixed_point import divide_toward_zero
@@ -53,9 +53,9 @@ def prepare_floor_mod(node: Node) -> Formula:
     return np.remainder
 
 
-@register("DIV", prepare_div, inputs=2)
-@register("FLOOR_DIV", prepare_floor_div, inputs=2)
-@register("FLOOR_MOD", prepare_floor_mod, inputs=2)
+@register("DIV", prepare_div, inputs=2, data=ALL_INPUTS, scales="divided")
+@register("FLOOR_DIV", prepare_floor_div, inputs=2, data=ALL_INPUTS)
+@register("FLOOR_MOD", prepare_floor_mod, inputs=2, data=ALL_INPUTS)
 def eval_divide(node: Node, program: Program, formula: Formula) -> None:
     divisor = node.input(1)
     if divisor.dtype not in FLOATS and node.output.size:
@@ -73,7 +73,7 @@ def prepare_pow(node: Node) -> Formula:
     return (lambda x, y: np.exp(np.log(x) * y)) if known % 1 > 0 else np.power
 
 
-@register("POW", prepare_pow, inputs=2)
+@register("POW", prepare_pow, inputs=2, data=ALL_INPUTS)
 def eval_pow(node: Node, program: Program, formula: Formula) -> None:
     if (exponent := node.input(1)).dtype not in FLOATS:
         check_values(node, program, exponent, lambda b: b >= 0, "holds a negative exponent for integers")

@@ -1,25 +1,25 @@
 """What elementwise operators share: Prepare gives a formula, and Eval maps it over the inputs."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
 from ...backends import Formula, Program, Shape
 from ...schema import ModelError
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import ALL_INPUTS, register
 from ..core.tensor import Tensor
 
 Prepare: TypeAlias = Callable[[Node], Formula]
 
 
-def elementwise(*names: str, inputs: int = 1) -> Callable[[Prepare], Prepare]:
+def elementwise(*names: str, inputs: int = 1, **facts: Any) -> Callable[[Prepare], Prepare]:
     """Decorate a Prepare that gives a formula, to register it with the shared Eval."""
 
     def add(prepare: Prepare) -> Prepare:
         for name in names:
-            register(name, prepare, inputs)(eval_elementwise)
+            register(name, prepare, inputs, data=ALL_INPUTS, **facts)(eval_elementwise)
         return prepare
 
     return add

@@ -47,10 +47,12 @@ BINARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
     "STABLEHLO_MULTIPLY": (np.multiply, NUMBERS),
     "STABLEHLO_SHIFT_LEFT": (np.left_shift, INTEGERS),
 }
+SAME_SHAPE = [name for name in BINARY if name.startswith(("ATAN2", "STABLEHLO"))]
 
 
 @elementwise(*UNARY)
-@elementwise(*BINARY, inputs=2)
+@elementwise(*(name for name in BINARY if name not in SAME_SHAPE), inputs=2, scales="ignored")
+@elementwise(*SAME_SHAPE, inputs=2, scales="ignored", broadcasts=False)
 def prepare_function(node: Node) -> Formula:
     formula, dtypes = (UNARY | BINARY)[node.site.name]
     x, *_ = define_broadcast(node, *dtypes)

@@ -17,7 +17,7 @@ def prepare_quantize(node: Node) -> None:
     node.define(x.shape)
 
 
-@register("QUANTIZE", prepare_quantize, inputs=1)
+@register("QUANTIZE", prepare_quantize, inputs=1, role="conversion")
 def eval_quantize(node: Node, program: Program, _: None) -> None:
     x, output = node.input(0), node.output
 
@@ -38,7 +38,7 @@ def prepare_dequantize(node: Node) -> None:
         node.departs("uses the first channel's scale and zero point for every channel")
 
 
-@register("DEQUANTIZE", prepare_dequantize, inputs=1)
+@register("DEQUANTIZE", prepare_dequantize, inputs=1, role="conversion")
 def eval_dequantize(node: Node, program: Program, _: None) -> None:
     x = node.input(0)
     if x.dtype == np.float16:
@@ -47,7 +47,7 @@ def eval_dequantize(node: Node, program: Program, _: None) -> None:
         program.map(dequantize, x.view, *channel_parameters(x), out=node.output.view)
 
 
-@elementwise("FAKE_QUANT")
+@elementwise("FAKE_QUANT", role="conversion")
 def prepare_fake_quant(node: Node) -> Formula:
     """Rounds floats to a grid over a range, which is moved so that 0 is on the grid."""
     define_broadcast(node, np.float32)

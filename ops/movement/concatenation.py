@@ -7,8 +7,9 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, View, round_away
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
+from ..core.registry import ALL_INPUTS
 from ..core.tensor import Tensor
-from ..numerics.common_scale import ALL, register_same_scale, same_codes
+from ..numerics.common_scale import register_same_scale, same_codes
 from ..numerics.layout import cut
 from ..numerics.lookup_tables import tabulate
 
@@ -52,8 +53,16 @@ def rescale_uint8(x: Tensor, output: Tensor) -> Formula | None:
     return tabulate(x, output, codes)
 
 
-@register_same_scale("CONCATENATION", prepare_concatenation, inputs=(1, None), data=ALL, rescales=[np.uint8])
-@register_same_scale("PACK", prepare_pack, inputs=(1, None), data=ALL, rescales=[np.uint8])
+@register_same_scale(
+    "CONCATENATION",
+    prepare_concatenation,
+    inputs=(1, None),
+    data=ALL_INPUTS,
+    rescales=[np.uint8],
+    axis=lambda options: options.axis,
+    type_versions={"INT8": 2, "INT16": 3},
+)
+@register_same_scale("PACK", prepare_pack, inputs=(1, None), data=ALL_INPUTS, rescales=[np.uint8])
 def eval_join(node: Node, program: Program, places: list[View]) -> None:
     for x, place in zip(node.inputs, places, strict=True):
         program.map(rescale_uint8(x, node.output), x.view.reshape(*place.shape), out=place)
@@ -93,7 +102,7 @@ def prepare_split_v(node: Node) -> list[View]:
 
 
 @register_same_scale("UNPACK", prepare_unpack, inputs=1, outputs=(1, None))
-@register_same_scale("SPLIT", prepare_split, inputs=2, outputs=(1, None), data=slice(1, 2))
+@register_same_scale("SPLIT", prepare_split, inputs=2, outputs=(1, None), data=(1,))
 @register_same_scale("SPLIT_V", prepare_split_v, inputs=3, outputs=(1, None))
 def eval_split(node: Node, program: Program, pieces: list[View]) -> None:
     for output, piece in zip(node.outputs, pieces, strict=True):

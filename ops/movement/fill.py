@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import register
+from ..core.registry import ALL_INPUTS, register
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
@@ -38,6 +38,7 @@ def prepare_range(node: Node) -> View:
     node.same_type(*node.inputs)
     for tensor in node.inputs:
         scalar(node, tensor)
+    node.define([0], dtype)  # the rank is known even if only a run tells the length
     start, limit, delta = (node.value(tensor).flat[0] for tensor in node.inputs)
     # Rounded up; floats are divided in their own precision, as LiteRT does.
     steps = (
@@ -50,9 +51,9 @@ def prepare_range(node: Node) -> View:
     return View.of(np.add.accumulate(values, dtype=dtype, out=values))
 
 
-register_same_scale("FILL", prepare_fill, inputs=2, data=slice(1, 2))(eval_view)
+register_same_scale("FILL", prepare_fill, inputs=2, data=(1,), size_input=0)(eval_view)
 register("ZEROS_LIKE", prepare_zeros_like, inputs=1)(eval_view)
-register("RANGE", prepare_range, inputs=3)(eval_view)
+register("RANGE", prepare_range, inputs=3, data=ALL_INPUTS)(eval_view)
 
 
 def prepare_one_hot(node: Node) -> int:
@@ -64,7 +65,7 @@ def prepare_one_hot(node: Node) -> int:
     return axis
 
 
-@register_same_scale("ONE_HOT", prepare_one_hot, inputs=4, data=slice(2, 4))
+@register_same_scale("ONE_HOT", prepare_one_hot, inputs=4, data=(2, 3))
 def eval_one_hot(node: Node, program: Program, axis: int) -> None:
     (indices, _, on, off), out = node.inputs, node.output.view
     values = scalar(node, on), scalar(node, off)

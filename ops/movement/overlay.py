@@ -5,7 +5,8 @@ import numpy as np
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..numerics.common_scale import ALL, register_same_scale
+from ..core.registry import ALL_INPUTS
+from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
 from .fill import scalar
 
@@ -44,9 +45,9 @@ def prepare_matrix_set_diag(node: Node) -> Overlay:
     return x.view, cells, values.view
 
 
-@register_same_scale("DILATE", prepare_dilate, inputs=3, data=slice(0, None, 2))
+@register_same_scale("DILATE", prepare_dilate, inputs=3, data=(0, 2))
 @register_same_scale("MATRIX_DIAG", prepare_matrix_diag, inputs=1)
-@register_same_scale("MATRIX_SET_DIAG", prepare_matrix_set_diag, inputs=2, data=ALL)
+@register_same_scale("MATRIX_SET_DIAG", prepare_matrix_set_diag, inputs=2, data=ALL_INPUTS)
 def eval_overlay(node: Node, program: Program, overlay: Overlay) -> None:
     background, cells, values = overlay
     program.copy(background, node.output.view)
@@ -63,7 +64,7 @@ def prepare_dynamic_update_slice(node: Node) -> None:
     node.define(x.shape, x.dtype)
 
 
-@register_same_scale("DYNAMIC_UPDATE_SLICE", prepare_dynamic_update_slice, inputs=3, data=slice(2))
+@register_same_scale("DYNAMIC_UPDATE_SLICE", prepare_dynamic_update_slice, inputs=3, data=(0, 1))
 def eval_dynamic_update_slice(node: Node, program: Program, _: None) -> None:
     """An update that would stick out is moved back inside."""
     x, update, start = node.inputs

@@ -32,8 +32,12 @@ def prepare_pad(node: Node) -> Paddings:
     return paddings
 
 
-@register_same_scale("PAD", prepare_pad, inputs=(2, 3), data=slice(0, None, 2))
-@register_same_scale("PADV2", prepare_pad, inputs=(2, 3), data=slice(0, None, 2))
+@register_same_scale(
+    "PAD", prepare_pad, inputs=(2, 3), data=(0, 2), role="pad", type_versions={"INT8": 2, "INT16": 3}
+)
+@register_same_scale(
+    "PADV2", prepare_pad, inputs=(2, 3), data=(0, 2), role="pad", type_versions={"INT8": 2, "INT16": 3}
+)
 def eval_pad(node: Node, program: Program, paddings: Paddings) -> None:
     value = node.optional(2)
     fill = zero(node.output) if value is None else scalar(node, value)

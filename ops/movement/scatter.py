@@ -40,7 +40,7 @@ def prepare_scatter_nd(node: Node) -> None:
     node.require(updates.shape == needed, f"{updates} has shape {list(updates.shape)}, not {list(needed)}")
 
 
-@register_same_scale("SCATTER_ND", prepare_scatter_nd, inputs=3, data=slice(1, 2), adds=True)
+@register_same_scale("SCATTER_ND", prepare_scatter_nd, inputs=3, data=(1,), adds=True, size_input=2)
 def eval_scatter_nd(node: Node, program: Program, _: None) -> None:
     """Updates that name the same place are summed."""
     (indices, updates, _sizes), shape = node.inputs, node.output.shape
@@ -70,7 +70,7 @@ def prepare_sparse_to_dense(node: Node) -> tuple[int, int]:
     return count, depth
 
 
-@register_same_scale("SPARSE_TO_DENSE", prepare_sparse_to_dense, inputs=4, data=slice(2, 4))
+@register_same_scale("SPARSE_TO_DENSE", prepare_sparse_to_dense, inputs=4, data=(2, 3), size_input=1)
 def eval_sparse_to_dense(node: Node, program: Program, index_shape: tuple[int, int]) -> None:
     (indices, _, values, default), out = node.inputs, node.output.view.reshape(node.output.size)
 

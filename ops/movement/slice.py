@@ -31,7 +31,7 @@ def prepare_slice(node: Node) -> list[int] | None:
     return corner
 
 
-@register_same_scale("SLICE", prepare_slice, inputs=3)
+@register_same_scale("SLICE", prepare_slice, inputs=3, size_input=2, type_versions={"INT8": 2, "INT16": 4})
 def eval_slice(node: Node, program: Program, corner: list[int] | None) -> None:
     x, begin, _ = node.inputs
     box = x.view

@@ -7,14 +7,14 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import Weights, register
 from ..numerics.linear import Linear, Rows
 from ..numerics.window import Span, Window, slide
 
-LAYOUTS = {  # the weights' axes, in the order output channels, taps, input channels of a group
-    "CONV_2D": (0, 1, 2, 3),
-    "DEPTHWISE_CONV_2D": (3, 1, 2, 0),
-    "CONV_3D": (4, 0, 1, 2, 3),
+WEIGHTS = {
+    "CONV_2D": Weights((0, 1, 2, 3), needs_bias=True),
+    "DEPTHWISE_CONV_2D": Weights((3, 1, 2, 0), needs_bias=True),
+    "CONV_3D": Weights((4, 0, 1, 2, 3)),
 }
 
 
@@ -25,7 +25,7 @@ class Convolution(NamedTuple):
 
 
 def prepare_conv(node: Node) -> Convolution:
-    x, weights, layout = node.input(0), node.input(1), LAYOUTS[node.site.name]
+    x, weights, layout = node.input(0), node.input(1), WEIGHTS[node.site.name].layout
     node.expect(x, rank=len(layout))
     node.expect(weights, rank=len(layout))
     filters, *size, depth = (weights.shape[axis] for axis in layout)
@@ -49,14 +49,16 @@ def note_ignored_zero_points(node: Node, layer: Linear) -> None:
         node.departs("ignores the weights' zero point")
 
 
-@register("CONV_2D", prepare_conv, inputs=(2, 3))
-@register("DEPTHWISE_CONV_2D", prepare_conv, inputs=(2, 3))
-@register("CONV_3D", prepare_conv, inputs=(2, 3))
+@register("CONV_2D", prepare_conv, (2, 3), weights=WEIGHTS["CONV_2D"], window_padding="zero")
+@register(
+    "DEPTHWISE_CONV_2D", prepare_conv, (2, 3), weights=WEIGHTS["DEPTHWISE_CONV_2D"], window_padding="zero"
+)
+@register("CONV_3D", prepare_conv, (2, 3), weights=WEIGHTS["CONV_3D"], window_padding="zero")
 def eval_conv(node: Node, program: Program, plan: Convolution) -> None:
     x = node.input(0).view
     rows, weights = plan.layer.operands(program, x, plan.asymmetric, axes=x.ndim - 1)
     spans, taps = zip(*(span.trim() for span in plan.spans), strict=True)
-    weights = weights.transpose(*LAYOUTS[node.site.name])[(slice(None), *taps)]
+    weights = weights.transpose(*WEIGHTS[node.site.name].layout)[(slice(None), *taps)]
     convolve(program, plan.layer, rows, weights, spans, node.output.view)
 
 

@@ -25,7 +25,7 @@ def prepare_embedding_lookup(node: Node) -> Array | None:
     return scales
 
 
-@register_same_scale("EMBEDDING_LOOKUP", prepare_embedding_lookup, inputs=2, data=slice(1, 2))
+@register_same_scale("EMBEDDING_LOOKUP", prepare_embedding_lookup, inputs=2, data=(1,))
 def eval_embedding_lookup(node: Node, program: Program, scales: Array | None) -> None:
     ids, table = node.inputs
     blocks = 1 if scales is None else scales.shape[1]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...backends import Program, Value, requantize
 from ..core.node import Node, UnsupportedError
-from ..core.registry import register
+from ..core.registry import range_quantization, register
 from ..core.tensor import FLOATS
 from ..elementwise.formula import define_broadcast
 from ..numerics.fixed_point import inverse_sqrt
@@ -13,6 +13,8 @@ from ..numerics.quantization import centred, expect_quantization, output_codes
 
 SMALLEST_NORM = 1e-6
 
+L2_RANGE = (-1, 1)
+
 
 def prepare_l2_normalization(node: Node) -> None:
     (x,) = define_broadcast(node, np.float32, np.int8, np.uint8)
@@ -20,10 +22,17 @@ def prepare_l2_normalization(node: Node) -> None:
     if (activation := node.options.fused_activation_function) != "NONE":
         raise UnsupportedError(f"the fused activation {activation}; make it an operator of its own")
     if x.dtype not in FLOATS:
-        expect_quantization(node.output, 1 / 128, np.iinfo(x.dtype).min + 128)
+        expect_quantization(node.output, *range_quantization(L2_RANGE, x.dtype))
 
 
-@register("L2_NORMALIZATION", prepare_l2_normalization, inputs=1, options="L2NormOptions")
+@register(
+    "L2_NORMALIZATION",
+    prepare_l2_normalization,
+    inputs=1,
+    options="L2NormOptions",
+    output_range=L2_RANGE,
+    axis=lambda _: -1,
+)
 def eval_l2_normalization(node: Node, program: Program, _: None) -> None:
     x, output = node.input(0), node.output
     if x.dtype in FLOATS:

@@ -22,7 +22,9 @@ def prepare_pool(node: Node) -> list[Span]:
     return [span.trim()[0] for span in spans]
 
 
-@register("MAX_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
+@register(
+    "MAX_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions", scales="kept", window_padding="lowest"
+)
 def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
     x = node.input(0).view
     windows = slide(program, x, spans, identity(np.maximum, x.dtype))
@@ -34,7 +36,14 @@ def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
         program.map(lambda code: convert(code, 1), largest, out=node.output.view)
 
 
-@register("AVERAGE_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
+@register(
+    "AVERAGE_POOL_2D",
+    prepare_pool,
+    inputs=1,
+    options="Pool2DOptions",
+    scales="kept",
+    window_padding="uncounted",
+)
 def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
     x, out, activate, cells = node.input(0).view, node.output.view, _activation(node), _cells(spans)
     if x.dtype == np.float32:
@@ -57,7 +66,7 @@ def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
     program.map(mean, sums, np.asarray(cells // 2 + 0.5, real), np.asarray(1 / cells, real), out=out)
 
 
-@register("L2_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions")
+@register("L2_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions", window_padding="uncounted")
 def eval_l2_pool(node: Node, program: Program, spans: list[Span]) -> None:
     sums = _sums(program, program.map(lambda x: x * x, node.input(0).view), spans, np.float32)
     activate, cells = _activation(node), _cells(spans).astype(np.float32)

@@ -46,13 +46,29 @@ def prepare_random(node: Node) -> None:
     node.define(read_shape(node, node.input(0)), np.float32)
 
 
-@register("RANDOM_UNIFORM", prepare_random, inputs=1, options="RandomOptions", stateful=True)
+@register(
+    "RANDOM_UNIFORM",
+    prepare_random,
+    inputs=1,
+    options="RandomOptions",
+    stateful=True,
+    size_input=0,
+    output_types=("FLOAT32",),
+)
 def eval_uniform(node: Node, program: Program, _: None) -> None:
     out = node.output.view.reshape(node.output.size)
     program.map(_fraction, _draw(node, program, out.size), out=out)
 
 
-@register("RANDOM_STANDARD_NORMAL", prepare_random, inputs=1, options="RandomOptions", stateful=True)
+@register(
+    "RANDOM_STANDARD_NORMAL",
+    prepare_random,
+    inputs=1,
+    options="RandomOptions",
+    stateful=True,
+    size_input=0,
+    output_types=("FLOAT32",),
+)
 def eval_normal(node: Node, program: Program, _: None) -> None:
     """Box and Muller's method: two words give a radius and an angle, and the point gives two values."""
     size = node.output.size
@@ -83,7 +99,14 @@ def _choose(logits: Array, words: Array) -> Array:
     )
 
 
-@register("MULTINOMIAL", prepare_multinomial, inputs=2, options="RandomOptions", stateful=True)
+@register(
+    "MULTINOMIAL",
+    prepare_multinomial,
+    inputs=2,
+    options="RandomOptions",
+    stateful=True,
+    output_types=("INT64",),
+)
 def eval_multinomial(node: Node, program: Program, _: None) -> None:
     rows, samples = node.output.shape
     reserved = rows * -(-samples // 4) * 2048  # TensorFlow moves on by far more than it draws

@@ -131,7 +131,7 @@ def prepare_bilinear(node: Node) -> None:
     prepare_resize(node)
 
 
-@register("RESIZE_BILINEAR", prepare_bilinear, inputs=2)
+@register("RESIZE_BILINEAR", prepare_bilinear, inputs=2, scales="kept")
 def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view

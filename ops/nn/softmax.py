@@ -6,12 +6,14 @@ import numpy as np
 
 from ...backends import Array, Formula, Program, Value, View, lookup, requantize
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import range_quantization, register
 from ..core.tensor import CODES, FLOATS
 from ..elementwise.formula import define_broadcast
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import interpolate, knots, rounded_once
 from ..numerics.quantization import Codes, expect_quantization, multiplier, scale_by
+
+SOFTMAX_RANGE, LOG_SOFTMAX_RANGE = (0, 1), (-255 / 16, 1 / 16)
 
 
 def prepare_softmax(node: Node) -> None:
@@ -23,11 +25,12 @@ def prepare_softmax(node: Node) -> None:
         node.require(
             0 <= node.options.beta < np.inf, f"beta is {node.options.beta}, but must not be negative"
         )
-        low, high = 0 if x.dtype == np.int16 else np.iinfo(output.dtype).min, np.iinfo(output.dtype).max
-        expect_quantization(output, 1 / (high + 1 - low), low)
+        widens = x.dtype.itemsize < output.dtype.itemsize  # and then it uses all 16 bits
+        fixed = (2**-16, -(2**15)) if widens else range_quantization(SOFTMAX_RANGE, output.dtype)
+        expect_quantization(output, *fixed)
 
 
-@register("SOFTMAX", prepare_softmax, inputs=1)
+@register("SOFTMAX", prepare_softmax, inputs=1, output_range=SOFTMAX_RANGE, axis=lambda _: -1)
 def eval_softmax(node: Node, program: Program, _: None) -> None:
     x = node.input(0)
     kernel = (
@@ -123,10 +126,10 @@ def prepare_log_softmax(node: Node) -> None:
     (x,) = define_broadcast(node, *FLOATS, np.int8, np.uint8)
     node.require(x.ndim, f"{x} is a scalar, but needs an axis")
     if x.dtype in CODES:
-        expect_quantization(node.output, 1 / 16, np.iinfo(x.dtype).max)
+        expect_quantization(node.output, *range_quantization(LOG_SOFTMAX_RANGE, x.dtype))
 
 
-@register("LOG_SOFTMAX", prepare_log_softmax, inputs=1)
+@register("LOG_SOFTMAX", prepare_log_softmax, inputs=1, output_range=LOG_SOFTMAX_RANGE, axis=lambda _: -1)
 def eval_log_softmax(node: Node, program: Program, _: None) -> None:
     x, out = node.input(0), node.output.view
     largest = _reduce_rows(program, np.maximum, x.view)

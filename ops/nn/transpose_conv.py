@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...backends import Program, Shape, View
 from ..core.node import Node, UnsupportedError
-from ..core.registry import register
+from ..core.registry import Weights, register
 from ..core.tensor import Tensor
 from ..numerics.layout import pad
 from ..numerics.linear import Linear
@@ -17,6 +17,7 @@ from .conv import convolve, note_ignored_zero_points
 MAX_PHASES = 4096
 MEDIAPIPE_OPTIONS = struct.Struct("<3i")  # padding, stride_w, stride_h
 MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
+WEIGHTS_2D, WEIGHTS_3D = Weights((0, 1, 2, 3), bias=3), Weights((3, 0, 1, 2, 4), bias=3)
 
 
 class Phase(NamedTuple):
@@ -35,7 +36,7 @@ class Transposed(NamedTuple):
 
 def prepare_transpose_conv(node: Node) -> Transposed:
     weights, x = node.input(1), node.input(2)
-    layout = (0, 1, 2, 3) if node.site.name == "TRANSPOSE_CONV" else (3, 0, 1, 2, 4)
+    layout = (WEIGHTS_2D if node.site.name == "TRANSPOSE_CONV" else WEIGHTS_3D).layout
     filters, size = _kernel(node, x, weights, layout)
     window, shape = Window.from_options(node.options, size), node.integers(node.input(0), x.ndim)
     node.require(
@@ -48,7 +49,7 @@ def prepare_transpose_conv(node: Node) -> Transposed:
 
 def prepare_transpose_conv_bias(node: Node) -> Transposed:
     """MediaPipe's operator: its options are a C struct, and no input gives the output's shape."""
-    x, weights, layout = node.input(0), node.input(1), (0, 1, 2, 3)
+    x, weights, layout = node.input(0), node.input(1), WEIGHTS_2D.layout
     filters, size = _kernel(node, x, weights, layout)
     node.require(len(node.custom_options) >= MEDIAPIPE_OPTIONS.size, "its options lack a padding and strides")
     code, stride_w, stride_h = MEDIAPIPE_OPTIONS.unpack_from(node.custom_options)
@@ -65,9 +66,24 @@ def prepare_transpose_conv_bias(node: Node) -> Transposed:
     return _plan(node, Linear(node, x, weights, node.optional(2), 0), layout, window)
 
 
-@register("TRANSPOSE_CONV", prepare_transpose_conv, inputs=(3, 4))
-@register("CONV_3D_TRANSPOSE", prepare_transpose_conv, inputs=(3, 4), options="Conv3DOptions")
-@register("Convolution2DTransposeBias", prepare_transpose_conv_bias, inputs=(2, 3))
+@register(
+    "TRANSPOSE_CONV", prepare_transpose_conv, inputs=(3, 4), data=(2,), size_input=0, weights=WEIGHTS_2D
+)
+@register(
+    "CONV_3D_TRANSPOSE",
+    prepare_transpose_conv,
+    inputs=(3, 4),
+    options="Conv3DOptions",
+    data=(2,),
+    size_input=0,
+    weights=WEIGHTS_3D,
+)
+@register(
+    "Convolution2DTransposeBias",
+    prepare_transpose_conv_bias,
+    inputs=(2, 3),
+    weights=Weights(WEIGHTS_2D.layout),
+)
 def eval_transpose_conv(node: Node, program: Program, plan: Transposed) -> None:
     layer, out = plan.layer, node.output.view
     rows, weights = layer.operands(program, layer.x.view, asymmetric=True, axes=out.ndim - 1)

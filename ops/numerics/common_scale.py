@@ -7,7 +7,7 @@ Converters give such operators a single quantization, so ordinary models never p
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,7 +24,6 @@ from .quantization import channel_parameters, code_range, output_codes, reach
 UNIT_BITS = 45  # what an int64 has to spare beside a code
 SATURATING_RATIO = 2**17  # one step of an input this much coarser than the output spans all its codes
 IGNORES_SCALES = "assumes that its inputs and outputs share one scale and zero point, which they do not"
-FIRST, ALL = slice(1), slice(None)
 
 Eval: TypeAlias = Callable[[Node, Program, Any], None]
 
@@ -110,8 +109,8 @@ def register_same_scale(
     name: str,
     prepare: Callable[[Node], Any],
     *arguments: Any,
-    data: slice = FIRST,
-    results: slice = ALL,
+    data: Container[int] = (0,),
+    results: slice = slice(None),
     adds: bool = False,
     rescales: Collection[DTypeLike] = (),
     **keywords: Any,
@@ -127,7 +126,7 @@ def register_same_scale(
         plan = prepare(node)
         if not node.output.holds_codes or node.output.dtype in rescales:
             return plan
-        inputs = [x for x in node.operands[data] if x is not None]
+        inputs = [x for position, x in enumerate(node.operands) if x is not None and position in data]
         outputs = [output for output in node.outputs[results] if output.holds_codes]
         agree = all(same_codes(x, output) for x in inputs for output in outputs)
         if (agree and not adds) or not all(map(_scales_fit_shape, inputs + outputs)):
@@ -148,7 +147,7 @@ def register_same_scale(
             else:
                 evaluate(node, program, plan)
 
-        register(name, prepare_any_scales, *arguments, **keywords)(eval_any_scales)
+        register(name, prepare_any_scales, *arguments, data=data, scales="kept", **keywords)(eval_any_scales)
         return evaluate
 
     return add

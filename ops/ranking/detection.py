@@ -187,8 +187,10 @@ def prepare_suppression(node: Node) -> int:
     return most
 
 
-@register("NON_MAX_SUPPRESSION_V4", prepare_suppression, inputs=5, outputs=2)
-@register("NON_MAX_SUPPRESSION_V5", prepare_suppression, inputs=6, outputs=3)
+@register("NON_MAX_SUPPRESSION_V4", prepare_suppression, inputs=5, outputs=2, output_types=("INT32", "INT32"))
+@register(
+    "NON_MAX_SUPPRESSION_V5", prepare_suppression, inputs=6, outputs=3, output_types=("INT32", None, "INT32")
+)
 def eval_suppression(node: Node, program: Program, most: int) -> None:
     def run(boxes: Array, scores: Array, _: Array, *thresholds: Array) -> tuple[object, ...]:
         results = suppress(boxes, scores, most, *thresholds)

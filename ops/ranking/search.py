@@ -10,7 +10,7 @@ from ...backends import Array, Program, Value, View
 from ..core.node import INDEX_TYPES, Eager, Node
 from ..core.registry import register
 from ..movement.concatenation import define_pieces, eval_split
-from ..numerics.common_scale import FIRST, expect_same_codes, register_same_scale
+from ..numerics.common_scale import expect_same_codes, register_same_scale
 
 
 def compute_now(node: Node, function: Callable[[Array], list[Array]]) -> list[View]:
@@ -81,7 +81,9 @@ def prepare_top_k(node: Node) -> int:
     return k
 
 
-@register_same_scale("TOPK_V2", prepare_top_k, inputs=2, outputs=2, results=FIRST)
+@register_same_scale(
+    "TOPK_V2", prepare_top_k, inputs=2, outputs=2, results=slice(1), output_types=(None, "INT32")
+)
 def eval_top_k(node: Node, program: Program, k: int) -> None:
     """Ties go to the earlier place."""
     x = node.input(0)

@@ -22,7 +22,7 @@ def prepare_rfft2d(node: Node) -> list[int]:
     return sizes
 
 
-@register("RFFT2D", prepare_rfft2d, inputs=2)
+@register("RFFT2D", prepare_rfft2d, inputs=2, output_types=("COMPLEX64",))
 def eval_rfft2d(node: Node, program: Program, sizes: list[int]) -> None:
     def transform(x: Array) -> Array:
         # In float64, as LiteRT: quiet bins would otherwise drown in the rounding of loud ones.

@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 
 from minirt import Builder, ModelError, schema
-from oracles import assert_matches, random_array, run_litert, run_micro, run_minirt
+from oracles import (
+    assert_matches,
+    assert_streams_match,
+    litert_runner,
+    micro_runner,
+    random_array,
+    run_litert,
+    run_micro,
+    run_minirt,
+)
 
 
 @pytest.fixture
@@ -57,7 +66,8 @@ def test_numbers_take_a_sensible_type():
     codes = b.input((2,), np.int8, quantization=(0.5, -3))
     assert second_input(b.add(b.input((2,)), 1)) == ("FLOAT32", 1.0)
     assert second_input(b.add(codes, 1.0)) == ("INT8", -1)
-    assert second_input(b.add(codes, 1)) == ("INT8", 1)
+    assert second_input(b.add(codes, 1)) == ("INT8", -1)
+    assert second_input(b.add(codes, np.int8(1))) == ("INT8", 1)
     assert second_input(b.tile(codes, [2])) == ("INT32", [2])
     with pytest.raises(ModelError, match=r"0\.5 does not fit"):
         b.add(b.input((2,), np.int32), 0.5)
@@ -81,6 +91,62 @@ def test_run_time_sizes(backend):
     assert (padded.spec.shape_signature, places.dtype) == ((-1, -1), np.int64)
     b.output(places)
     assert_matches(b, [np.ones((2, 2), "f"), np.array([[2, 1], [1, 0]], "i")], backend)
+
+
+def test_types_are_known_where_sizes_are_not(backend):
+    b = Builder()
+    count = b.input((), np.int32)
+    values, places = b.topk_v2(b.input((4,)), count)
+    steps = b.range(0, count, 1)
+    assert (values.dtype, places.dtype, steps.spec.shape_signature) == ("f", "i", (-1,))
+    b.output(values, places, steps, b.fill(b.reshape(count, [1]), 0.5))
+    assert_matches(b, [np.int32(2), np.array([1, 4, 2, 3], "f")], backend)
+
+
+def test_an_error_gives_no_advice_that_the_builder_cannot_take():
+    b = Builder()
+    with pytest.raises(ModelError, match="over the limit") as error:
+        b.tile(b.input((2**20,)), [2**20])
+    assert "limits=" not in str(error.value)
+
+
+@pytest.mark.parametrize("oracle", [litert_runner, micro_runner])
+@pytest.mark.parametrize(("dtype", "quantization"), [(np.float32, None), (np.int8, (0.5, 3))])
+def test_other_runtimes_keep_a_variable(backend, oracle, dtype, quantization):
+    b = Builder()
+    start = b.subgraph()
+    first = start.constant([5, 7], dtype, quantization=quantization)
+    start.assign_variable(start.var_handle(shared_name="total"), first)
+    b.call_once(init_subgraph_index=start)
+    handle = b.var_handle(shared_name="total")
+    total = b.add(b.read_variable(handle), b.input((2,), dtype, quantization=quantization))
+    b.assign_variable(handle, total)
+    b.output(total)
+    assert handle.spec.type == "RESOURCE"
+    assert_streams_match(b, [[np.array([4, 9], dtype)]] * 3, backend, oracle)
+
+
+def test_litert_searches_a_table(backend):
+    b = Builder()
+    table = b.hashtable(table_id=1, key_dtype="STRING", value_dtype="INT64")
+    b.hashtable_import(table, ["a", "b"], np.array([1, 2], np.int64))
+    b.output(b.hashtable_find(table, ["b", "c"], np.array([-1], np.int64)))
+    assert assert_matches(b, [], backend)[0].tolist() == [2, -1]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda b, x: b.broadcast_to(x, [2, 3]),
+        lambda b, x: b.atan2(x, 0.5),
+        lambda b, x: b.add_n(x, 2),
+        lambda b, x: b.stablehlo_add(x, 2),
+    ],
+)
+def test_litert_takes_the_versions_and_constants_that_are_written(backend, layer):
+    b = Builder()
+    b.output(layer(b, b.input((3,))))
+    assert_matches(b, [np.array([1, -2, 3], "f")], backend)
 
 
 def test_control_flow(backend):

@@ -77,9 +77,9 @@ def test_cut_at_one_output_of_an_operator_that_stays():
 def test_cut_keeps_what_writes_a_variable():
     b = Builder()
     start = b.subgraph()
-    start.assign_variable(start.var_handle(shared_name="v", dtype="RESOURCE"), [5.0])
+    start.assign_variable(start.var_handle(shared_name="v"), [5.0])
     b.call_once(init_subgraph_index=start)
-    first, second = (b.var_handle(shared_name="v", dtype="RESOURCE") for _ in range(2))
+    first, second = (b.var_handle(shared_name="v") for _ in range(2))
     b.assign_variable(first, b.add(b.read_variable(first, dtype="f", shape=(1,)), b.input((1,))))
     b.output(b.neg(b.read_variable(second, dtype="f", shape=(1,), name="total")))
     assert run(minirt.cut(b.build(), outputs="total"), np.ones(1, "f"), oracle=run_litert) == [6]

@@ -3,7 +3,7 @@ import pytest
 
 from arenas import Network, random_inputs
 from minirt import schema
-from minirt.analysis.graph.nodes import nodes
+from minirt.analysis.graph.prepared import prepare_nodes
 from minirt.analysis.shrink.rewrite import striped
 from minirt.analysis.shrink.stripes import Run, as_layer
 from oracles import assert_same, run_litert, run_micro, run_minirt
@@ -37,7 +37,7 @@ LAYERS = {
 
 def whole_run(model):
     graph = model.subgraphs[0]
-    return Run(0, [as_layer(model, node) for node in nodes(model, graph)], list(graph.outputs))
+    return Run(0, [as_layer(model, node) for node in prepare_nodes(model)[0]], list(graph.outputs))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int16])
