@@ -86,12 +86,15 @@ class Program:
             holds = self.reduce(np.logical_and, holds, range(holds.ndim))
         self._add(Check(inputs=(holds.reshape(), *map(_view, operands)), message=message))
 
-    def take(self, source: View, axis: int, indices: Operand, message: str, size: int | None = None) -> View:
+    def take(
+        self, source: View, axis: int, indices: Operand, message: str | None = None, size: int | None = None
+    ) -> View:
         """The view whose elements are picked along `axis` by `indices`, which broadcast against the rest.
 
         `axis` keeps its place: its size becomes that of `indices` there (so 1 for a scalar), or, given a
         `size`, it is a run of that many elements from the index. Nothing is copied, and a view taken by a
-        scalar can be written. Indices out of range fail with `message`, where `{}` shows them.
+        scalar can be written. Indices out of range fail with `message`, where `{}` shows them. Without
+        a message they are clamped, which takes no check.
         """
         indices, run = _view(indices), 1 if size is None else size
         limit = source.shape[axis] - run + 1
@@ -99,7 +102,11 @@ class Program:
         def inside(index: Any) -> Any:
             return (index >= 0) & (index < limit)
 
-        if indices.is_constant:
+        if message is None:
+            assert limit > 0
+            clamped, last = View.scratch(indices.shape, np.int64), min(limit - 1, np.iinfo(indices.dtype).max)
+            indices = self.map(lambda index: np.minimum(np.maximum(index, 0), last), indices, out=clamped)
+        elif indices.is_constant:
             if not inside(indices.array()).all():
                 raise OperatorError(f"{self.origin}: {message.replace('{}', brief(indices.array()))}")
             indices = View.of(indices.array(), np.int64)

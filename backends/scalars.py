@@ -1,8 +1,9 @@
 """What a map's formula may call besides plain NumPy, and each back end does in its own best way.
 
 Formulas run on arrays or on tracers, by NumPy's typing rules. Tracers know Python's operators, `astype`,
-`np.where`, `np.clip` and the everyday ufuncs (arithmetic, comparisons, bits, rounding, sqrt, exp, log,
-tanh), on booleans, integers, float32 and float64. A formula that needs more still works, as a Python step.
+`np.where`, `np.clip` and the everyday ufuncs (arithmetic, comparisons, bits, rounding, sqrt) on booleans,
+integers, float32 and float64; and on float32 also exp, log, tanh, sin, cos, arctan2, power and remainder.
+A formula that needs more still works, as a Python step.
 """
 
 import functools

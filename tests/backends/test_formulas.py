@@ -62,7 +62,7 @@ def test_round_away(backend):
     assert run(lambda p, x: [p.map(round_away, x)], [x], backend)[0].tolist() == [0, 1, -1, 3, -2, 8388609]
 
 
-@pytest.mark.parametrize("ufunc", [np.exp, np.log, np.tanh])
+@pytest.mark.parametrize("ufunc", [np.exp, np.log, np.tanh, np.sin, np.cos])
 def test_transcendentals_are_within_a_few_last_bits(ufunc, backend):
     sizes = np.geomspace(1e-40, 3e38, 2000)
     x = np.concatenate([sizes, -sizes, np.linspace(-90, 90, 2001), awkward(np.float32)]).astype(np.float32)
@@ -70,6 +70,33 @@ def test_transcendentals_are_within_a_few_last_bits(ufunc, backend):
         expected = ufunc(x.astype(np.float64)).astype(np.float32)
     (result,) = run(lambda program, x: [program.map(ufunc, x)], [x], backend)
     np.testing.assert_allclose(result, expected, rtol=8e-7, atol=1e-37)
+
+
+@pytest.mark.parametrize("ufunc", [np.sin, np.cos])
+def test_sines_keep_their_precision_next_to_a_zero(ufunc, backend):
+    nearest_of_all = 16367173 * 2.0**72  # no float32 is closer to a multiple of pi / 2
+    x = np.float32([*np.arange(3000) * np.pi / 2, nearest_of_all, 2 * nearest_of_all])
+    (result,) = run(lambda program, x: [program.map(ufunc, x)], [x], backend)
+    np.testing.assert_allclose(result, ufunc(x.astype(np.float64)), rtol=3e-7)
+
+
+@pytest.mark.parametrize(("ufunc", "rtol"), [(np.arctan2, 4e-7), (np.power, 2e-7), (np.remainder, 0)])
+def test_functions_of_two_floats(ufunc, rtol, backend):
+    sizes = np.float32([*np.geomspace(1e-45, 3e38, 60), *np.linspace(0, 4, 41), 1.0001, 2**24 - 1])
+    values = np.concatenate([sizes, -sizes, awkward(np.float32)])
+    x, y = (grid.ravel() for grid in np.meshgrid(values, values))
+    with np.errstate(all="ignore"):
+        expected = ufunc(x.astype(np.float64), y.astype(np.float64)).astype(np.float32)
+    (result,) = run(lambda program, x, y: [program.map(ufunc, x, y)], [x, y], backend)
+    np.testing.assert_allclose(result, expected, rtol=rtol, atol=3e-45 if rtol else 0)
+    assert (np.signbit(result) == np.signbit(expected))[expected == expected].all()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32"])
+def test_whole_powers_are_exact(dtype, backend):
+    exponents = range(7) if dtype == "float32" else [*range(7), 31, 64, np.iinfo(dtype).max]
+    pairs = [grid.ravel().astype(dtype) for grid in np.meshgrid(range(-15, 16), exponents)]
+    assert_like_numpy([np.power, lambda x, _: x**5], pairs, backend)
 
 
 @pytest.mark.parametrize("shifts", [(-31, -2), (-8, -2), (-1, -1), (0, 0), (-3, 3)])
@@ -102,5 +129,5 @@ def test_lookup_clamps_its_index(size, dtype, backend):
 @pytest.mark.python_steps
 def test_what_machine_code_lacks_runs_on_numpy(backend):
     x = np.linspace(0, 3, 10, dtype=np.float32)
-    (result,) = run(lambda p, x: [p.map(np.negative, p.map(np.sin, p.map(np.square, x)))], [x], backend)
-    np.testing.assert_array_equal(result, -np.sin(x * x))
+    (result,) = run(lambda p, x: [p.map(np.negative, p.map(np.tan, p.map(np.square, x)))], [x], backend)
+    np.testing.assert_array_equal(result, -np.tan(x * x))

@@ -244,7 +244,7 @@ def test_an_output_depends_on_its_own_window_alone(taps, backend):
 def test_a_chain_of_byte_maps_becomes_one_lookup():
     def build(program, x):
         real = program.map(lambda code, scale: code * scale, x, np.float32(0.05))
-        swish = program.map(lambda v: v / (1 + np.exp(-v)) + np.sin(v), real)
+        swish = program.map(lambda v: v / (1 + np.exp(-v)) + np.tan(v), real)
         return [program.map(lambda v: v * 20, swish, out=View.scratch(x.shape, np.int8))]
 
     codes = np.arange(-128, 128, dtype=np.int8)

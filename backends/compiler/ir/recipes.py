@@ -1,24 +1,14 @@
 """The functions that are not one instruction, written as formulas on tracers."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ...scalars import INT32_MAX, INT32_MIN, Value
 from ...view import Array, DType, View
-from .tracer import RECIPES, Tracer, UntraceableError
-
-LN2_HIGH = 355 / 512  # so short that its product with an exponent is exact
-LN2_LOW = math.log(2) - LN2_HIGH
-DOUBLED_EXP = [2 / math.factorial(power) for power in reversed(range(7))]  # Taylor's series
-
-
-def recipe(function: Callable[..., Value]) -> Callable[..., Value]:
-    RECIPES[function.__name__] = function
-    return function
-
+from . import float_recipes
+from .tracer import RECIPES, Tracer, recipe, require
 
 RECIPES.update(
     positive=lambda x: x,
@@ -43,14 +33,6 @@ RECIPES.update(
 )
 
 
-def _require(condition: bool) -> None:
-    if not condition:
-        raise UntraceableError
-
-
-# Integers
-
-
 def _shift(op: str, x: Tracer, count: Value, beyond: Callable[[], Value]) -> Value:
     """LLVM leaves a count outside the width undefined, where NumPy shifts everything out."""
     inside = (count >= 0) & (count < 8 * x.dtype.itemsize)
@@ -73,7 +55,7 @@ def right_shift(x: Tracer, count: Value) -> Value:
 
 def _quotient(x: Tracer, y: Value) -> Value:
     """Rounded towards zero. As in NumPy, dividing by 0 gives 0 and the one overflow wraps."""
-    _require(x.dtype.kind in "iu")
+    require(x.dtype.kind in "iu")
     if isinstance(y, np.integer) and y > 0:
         return x.apply("quotient", y)
     safe = np.where((y == 0) | (y == -1), 1, y)
@@ -98,7 +80,21 @@ def floor_divide(x: Tracer, y: Value) -> Value:
 
 @recipe
 def remainder(x: Tracer, y: Value) -> Value:
+    if x.dtype.kind == "f":
+        return float_recipes.remainder(x, y)
     return np.where(y == 0, 0, x - floor_divide(x, y) * y)
+
+
+@recipe
+def power(x: Tracer, y: Value) -> Value:
+    """Integers are squared once for each bit of the exponent, which is not negative."""
+    if x.dtype.kind == "f":
+        return float_recipes.power(x, y)
+    result: Value = x.trace.lift(1, x.dtype)
+    square = x
+    for bit in range(int(np.iinfo(x.dtype).max if isinstance(y, Tracer) else y.max()).bit_length()):
+        result, square = np.where(y & (1 << bit) != 0, result * square, result), square * square
+    return result
 
 
 @recipe
@@ -146,7 +142,7 @@ def requantize(
 
 @recipe
 def lookup(table: Array, index: Value) -> Value:
-    _require(index.dtype.kind in "iu")
+    require(index.dtype.kind in "iu")
 
     def find(op: str, entries: Array, key: Tracer, dtype: DTypeLike) -> Tracer:
         start = View.of(entries, dtype)[0].broadcast_to(index.trace.shape)
@@ -161,54 +157,3 @@ def lookup(table: Array, index: Value) -> Value:
         return find("lookup_byte", np.append(rows, changes), index.astype(np.uint8), table.dtype)
     wide = np.int32 if table.itemsize < 4 and table.dtype.kind != "f" else table.dtype
     return find("lookup", table, index.astype(np.int32), wide).astype(table.dtype)
-
-
-# Floats
-
-
-def _polynomial(x: Tracer, coefficients: Sequence[float]) -> Value:
-    """Highest power first."""
-    total = x.trace.lift(coefficients[0], x.dtype)
-    for coefficient in coefficients[1:]:
-        total = total.apply("fma", x, coefficient)
-    return total
-
-
-def _split_exponential(x: Tracer) -> tuple[Value, Value]:
-    """2**(n - 1) and a small r, with exp(x) = 2**n * exp(r). Halved, as 2**n may overflow before exp does."""
-    _require(x.dtype == np.float32)
-    magic = 1.5 * 2**23 + 126  # adding it leaves the nearest integer in the low bits, biased as an exponent
-    shifted = x.apply("fma", 1 / math.log(2), magic)
-    n = shifted - magic
-    rest = n.apply("fma", -LN2_LOW, n.apply("fma", -LN2_HIGH, x))
-    return (shifted.view(np.int32) << 23).view(np.float32), rest
-
-
-@recipe
-def exp(x: Value) -> Value:
-    """Results below 2**-125 become 0, since subnormal numbers would slow all that follows."""
-    half, rest = _split_exponential(np.clip(x, -86.9, 89))
-    return np.where(x < -86.9, 0, half * _polynomial(rest, DOUBLED_EXP))
-
-
-@recipe
-def tanh(x: Value) -> Value:
-    half, rest = _split_exponential(np.minimum(abs(x), 10) * 2)
-    # exp(2x) - 1, which keeps its precision near 0.
-    grown = half.apply("fma", rest * _polynomial(rest, DOUBLED_EXP[:-1]), half.apply("fma", 2, -1))
-    return np.copysign(grown / (grown + 2), x)
-
-
-@recipe
-def log(x: Value) -> Value:
-    _require(x.dtype == np.float32)
-    subnormal = x < 2.0**-126
-    bits = np.where(subnormal, x * 2.0**24, x).view(np.int32)
-    exponent = (bits - np.float32(math.sqrt(0.5)).view(np.int32)) >> 23
-    mantissa = (bits - (exponent << 23)).view(np.float32)
-    s = (mantissa - 1) / (mantissa + 1)
-    series = s * _polynomial(s * s, [2 / 9, 2 / 7, 2 / 5, 2 / 3, 2])
-    n = np.where(subnormal, exponent - 24, exponent).astype(np.float32)
-    finite = n.apply("fma", LN2_HIGH, n.apply("fma", LN2_LOW, series))
-    special = np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x))
-    return np.where((x > 0) & (x < np.inf), finite, special)

@@ -23,11 +23,21 @@ DIRECT = {  # the ufuncs that are one instruction, by the kind of their operands
 DIRECT["i"] = DIRECT["u"] = DIRECT["b"] | {"add", "subtract", "multiply"}
 
 RECIPES: dict[str, Callable[..., Value]] = {}
-"""Other ufuncs and the scalar primitives, in terms of the direct ones; `recipes.py` fills it."""
+"""Other ufuncs and the scalar primitives, in terms of the direct ones; the files of recipes fill it."""
 
 
 class UntraceableError(Exception):
     """Machine code has no such type or function, so the step runs on NumPy."""
+
+
+def recipe(function: Callable[..., Value]) -> Callable[..., Value]:
+    RECIPES[function.__name__] = function
+    return function
+
+
+def require(condition: bool) -> None:
+    if not condition:
+        raise UntraceableError
 
 
 def traceable(dtype: DTypeLike) -> DType:
