@@ -6,7 +6,7 @@ from typing import Any
 from ..ops import REGISTRY
 from ..schema import Model, SignatureDef, SubGraph, Tensor
 from .data.c_arrays import ModelSource, open_model
-from .graph.nodes import Node, elements, is_constant, weight_sources
+from .graph.nodes import StoredNode, elements, is_constant, weight_sources
 from .graph.prepared import prepare_nodes, with_computed_shapes
 from .micro import MicroReport, check_micro
 
@@ -114,7 +114,7 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
     )
 
 
-def _weights(node: Node, sources: dict[int, int]) -> list[Tensor]:
+def _weights(node: StoredNode, sources: dict[int, int]) -> list[Tensor]:
     """The constants that stand for real numbers, unlike shapes, axes and indices."""
     constants = [node.graph.tensors[sources[index]] for index in node.reads if index in sources]
     return [x for x in constants if "FLOAT" in x.type or (x.quantization and x.quantization.scale.any())]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...schema import Tensor
-from ..graph.nodes import Node
+from ..graph.nodes import StoredNode
 from .layers import Layers
 from .noise import LayerDiff
 from .pairing import weight_distance
@@ -47,7 +47,7 @@ def _has_other_weights(a: Layers, b: Layers, layer: LayerDiff) -> bool:
     return SAME_WEIGHTS < weight_distance(a, x, b, y) < 1
 
 
-def _scale_factor(node: Node) -> float:
+def _scale_factor(node: StoredNode) -> float:
     """The ratio of the scales that an operator is given to those that its kernel assumes."""
 
     def scale(x: Tensor) -> float:

@@ -10,7 +10,7 @@ from ...schema import Model, SubGraph
 from ..data.ports import Port, find_ports
 from ..graph.caller import ModelCaller
 from ..graph.entry import entered_at, with_main
-from ..graph.nodes import Node, is_constant, nodes, weight_sources
+from ..graph.nodes import StoredNode, is_constant, nodes, weight_sources
 
 Values = dict[int, np.ndarray]  # by tensor
 Progress = Callable[[int, int], None] | None
@@ -37,7 +37,7 @@ class Layers:
         self.model = entered_at(model, signature)
         self.graph = graph = self.model.subgraphs[0]
         self.weights = weight_sources(self.model, graph)
-        self.writer: dict[int, Node] = {}
+        self.writer: dict[int, StoredNode] = {}
         self.readers: defaultdict[int, list[int]] = defaultdict(list)  # the results computed from a tensor
         self.layers = {
             index: Layer(None, "input", index, graph.tensors[index].name) for index in graph.inputs

@@ -10,7 +10,7 @@ from ...schema import Model, Operator, SubGraph, Tensor
 
 
 @dataclass(frozen=True)
-class Node:
+class StoredNode:
     """An operator in its graph. Asking for an input or option that it lacks gives an empty answer."""
 
     name: str
@@ -54,9 +54,9 @@ class Node:
 _ABSENT = Tensor()
 
 
-def nodes(model: Model, graph: SubGraph) -> list[Node]:
+def nodes(model: Model, graph: SubGraph) -> list[StoredNode]:
     """The graph's operators, in the order in which they run."""
-    return [Node(model.operator_name(operator), operator, graph) for operator in graph.operators]
+    return [StoredNode(model.operator_name(operator), operator, graph) for operator in graph.operators]
 
 
 def elements(tensor: Tensor, start: int = 0, stop: int | None = None) -> int:

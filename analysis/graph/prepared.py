@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ... import ops
 from ...backends import Shape, Step, View
 from ...backends.steps import Contract, Jump, Label, Map
 from ...models.dry_run import DryRun, record
 from ...models.edit import with_shape
 from ...schema import Model, ModelError, called_subgraphs, validate
-from .nodes import Node, nodes
+from .nodes import StoredNode, nodes
 
 
 @dataclass(frozen=True)
-class PreparedNode(Node):
+class PreparedNode(StoredNode):
     """An operator after Prepare. Its `graph`, `input` and `output` are still the file's own."""
 
     prepared: ops.Node | None = None  # as Prepare left it, if that succeeded on shapes that are known
@@ -111,13 +113,13 @@ def _steps_at_stored_size(registration: ops.Registration, node: ops.Node) -> lis
     """A dynamic operator's steps if its sizes turn out to be those that the file stores for its output."""
     position = registration.size_input
     if position is not None and (sizes := node.optional(position)):
-        node.operands[position] = sizes.with_view(View.of(node.output.spec.shape, sizes.dtype))
+        node.operands[position] = sizes.with_view(View.of(node.output.spec.shape, np.int64))
         with suppress(ops.Dynamic, ModelError):
             return record(registration, node)
     return []
 
 
-def _still_dynamic(node: Node, dynamic_reads: set[int]) -> tuple[int, ...]:
+def _still_dynamic(node: StoredNode, dynamic_reads: set[int]) -> tuple[int, ...]:
     """The outputs that follow dynamic inputs. A file that marks those inputs as open marks these too."""
     if not dynamic_reads:
         return ()

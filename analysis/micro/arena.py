@@ -19,7 +19,7 @@ from ...schema import (
     called_subgraphs,
     stored_plan,
 )
-from ..graph.nodes import Node, byte_size, is_constant, nodes
+from ..graph.nodes import StoredNode, byte_size, is_constant, nodes
 from . import cmsis_nn
 from .kernels import persistent_bytes, scratch_buffers
 from .operands import channels
@@ -77,7 +77,7 @@ def micro_arena(model: Model) -> MicroArena:
     return arenas[0]._replace(recommended=max(arena.recommended for arena in arenas))
 
 
-def _arena(model: Model, every: list[Node], timetable: Schedule, tail: int) -> MicroArena:
+def _arena(model: Model, every: list[StoredNode], timetable: Schedule, tail: int) -> MicroArena:
     """The arena for one set of kernels."""
     stored = _stored_offsets(model)
     fixed = {block: stored[place] for block, place in enumerate(timetable.tensors) if place in stored}
@@ -95,7 +95,7 @@ def _arena(model: Model, every: list[Node], timetable: Schedule, tail: int) -> M
     return MicroArena(head, tail, recommended, timetable, offsets)
 
 
-def schedule(model: Model, buffers: Callable[[Node], list[int]] = scratch_buffers) -> Schedule:
+def schedule(model: Model, buffers: Callable[[StoredNode], list[int]] = scratch_buffers) -> Schedule:
     """TFLite Micro's lifetimes: an input dies at its last use, and a subgraph runs inside its caller."""
     steps: list[Place | None] = []
     uses: list[list[Place]] = []  # the tensors that each step reads or writes
@@ -171,7 +171,7 @@ def with_plan(model: Model) -> Model:
     )
 
 
-def _tail_bytes(model: Model, every: list[Node]) -> int:
+def _tail_bytes(model: Model, every: list[StoredNode]) -> int:
     main, stored = model.subgraphs[0], _stored_offsets(model)
     total = _INTERPRETER_BYTES + sum(_unpacked_bytes(main.tensors[i]) for i in main.inputs + main.outputs)
     total += sum(OPERATOR_BYTES + persistent_bytes(node) for node in every)

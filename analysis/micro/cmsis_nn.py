@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...backends.planner import align
 from ...schema import Model
-from ..graph.nodes import Node, byte_size, elements
+from ..graph.nodes import StoredNode, byte_size, elements
 from . import kernels
 from .findings import Reason
 from .operands import QUANTIZED, channels, integers, operands, zero_point
@@ -13,7 +13,7 @@ _LSTM_PARAMETER_BYTES = 320
 _HELIUM_DEPTHWISE_CHANNELS = 124  # how many its depthwise convolution takes at a time
 
 
-def differences(model: Model, node: Node, earlier_buffers: int) -> Iterator[Reason]:
+def differences(model: Model, node: StoredNode, earlier_buffers: int) -> Iterator[Reason]:
     """Where an operator that the reference kernels accept fails, or gives another answer.
 
     `earlier_buffers` is how many scratch buffers the operators before it ask for.
@@ -57,7 +57,7 @@ def differences(model: Model, node: Node, earlier_buffers: int) -> Iterator[Reas
             yield "option", "may swap the last two axes when the permutation changes nothing"
 
 
-def _fully_connected(node: Node, earlier_buffers: int) -> Iterator[Reason]:
+def _fully_connected(node: StoredNode, earlier_buffers: int) -> Iterator[Reason]:
     data, weights, bias, output = operands(node)
     if not 2 <= len(output.shape) <= 4:
         yield "rank", "halts unless the result has 2 to 4 dimensions"
@@ -70,18 +70,18 @@ def _fully_connected(node: Node, earlier_buffers: int) -> Iterator[Reason]:
         yield "rank", "halts when the result has over 2 dimensions and the weights have a single scale"
 
 
-def _is_pointwise(node: Node) -> bool:
+def _is_pointwise(node: StoredNode) -> bool:
     """Whether a FULLY_CONNECTED is run as a 1x1 convolution."""
     data, weights, _, output = operands(node)
     return data.type == weights.type == "INT8" and len(output.shape) > 2 and elements(weights, -1) % 4 == 0
 
 
-def _uses_convolution(node: Node) -> bool:
+def _uses_convolution(node: StoredNode) -> bool:
     """Whether a TRANSPOSE_CONV is run as a convolution with reversed weights."""
     return max(node.option("stride_h"), node.option("stride_w")) <= 2 and elements(node.input(2), -1) > 16
 
 
-def _fits_rolling_buffer(node: Node) -> bool:
+def _fits_rolling_buffer(node: StoredNode) -> bool:
     """Whether the other method for TRANSPOSE_CONV is right.
 
     It adds up rows in a small buffer, and always writes out `stride_h` of them for each row of its input.
@@ -99,7 +99,7 @@ def _fits_rolling_buffer(node: Node) -> bool:
     return bool(stride_w <= max(elements(weights, 2, 3), stride_h))
 
 
-def scratch_buffers(node: Node, helium: bool) -> list[int]:
+def scratch_buffers(node: StoredNode, helium: bool) -> list[int]:
     """The sizes of the kernel's scratch buffers, on a core with Helium or else with the DSP extension."""
     data, weights, _, output = operands(node)
     if data.type not in QUANTIZED:
@@ -141,11 +141,11 @@ def scratch_buffers(node: Node, helium: bool) -> list[int]:
     return kernels.scratch_buffers(node)
 
 
-def _is_dilated(node: Node) -> bool:
+def _is_dilated(node: StoredNode) -> bool:
     return bool(max(node.option("dilation_h_factor"), node.option("dilation_w_factor")) > 1)
 
 
-def extra_persistent_bytes(node: Node, helium: bool) -> int:
+def extra_persistent_bytes(node: StoredNode, helium: bool) -> int:
     """The sums of weights that the kernel keeps, beyond all that the reference kernel does."""
     data, weights, _, output = operands(node)
     match node.name:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...backends.planner import align
-from ..graph.nodes import Node, byte_size, elements
+from ..graph.nodes import StoredNode, byte_size, elements
 from .operands import QUANTIZED, channels, setting
 
 
@@ -56,7 +56,7 @@ UNMODELLED = ("ethos-u", "TFLM_DECODE")
 _POINTER = 8
 
 
-def scratch_buffers(node: Node) -> list[int]:
+def scratch_buffers(node: StoredNode) -> list[int]:
     """The sizes of the buffers that the kernel needs while it runs, in the order in which it asks."""
     data, weights, output = node.input(0), node.input(1), node.output
     is_quantized = output.type in QUANTIZED
@@ -89,13 +89,13 @@ def scratch_buffers(node: Node) -> list[int]:
     return []
 
 
-def persistent_bytes(node: Node) -> int:
+def persistent_bytes(node: StoredNode) -> int:
     """What the kernel keeps for the life of the interpreter, on a 64-bit host."""
     state = KERNELS[node.name].state if node.name in KERNELS else 0
     return state + sum(map(align, _persistent_buffers(node)))
 
 
-def _persistent_buffers(node: Node) -> list[int]:
+def _persistent_buffers(node: StoredNode) -> list[int]:
     data, weights = node.input(0), node.input(1)
     match node.name:
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV":  # multipliers and shifts, even for floats

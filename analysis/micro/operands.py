@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ...schema import Model, Tensor, read_flexbuffer
-from ..graph.nodes import Node
+from ..graph.nodes import StoredNode
 
 QUANTIZED = ("INT8", "INT16")
 
@@ -21,7 +21,7 @@ class Operands(NamedTuple):
     output: Tensor
 
 
-def operands(node: Node) -> Operands:
+def operands(node: StoredNode) -> Operands:
     data, weights, bias = map(node.input, _POSITIONS.get(node.name, (0, 1, 2)))
     return Operands(data, weights, bias, node.output)
 
@@ -32,12 +32,12 @@ def integers(model: Model, tensor: Tensor) -> list[int]:
     return [] if values is None else values.ravel().tolist()
 
 
-def settings(node: Node) -> dict[str, Any]:
+def settings(node: StoredNode) -> dict[str, Any]:
     """A custom operator's options."""
     return read_flexbuffer(node.operator.custom_options) if node.operator.custom_options else {}
 
 
-def setting(node: Node, name: str) -> int:
+def setting(node: StoredNode, name: str) -> int:
     """A custom operator's integer option, or 0."""
     value = settings(node).get(name)
     return max(value, 0) if isinstance(value, int) else 0

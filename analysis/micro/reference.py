@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from ...schema import Model, Tensor
-from ..graph.nodes import Node, elements, is_constant
+from ..graph.nodes import StoredNode, elements, is_constant
 from .findings import Reason
 from .kernels import KERNELS
 from .operands import QUANTIZED, channels, coding, integers, operands, scale, setting, settings, zero_point
@@ -99,7 +99,7 @@ _WITH_INT16_ZERO_POINT = _by_operator(
 )
 
 
-def refusals(model: Model, node: Node) -> Iterator[Reason]:
+def refusals(model: Model, node: StoredNode) -> Iterator[Reason]:
     """Why the kernel refuses the operator or aborts on it, the most telling reason first."""
     if node.name not in KERNELS:
         yield "operator", "has no such operator"
@@ -122,7 +122,7 @@ def refusals(model: Model, node: Node) -> Iterator[Reason]:
     yield from _option_refusals(model, node)
 
 
-def _type_refusals(node: Node) -> Iterator[Reason]:
+def _type_refusals(node: StoredNode) -> Iterator[Reason]:
     name, types, (data, weights, _, output) = node.name, KERNELS[node.name].types, operands(node)
     if unknown := {node.graph.tensors[index].type for index in node.reads + node.writes} & UNKNOWN_TYPES:
         yield "type", f"has no type {min(unknown)}"
@@ -143,7 +143,7 @@ def _type_refusals(node: Node) -> Iterator[Reason]:
             yield "indices", f"does not take indices of type {node.input(position).type}, only INT32"
 
 
-def _quantization_faults(node: Node, verb: str) -> Iterator[Reason]:
+def _quantization_faults(node: StoredNode, verb: str) -> Iterator[Reason]:
     """The missing scales and the zero points that the kernel "refuses", or those that it "misreads"."""
     data = operands(node).data
     alike = [x for index in node.reads + node.writes if (x := node.graph.tensors[index]).type == data.type]
@@ -153,7 +153,7 @@ def _quantization_faults(node: Node, verb: str) -> Iterator[Reason]:
         yield "quantization", f"{verb} INT16 data whose zero point is not 0"
 
 
-def _scale_refusals(node: Node) -> Iterator[Reason]:
+def _scale_refusals(node: StoredNode) -> Iterator[Reason]:
     data, weights, bias, output = operands(node)
     if data.type not in QUANTIZED:
         return
@@ -202,7 +202,7 @@ def _has_coding(tensor: Tensor, step: float, zero: int, slack: float) -> bool:
     return abs(scale(tensor) - step) <= slack and zero_point(tensor) == zero
 
 
-def _option_refusals(model: Model, node: Node) -> Iterator[Reason]:
+def _option_refusals(model: Model, node: StoredNode) -> Iterator[Reason]:
     data, second, _, _ = operands(node)
     rank, activation = len(data.shape), node.option("fused_activation_function", "NONE")
     match node.name:
@@ -249,7 +249,7 @@ def _are_adjacent(axes: list[int], rank: int) -> bool:
     return bool(axes) and max(positive) - min(positive) < len(axes)
 
 
-def defects(model: Model, node: Node) -> Iterator[Reason]:
+def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
     """Why the kernel, which accepts the operator, may answer wrongly."""
     data, second, bias, _ = operands(node)
     activation = node.option("fused_activation_function", "NONE")

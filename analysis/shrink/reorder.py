@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...backends.planner import align, loads
 from ...schema import Model
-from ..graph.nodes import Node, byte_size, is_constant, nodes
+from ..graph.nodes import StoredNode, byte_size, is_constant, nodes
 from ..micro.arena import schedule
 from ..micro.kernels import scratch_buffers
 
@@ -35,7 +35,7 @@ def reorder(model: Model) -> Model:
     return min(model, reordered, key=lambda each: max(loads(schedule(each).blocks).values(), default=0))
 
 
-def _search(model: Model, every: list[Node]) -> list[int]:
+def _search(model: Model, every: list[StoredNode]) -> list[int]:
     graph = model.subgraphs[0]
     sizes = [0 if is_constant(model, t) or t.is_variable else align(byte_size(t)) for t in graph.tensors]
     scratch = [sum(map(align, scratch_buffers(node))) for node in every]
@@ -78,7 +78,7 @@ def _search(model: Model, every: list[Node]) -> list[int]:
     return order
 
 
-def _dependencies(every: list[Node]) -> list[list[int]]:
+def _dependencies(every: list[StoredNode]) -> list[list[int]]:
     """The operators that each must follow: those it reads from, and the last one that touched any state."""
     writers = {index: position for position, node in enumerate(every) for index in node.writes}
     earlier = [{writers[i] for i in node.reads if writers.get(i, at) < at} for at, node in enumerate(every)]
@@ -88,6 +88,6 @@ def _dependencies(every: list[Node]) -> list[list[int]]:
     return [sorted(positions) for positions in earlier]
 
 
-def _may_touch_state(node: Node) -> bool:
+def _may_touch_state(node: StoredNode) -> bool:
     tensors = [node.graph.tensors[index] for index in node.reads + node.writes]
     return node.registration.stateful or any(x.is_variable or x.type == "RESOURCE" for x in tensors)

@@ -25,6 +25,7 @@ def prepare_transpose(node: Node) -> View:
 
 def prepare_reverse(node: Node) -> View:
     x, listed = node.inputs
+    node.expect(listed, rank=1)
     axes = distinct_axes(node, listed, x.ndim)
     node.define(x.shape, x.dtype)
     return x.view[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]

@@ -212,6 +212,7 @@ def test_adding_to_a_loaded_model():
         (lambda b, x: b.add(x, x, stride=2), "AddOptions has no field stride"),
         (lambda b, x: b.add(x, x, activation="GELU"), "must be one of NONE, RELU"),
         (lambda b, x: b.relu(x, alpha=1), "RELU takes no option alpha"),
+        (lambda b, x: b.reverse_v2(x, 0), "needs rank 1"),
         (lambda b, x: b.op("Mine", x), "give its output's shape"),
     ],
 )
