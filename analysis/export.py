@@ -10,7 +10,8 @@ from ..schema import validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
 from .data.ports import Port
 from .data.preparation import Preparation
-from .data.prepare import Sources, prepare_inputs
+from .data.samples import prepare_inputs
+from .data.sources import Sources
 from .graph.caller import ModelCaller
 from .micro import check_micro
 

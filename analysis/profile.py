@@ -15,7 +15,8 @@ from ..interpreter import Interpreter, Timing
 from ..ops import Site
 from .data.c_arrays import ModelSource, open_model
 from .data.preparation import Preparation
-from .data.prepare import Sources, prepare_inputs
+from .data.samples import prepare_inputs
+from .data.sources import Sources
 from .graph.entry import entered_at, signature_subgraph
 from .graph.prepared import prepare_nodes
 

@@ -11,7 +11,8 @@ from .data.c_arrays import ModelSource, open_model
 from .data.labels import Labels, holds_scores, labels_for, read_labels
 from .data.ports import Port
 from .data.preparation import Preparation
-from .data.prepare import Sources, prepare_inputs
+from .data.samples import prepare_inputs
+from .data.sources import Sources
 from .graph.caller import ModelCaller
 
 DEFAULT_TOP = 5

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import csv
 import functools
 import re
 from collections.abc import Callable
@@ -9,7 +10,8 @@ from typing import Any
 
 import click
 
-from ..analysis.data.preparation import Preparation, split_name
+from ..analysis.data.preparation import Preparation
+from ..analysis.data.sources import split_name
 from .files import INPUT_FILE, OUTPUT_FILE, will_read
 
 Command = Callable[..., Any]
@@ -72,8 +74,18 @@ def _check_threads(ctx: click.Context, param: click.Parameter, threads: int) -> 
     return threads
 
 
+def _split_names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    """Names as a line of CSV, so that one with a comma in it can be quoted."""
+    return (
+        None
+        if text is None
+        else tuple(map(str.strip, next(csv.reader([text], skipinitialspace=True)) or [""]))
+    )
+
+
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
 inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_check_inputs)
+data_argument = click.argument("data", metavar="DATA...", nargs=-1, required=True, callback=_check_inputs)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 plot_option = click.option("--plot", type=OUTPUT_FILE, help="Draw the result in a .png, .svg or .pdf file.")
 labels_option = click.option(
@@ -115,17 +127,27 @@ _PREPARATION_OPTIONS = [
     click.option("--raw", is_flag=True, help="Take pixels, samples or numbers as the tensor's own codes."),
     click.option(
         "--rate",
-        type=click.IntRange(1, 768_000),
+        type=click.FloatRange(0, 768_000, min_open=True),
         metavar="HZ",
-        help="The model's sample rate; other sound is resampled. [default: from its metadata]",
+        help="Samples or rows per second; other sound is resampled. [default: from the model's metadata]",
     ),
     click.option("--frontend", type=INPUT_FILE, help="A model that turns frames of sound into features."),
     click.option(
         "--hop",
         type=click.IntRange(min=1),
-        metavar="SAMPLES",
-        help="From one window of sound to the next. [default: a window; 20 ms for a front end]",
+        metavar="N",
+        help="Samples of sound, or rows of a table, from one window to the next. [default: a window]",
     ),
+    click.option(
+        "--frame-hop",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Samples from one of the front end's frames to the next. [default: 20 ms]",
+    ),
+    click.option(
+        "--columns", callback=_split_names, metavar="A,B,C", help="A table's columns, in the model's order."
+    ),
+    click.option("--label-column", metavar="NAME", help="The column of a table that holds each row's class."),
     click.option("--signature", metavar="NAME", help="Which of the model's signatures to run."),
 ]
 _FILL_OPTIONS = [
@@ -156,8 +178,13 @@ def preparation_options(command: Command) -> Command:
     return _decorate(gather, _PREPARATION_OPTIONS)
 
 
+def data_options(command: Command) -> Command:
+    """Add `DATA...` and its options: the `data` and `preparation` that `Samples` takes."""
+    return data_argument(preparation_options(_decorate(command, _FILL_OPTIONS)))
+
+
 def input_options(command: Command) -> Command:
-    """Add `[INPUT]...` and its options: the `inputs` and `preparation` that `prepare_inputs` takes."""
+    """Add `[INPUT]...` and its options: as `data_options` does, but `inputs` may be empty."""
     return inputs_argument(preparation_options(_decorate(command, _FILL_OPTIONS)))
 
 

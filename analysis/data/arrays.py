@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from ...backends import Shape
 from ...ops import Limits
 
 MAX_INPUT_BYTES = Limits().memory_bytes
+PIECE_BYTES = 2**20
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def decoding(path: str | Path) -> Iterator[None]:
         raise ValueError(f"cannot read {path}: {reason}") from error
 
 
-class StoredArray:
+class _ArrayStream:
     """An array in an open .npy stream, which is read whole or a few rows at a time."""
 
     shape: Shape
@@ -50,42 +52,66 @@ class StoredArray:
         array = np.frombuffer(data, self.dtype).reshape(shape, order="F" if self.is_transposed else "C")
         return array.astype(self.dtype.newbyteorder("="), order="C")
 
-    def pieces(self, rows: int) -> Iterator[np.ndarray]:
-        """The array, cut along its first axis."""
-        whole = self.read(self.shape) if self.is_transposed else None  # its rows are not contiguous
-        for start in range(0, self.shape[0], rows):
-            count = min(rows, self.shape[0] - start)
-            yield self.read((count, *self.shape[1:])) if whole is None else whole[start : start + count]
+    def rows(self) -> Iterator[np.ndarray]:
+        """The array along its first axis, read a piece at a time."""
+        count, *row = self.shape
+        fitting = PIECE_BYTES // max(math.prod(row) * self.dtype.itemsize, 1)
+        step = max(count if self.is_transposed else fitting, 1)  # transposed rows are not contiguous
+        for start in range(0, count, step):
+            yield from map(np.asarray, self.read((min(step, count - start), *row)))
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array in an .npy or an .npz file, not yet read."""
+
+    path: Path
+    member: str | None  # its name within an .npz
+    shape: Shape
+
+    def read(self) -> np.ndarray:
+        with _open_array(self.path, self.member) as stream:
+            return stream.read(self.shape)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        with _open_array(self.path, self.member) as stream:
+            yield from stream.rows()
 
 
 @contextmanager
-def open_npz(path: Path) -> Iterator[dict[str, StoredArray]]:
-    """The arrays of an .npz by name, not yet read."""
+def _open_array(path: Path, member: str | None) -> Iterator[_ArrayStream]:
+    with decoding(path):
+        if member is None:
+            with path.open("rb") as stream:
+                yield _ArrayStream(stream)
+        else:
+            import zipfile
+
+            with zipfile.ZipFile(path) as archive:
+                yield _ArrayStream(archive.open(member))
+
+
+def open_npy(path: Path) -> StoredArray:
+    """The array of an .npy file."""
+    with _open_array(path, None) as stream:
+        return StoredArray(path, None, stream.shape)
+
+
+def open_npz(path: Path) -> dict[str, StoredArray]:
+    """The arrays of an .npz file, by name."""
     import zipfile
 
-    with decoding(path):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        with decoding(path):
-            arrays = {
-                name.removesuffix(".npy"): StoredArray(archive.open(name)) for name in archive.namelist()
-            }
-        yield arrays
+    with decoding(path), zipfile.ZipFile(path) as archive:
+        return {
+            name.removesuffix(".npy"): StoredArray(path, name, _ArrayStream(archive.open(name)).shape)
+            for name in archive.namelist()
+        }
 
 
 def read_npy(path: Path) -> np.ndarray:
-    """The array in an .npy file."""
-    with decoding(path), path.open("rb") as stream:
-        stored = StoredArray(stream)
-        return stored.read(stored.shape)
-
-
-def read_npz(path: Path) -> dict[str, np.ndarray]:
-    """The arrays in an .npz file."""
-    with open_npz(path) as arrays, decoding(path):
-        if sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays.values()) > MAX_INPUT_BYTES:
-            raise ValueError(f"its arrays are over the limit of {MAX_INPUT_BYTES:,} bytes")
-        return {name: array.read(array.shape) for name, array in arrays.items()}
+    """The values in an .npy file."""
+    with _open_array(path, None) as stream:
+        return stream.read(stream.shape)
 
 
 def npy_bytes(array: np.ndarray) -> bytes:

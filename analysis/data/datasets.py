@@ -1,119 +1,221 @@
-"""Labelled samples, streamed in batches from a folder of class folders or from an .npz."""
+"""Finding the samples in what the user gave: in folders, along the first axis of arrays, and in tables."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import StoredArray, decoding, open_npz
-
-BATCH_SIZE = 500
-BATCH_BYTES = 8 * 2**20
+from ...backends import Shape
+from .arrays import StoredArray, open_npy, open_npz
+from .pixels import find_layout, input_layout
+from .ports import Port
+from .preparation import Preparation
+from .reader import TEXT_SUFFIXES, InputReader, blaming
+from .sources import Given, Sources, assign, parse_sources, unpack
+from .windows import rows_per_window
 
 _HIDDEN = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
-_SAMPLE_KEYS = ("x_test", "test_x", "test_images", "x", "samples", "images", "inputs", "data", "features")
-_LABEL_KEYS = ("y_test", "test_y", "test_labels", "y", "labels", "label", "targets", "target")
+
+Label = str | int  # a class, as the data names it
 
 
-class Batch(NamedTuple):
-    """Samples with their classes, as the data set names them."""
+class Entry(NamedTuple):
+    """A sample that has not been read yet. It can be sent to another process."""
 
-    samples: list[str] | np.ndarray  # paths, or rows of an array
-    classes: Sequence[str | int]
-    start: int  # the position of the first sample
-
-
-class FolderSet:
-    """A folder for each class, with its files at any depth. Hidden files do not count."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path.absolute()  # workers may have another working folder
-        self.classes = sorted(entry.name for entry in _entries(path) if entry.is_dir())
-        loose = sum(not entry.is_dir() for entry in _entries(path))
-        self.notes = [f"files in no class folder are left out: {loose}"] if loose else []
-        if not self.classes:
-            raise ValueError(f"{path} has no folders: put each class's files in a folder with its name")
-        self.count = sum(1 for _ in self._files())
-
-    def _files(self) -> Iterator[tuple[str, str]]:
-        return ((file, name) for name in self.classes for file in _walk(self.path / name))
-
-    def batches(self, size: int) -> Iterator[Batch]:
-        files = self._files()
-        for start in range(0, self.count, size):
-            pairs = list(islice(files, size))
-            yield Batch([file for file, _ in pairs], [name for _, name in pairs], start)
+    title: str
+    group: list[Given]
+    label: Label | None = None
+    options: tuple[str, ...] = ()  # those that took effect in finding it
 
 
-def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+class Dataset(NamedTuple):
+    """Entries that can be gone through any number of times."""
+
+    size: int
+    classes: set[Label]  # empty if there are no labels
+    entries: Callable[[], Iterable[Entry]]
+
+
+def find_datasets(
+    sources: Sources, ports: list[Port], preparation: Preparation, batches: bool, notes: list[str]
+) -> list[Dataset]:
+    """All that was given, as sets of samples. With `batches`, an array that fits an input is never split."""
+    found = []
+    for group in _split_groups(parse_sources(sources), len(ports)):
+        if preparation.label_column is not None:
+            found += [_labelled_table(path, ports, preparation, notes) for path in _tables(group, ports)]
+        elif any(given.is_folder for given in group):
+            found.append(_folder(group, notes))
+        else:
+            found.append(_arrays(group, ports, preparation, batches, notes))
+    return found
+
+
+def _split_groups(sources: list[Given], inputs: int) -> list[list[Given]]:
+    """Sources come in groups of as many as the model takes, except that an .npz may hold them all."""
+    are_whole = all(
+        x.name is None and x.suffix == ".npz" and len(open_npz(Path(x.origin))) >= inputs for x in sources
+    )
+    size = 1 if are_whole else inputs
+    if not sources or not size or len(sources) % size:
+        return [sources]
+    return [sources[start : start + size] for start in range(0, len(sources), size)]
+
+
+def _folder(group: list[Given], notes: list[str]) -> Dataset:
+    """A sample for each file. If the folder has folders, their names are the labels of the files in them."""
+    folder, *others = (given for given in group if given.is_folder)
+    if others:
+        raise ValueError("only one input can be a folder: keep each sample's inputs together in an .npz")
+    root = Path(folder.origin).absolute()  # workers may have another working folder
+    classes = [entry.name for entry in _visible(root) if entry.is_dir()]
+    if classes and (loose := len(_visible(root)) - len(classes)):
+        notes.append(f"files in no class folder are left out: {loose}")
+    places: dict[str | None, Path] = {name: root / name for name in classes} or {None: root}
+
+    def entries() -> Iterator[Entry]:
+        for label, place in places.items():
+            for path in _walk(place):
+                file = Given(folder.name, path, Path(path))
+                yield Entry(path, [file if given is folder else given for given in group], label)
+
+    return Dataset(sum(1 for place in places.values() for _ in _walk(place)), set(classes), entries)
+
+
+def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        yield from (entry for entry in entries if not entry.name.startswith(_HIDDEN))
+        return sorted((x for x in entries if not x.name.startswith(_HIDDEN)), key=lambda entry: entry.name)
 
 
 def _walk(folder: str | Path) -> Iterator[str]:
-    """Unlike os.walk, this never holds a whole folder's names."""
-    for entry in _entries(folder):
+    for entry in _visible(folder):
         yield from _walk(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
 
 
-class ArraySet:
-    """An .npz with an array of samples and one of labels: class numbers, names, or one-hot rows."""
+def _arrays(
+    group: list[Given], ports: list[Port], preparation: Preparation, batches: bool, notes: list[str]
+) -> Dataset:
+    """A sample for each row of the arrays that hold several. Any other source serves every sample."""
+    title = ", ".join(dict.fromkeys(given.origin for given in group))
+    group, labels = unpack(group, ports, notes)
+    group = [x._replace(source=open_npy(Path(x.origin))) if x.suffix == ".npy" else x for x in group]
+    stacks: dict[int, np.ndarray | StoredArray] = {}  # by position in the group
+    with suppress(ValueError):  # reading the sample will say why its sources do not match the inputs
+        owners = {id(given): port for port, given in assign(group, ports).items()}
+        for at, given in enumerate(group):
+            if isinstance(array := given.source, np.ndarray | StoredArray) and array.shape:
+                port, is_labelled = owners[id(given)], labels and labels.shape[:1] == array.shape[:1]
+                if batches and port.fits(array.shape):
+                    continue
+                if is_labelled or _holds_samples(array.shape, port, preparation):
+                    stacks[at] = array
+    if not stacks:
+        notes += [f"{title}: {labels.member} is left unused"] if labels else []
+        return Dataset(1, set(), lambda: [Entry(title, group)])
+    shapes = [array.shape for array in [*stacks.values(), *([labels] if labels else [])]]
+    if len({shape[:1] for shape in shapes}) > 1:
+        raise ValueError(f"{title}: the arrays of samples and labels differ in length: {shapes}")
+    names = _read_labels(labels, notes) if labels else []
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with open_npz(path) as arrays:
-            self.keys = _choose_arrays(path, arrays)
-            self.notes = ["the samples are '{}', and their labels '{}'".format(*self.keys)] * (
-                len(arrays) > 2
+    def entries() -> Iterator[Entry]:
+        columns = [stacks[at] if at in stacks else repeat(x.source) for at, x in enumerate(group)]
+        for number, row in enumerate(zip(*columns, strict=False)):
+            sources = [
+                Given(x.name, x.origin, part if at not in stacks else np.asarray(part))
+                for at, (x, part) in enumerate(zip(group, row, strict=True))
+            ]
+            yield Entry(f"{title} #{number}", sources, names[number] if names else None)
+
+    return Dataset(shapes[0][0], set(names), entries)
+
+
+def _holds_samples(shape: Shape, port: Port, preparation: Preparation) -> bool:
+    """Whether an array's first axis counts samples: each an input, a picture or a recording."""
+    row = shape[1:]
+    if port.fits(shape):
+        is_batch = port.open_shape[:1] == (-1,) and len(port.shape) > 1
+        return is_batch and port.fits(row) and (len(shape) >= len(port.shape) or math.prod(row) == port.size)
+    if preparation.hop and rows_per_window(port, row):
+        return False  # the whole is a recording
+    if (layout := input_layout(port)) and (layout.is_large or layout.channels == 3):
+        if (whole := find_layout(shape)) and whole.axes != "HW":
+            return math.prod(row) == port.size
+        if (each := find_layout(row)) and each.is_large:
+            return True
+    length = rows_per_window(port, row[1:]) if len(row) > (0 if preparation.hop else 1) else 0
+    return port.fits(row) or 0 < length <= row[0]
+
+
+def _read_labels(stored: StoredArray, notes: list[str]) -> list[Label]:
+    """Class numbers, class names or one-hot rows. Anything else, such as a regression's targets, is none."""
+    labels: list[Label] = []
+    for row in map(np.ravel, stored):
+        if row.size == 1 and row.dtype.kind in "SU":
+            labels.append(row[0].decode() if row.dtype.kind == "S" else str(row[0]))
+        elif row.size == 1 and row.dtype.kind in "biuf" and float(row[0]).is_integer():
+            labels.append(int(row[0]))
+        elif (
+            row.size > 1
+            and row.dtype.kind in "biuf"
+            and row.size == stored.shape[-1]
+            and abs(row.sum() - 1) < 1e-3
+        ):
+            labels.append(int(row.argmax()))
+        else:
+            notes.append(
+                f"{stored.path}: {stored.member} holds no class numbers, class names or one-hot rows"
             )
-            samples, labels = (arrays[key] for key in self.keys)
-            if not samples.shape or samples.shape[:1] != labels.shape[:1]:
-                raise ValueError(
-                    f"{path} has samples shaped {samples.shape}, but labels shaped {labels.shape}"
-                )
-            self.count = samples.shape[0]
-            self.sample_bytes = int(np.prod(samples.shape[1:], dtype=float)) * samples.dtype.itemsize
-            with decoding(path):
-                found = {name for piece in labels.pieces(BATCH_SIZE) for name in _classes(piece)}
-        self.classes = sorted(found)
-
-    def batches(self, size: int) -> Iterator[Batch]:
-        size = max(1, min(size, BATCH_BYTES // max(self.sample_bytes, 1)))
-        with open_npz(self.path) as arrays, decoding(self.path):
-            pieces = zip(*(arrays[key].pieces(size) for key in self.keys), strict=True)
-            for number, (samples, labels) in enumerate(pieces):
-                yield Batch(samples, _classes(labels), number * size)
+            return []
+    return labels
 
 
-def _choose_arrays(path: Path, arrays: dict[str, StoredArray]) -> tuple[str, str]:
-    keys = {key.lower(): key for key in arrays}
-    samples, labels = (
-        next((keys[k] for k in known if k in keys), None) for known in (_SAMPLE_KEYS, _LABEL_KEYS)
-    )
-    if samples and labels:
-        return samples, labels
-    if len(arrays) != 2:
-        raise ValueError(f"{path} has the arrays {list(arrays)}: name the samples x, and their labels y")
-    first, second = sorted(arrays, key=lambda key: (key == labels, key != samples, -len(arrays[key].shape)))
-    return first, second
+def _tables(group: list[Given], ports: list[Port]) -> list[Path]:
+    if len(ports) != 1 or not group:
+        raise ValueError("--label-column needs a table, and a model with one input")
+    assign(group, ports)
+    paths = [Path(path) for x in group for path in (_walk(x.origin) if x.is_folder else [x.origin])]
+    if other := next((path for path in paths if path.suffix.lower() not in TEXT_SUFFIXES - {".json"}), None):
+        raise ValueError(f"--label-column would have no effect on {other}: it applies only to tables")
+    return paths
 
 
-def _classes(labels: np.ndarray) -> list[str] | list[int]:
-    rows = labels.reshape(len(labels), -1)
-    if rows.dtype.kind in "SU" and rows.shape[1] == 1:
-        return list(map(str, np.char.decode(rows[:, 0]) if rows.dtype.kind == "S" else rows[:, 0]))
-    if rows.shape[1] > 1 and np.allclose(rows.sum(axis=1), 1, atol=1e-3):
-        return list(map(int, rows.argmax(axis=1)))
-    if rows.shape[1] > 1 or (rows != np.floor(rows.astype(float))).any():
-        raise ValueError("its labels are not class numbers, class names or one-hot rows")
-    return list(map(int, rows[:, 0]))
+def _labelled_table(path: Path, ports: list[Port], preparation: Preparation, notes: list[str]) -> Dataset:
+    """A sample for each window. Windows start afresh where the label changes, so none has two labels."""
+    reader, steps = InputReader(ports[0], preparation, "numpy", 1, batches=False), list[str]()
+    with blaming(path, steps):
+        table = reader.parse_text(path, steps)
+        length, channels_first = reader.window_layout(table)
+        if not length or not table.labels:
+            raise ValueError(
+                f"{ports[0]} takes no whole number of rows shaped {list(table.values.shape[1:])}"
+            )
+    hop, starts, first = preparation.hop or length, list[int](), 0
+    for _, run in groupby(table.labels):
+        end = first + len(list(run))
+        starts += range(first, end - length + 1, hop)
+        first = end
+    spare = len(table.labels) - len({row for start in starts for row in range(start, start + length)})
+    steps.append(f"{len(starts)} windows of {length} rows that share a label, and {spare} rows left out")
+    notes.append(f"{path}: {', '.join(steps)}")
+    labels = _as_classes(table.labels)
+
+    def entries() -> Iterator[Entry]:
+        for start in starts:
+            window, title = table.values[start : start + length], f"{path} row {start}"
+            given = Given(None, title, window.T if channels_first else window)
+            yield Entry(title, [given], labels[start], ("columns", "label_column", "hop"))
+
+    return Dataset(len(starts), {labels[start] for start in starts}, entries)
 
 
-def open_dataset(path: Path) -> FolderSet | ArraySet:
-    """The data set at this path."""
-    if path.is_file() and path.suffix.lower() != ".npz":
-        raise ValueError(f"{path} is neither a folder of class folders nor an .npz")
-    return FolderSet(path) if path.is_dir() else ArraySet(path)
+def _as_classes(cells: list[str]) -> list[Label]:
+    """A column of whole numbers holds class numbers, and any other holds names."""
+    numbers = {cell: re.fullmatch(r"(-?\d{1,9})(?:[.,]0*)?", cell) for cell in set(cells)}
+    found = {cell: int(match[1]) for cell, match in numbers.items() if match}
+    return [found[cell] for cell in cells] if len(found) == len(numbers) else list(cells)

@@ -21,9 +21,8 @@ def holds_scores(port: Port, shape: Shape) -> bool:
 def read_labels(labels: Labels) -> list[str] | None:
     """The names that the user gave, if any."""
     if isinstance(labels, str | Path):
-        text = read_text(Path(labels))
         with decoding(labels):
-            return parse_labels(text, str(labels))
+            return parse_labels(read_text(Path(labels)), str(labels))
     return None if labels is None else list(labels)
 
 

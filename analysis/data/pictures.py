@@ -1,6 +1,7 @@
 """Pictures to tensors."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,7 +16,7 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  # for Pillow's terse modes
 
 
-def open_picture(path: str) -> Image.Image:
+def open_picture(path: Path) -> Image.Image:
     """The picture in a file, upright."""
     with decoding(path):
         try:
@@ -71,7 +72,7 @@ class ImageReader:
     def from_pixels(self, pixels: np.ndarray, notes: list[str]) -> np.ndarray:
         """An array of 0..255 as the tensor. One of another size or layout is fitted as a picture is."""
         is_photo = self.layout.is_large or self.layout.channels == 3
-        if is_photo and not self.port.fits(pixels) and (image := _as_picture(pixels, self.port.size)):
+        if is_photo and not self.port.fits(pixels.shape) and (image := _as_picture(pixels, self.port.size)):
             return self.from_picture(image, notes)
         pixels = self.port.fit(pixels)
         notes.append(self.explanation)

@@ -103,10 +103,10 @@ class Port:
             raise ValueError(f"{self} would scramble the rows of data shaped {list(data.shape)}: reshape it")
         raise ValueError(f"{self} takes {self.size} values, not {data.size} shaped {list(data.shape)}")
 
-    def fits(self, data: np.ndarray) -> bool:
-        """Whether `fit` would succeed."""
+    def fits(self, shape: Shape) -> bool:
+        """Whether `fit` would take data of this shape."""
         try:
-            self.fit(data)
+            self.fit(np.broadcast_to(False, shape))
         except ValueError:
             return False
         return True

@@ -1,7 +1,6 @@
-"""What the user says about inputs: where each comes from, and how it becomes a tensor."""
+"""The options that say how files become tensors."""
 
 import math
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,12 @@ _APPLIES_TO = {
     "mean": _PIXELS,
     "std": _PIXELS,
     "raw": "pictures, sound and numbers",
-    "rate": "sound",
+    "rate": "sound, and tables that are cut into windows",
     "frontend": "sound",
-    "hop": "sound that is cut into windows",
+    "hop": "sound and tables that are cut into windows",
+    "frame_hop": "a --frontend that takes several frames for a window",
+    "columns": "tables",
+    "label_column": "tables",
     "fill": "inputs that are not given",
     "seed": "inputs that are filled with random values",
 }
@@ -32,20 +34,27 @@ class Preparation:
     mean: tuple[float, ...] | None = None  # a pixel of 0..255 becomes (pixel - mean) / std
     std: tuple[float, ...] | None = None
     raw: bool = False  # pixels, samples and numbers are the tensor's own codes
-    rate: int | None = None  # the model's sample rate
+    rate: float | None = None  # the model's sample rate, or a table's rows per second
     frontend: str | Path | None = None  # a model that turns frames of sound into features
-    hop: int | None = None  # samples from one window of sound to the next
+    hop: int | None = None  # samples of sound, or rows of a table, from one window to the next
     signature: str | None = None
     fill: str | None = None  # for inputs not given: random, zeros, iota or a number
     seed: int = 12345
+    frame_hop: int | None = None  # samples from one of the front end's frames to the next
+    columns: tuple[str, ...] | None = None  # the names of a table's columns, in the model's order
+    label_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.raw + bool(self.pixel_range) + bool(self.mean or self.std) > 1:
             raise ValueError("give only one of --raw, --range and --mean with --std")
         if self.pixel_range and (len(self.pixel_range) != 2 or len(set(self.pixel_range)) != 2):
             raise ValueError("--range takes two different numbers, as in 0:1, -1:1 or 0:255")
-        if any(count is not None and count < 1 for count in (self.hop, self.rate)):
-            raise ValueError("--hop and --rate take positive numbers")
+        if any(
+            count is not None and not 0 < count < math.inf for count in (self.hop, self.frame_hop, self.rate)
+        ):
+            raise ValueError("--hop, --frame-hop and --rate take positive numbers")
+        if self.label_column in (self.columns or ()):
+            raise ValueError(f"'{self.label_column}' holds the labels, so it cannot be among --columns")
         numbers = (*(self.pixel_range or ()), *(self.mean or ()), *(self.std or ()))
         if not all(map(math.isfinite, numbers)) or 0 in (self.std or ()):
             raise ValueError("--range, --mean and --std take finite numbers, and --std cannot be 0")
@@ -59,14 +68,5 @@ class Preparation:
         """Raise if a field was set that is not among those that took effect."""
         for field, inputs in _APPLIES_TO.items():
             if field not in used and getattr(self, field) != getattr(Preparation, field):
-                option = field.removeprefix("pixel_")
+                option = field.removeprefix("pixel_").replace("_", "-")
                 raise OptionError(f"--{option} would have no effect here: it applies only to {inputs}")
-
-
-def split_name(text: str) -> tuple[str | None, Path | str]:
-    """Split `[NAME=]SOURCE`. The source comes back as a Path if such a file exists."""
-    splits = [(text[:at], text[at + 1 :]) for at, character in enumerate(text) if character == "="]
-    for name, source in [(None, text), *splits]:
-        if os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a literal too long to be a name)
-            return name, Path(source)
-    return splits[0] if splits and not text.startswith(("[", '"', "'")) else (None, text)

@@ -1,38 +1,45 @@
-"""One file, literal or array as one input's tensor."""
+"""One file, literal or array as one input's tensors."""
 
 import csv
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .arrays import read_npy
+from .arrays import StoredArray, decoding, read_npy
 from .pixels import holds_pixels, input_layout
 from .ports import Port
 from .preparation import OptionError, Preparation
-from .tables import parse_table
+from .sources import Source
+from .tables import Columns, parse_table
 from .text import is_json, parse_json_numbers, parse_literal, read_text
+from .windows import Timing, Windows, convert_each, long_axes, rows_per_window, slide
 
 if TYPE_CHECKING:
     from .pictures import ImageReader
     from .sound import SoundReader
 
-Source = str | Path | np.ndarray  # a str is written as on the command line: [NAME=]FILE or [NAME=]LITERAL
-
 SOUND_SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aiff", ".aif"}
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json"}
 BYTES_SUFFIXES = {".bin", ".raw"}
 PIXEL_OPTIONS = {"pixel_range", "mean", "std", "raw"}
+_CLOCK = re.compile(r"(?i)(?:.*[\W_])?(?:t|time|timestamp|millis|micros|seconds|index)(?:[\W_].*)?")
 
 
 class InputReader:
-    """Reads any number of sources for one input. `used` gathers the options that took effect."""
+    """Reads any number of sources for one input. `used` gathers the options that took effect.
 
-    def __init__(self, port: Port, preparation: Preparation, backend: str, files: int = 1) -> None:
-        self.port, self.preparation, self.backend, self.files = port, preparation, backend, files
+    With `batches`, a table's rows make one batch if the input leaves its first axis open.
+    """
+
+    def __init__(self, port: Port, preparation: Preparation, backend: str, files: int, batches: bool) -> None:
+        self.port, self.preparation, self.backend = port, preparation, backend
+        self.files, self.batches = files, batches
         self.layout = input_layout(port)
         self.used: set[str] = set()
 
@@ -48,39 +55,94 @@ class InputReader:
 
         return SoundReader(self.port, self.preparation, self.backend, self.files)
 
-    def read(self, source: Source, notes: list[str]) -> list[np.ndarray]:
+    def read(self, source: Source | StoredArray, notes: list[str]) -> Windows:
         """The tensor for each invocation, from a file, a literal or an array."""
         if isinstance(source, str):
-            source = _parse_strings(source) if self.port.dtype.hasobject else parse_literal(source)
+            array = _parse_strings(source) if self.port.dtype.hasobject else parse_literal(source)
+            return Windows([self.from_array(array, notes)])
         if isinstance(source, Path):
-            return self.read_file(str(source), notes)
-        return [self.from_array(np.asarray(source), notes)]
+            return self._read_file(source, notes)
+        return self._read_array(source.read() if isinstance(source, StoredArray) else source, notes)
 
-    def read_file(self, path: str, notes: list[str]) -> list[np.ndarray]:
-        """The tensor for each invocation, from the kind of file that the name's ending says."""
-        suffix = path[path.rfind(".") :].lower()
+    def _read_file(self, path: Path, notes: list[str]) -> Windows:
+        suffix = path.suffix.lower()
         if suffix == ".npy":
-            return [self.from_array(read_npy(Path(path)), notes)]
+            return self._read_array(read_npy(path), notes)
         if self.port.dtype.hasobject:
-            return [self._from_string(Path(path), suffix in TEXT_SUFFIXES, notes)]
+            return Windows([self._from_string(path, suffix in TEXT_SUFFIXES, notes)])
         if suffix in SOUND_SUFFIXES:
             self.used |= self.sounds.options
-            return self.sounds.read(Path(path), notes)
+            return self.sounds.read(path, notes)
         if suffix in TEXT_SUFFIXES:
-            return [self._from_text(Path(path), notes)]
+            with blaming(path, notes):
+                return self._read_table(self.parse_text(path, notes), notes)
         if suffix in BYTES_SUFFIXES:
-            return [self._from_bytes(Path(path), notes)]
+            return Windows([self._from_bytes(path, notes)])
         from .pictures import open_picture
 
         picture = open_picture(path)  # first, so that a stray file is blamed and not the options
         self.used |= PIXEL_OPTIONS
-        return [self.images.from_picture(picture, notes)]
+        return Windows([self.images.from_picture(picture, notes)])
+
+    def _read_array(self, array: np.ndarray, notes: list[str]) -> Windows:
+        """An array is a recording if its rows fit the input's last axes, and fill two windows or more."""
+        hop = self.preparation.hop
+        if array.ndim > (0 if hop else 1) and array.size > self.port.size:
+            length = rows_per_window(self.port, array.shape[1:])
+            is_long = len(array) >= 2 * length and not (self.batches and self.port.fits(array.shape))
+            if length and (hop or (is_long and not self._holds_pixels(array))):
+                return self._cut(array, length, False, notes)
+        return Windows([self.from_array(array, notes)])
+
+    def _read_table(self, table: Columns, notes: list[str]) -> Windows:
+        values, hop = table.values, self.preparation.hop
+        if values.ndim != 2:
+            return self._read_array(values, notes)
+        length, channels_first = self.window_layout(table)
+        is_batch = length == 1 and self.batches and self.port.fits(values.shape)
+        is_long = len(values) >= (length + 1 if table.names else 2 * length) and not is_batch
+        if length and (is_long or (hop and len(values) > length)):
+            return self._cut(values, length, channels_first, notes)
+        return Windows([self.from_array(values.T if channels_first else values, notes)])
+
+    def window_layout(self, table: Columns) -> tuple[int, bool]:
+        """The rows of a table that fill the input, or 0, and whether the input has its channels first."""
+        port, (values, names, _) = self.port, table
+        length, axes, width = rows_per_window(port, values.shape[1:]), long_axes(port.shape), values.shape[1]
+        if self.preparation.columns:  # they are channels, so they also fit an input of another layout
+            if not length and port.size % width == 0 and (len(axes) == 1 or axes[:-1] == (width,)):
+                return port.size // width * (-1 not in port.open_shape[1:]), len(axes) == 2
+        elif names and len(values) > 1:
+            clocks = [x for x, column in zip(names, values.T, strict=True) if _is_clock(x, column)]
+            if (clocks and length != 1) or not (
+                length or port.fits(values.shape) or values.size == port.size
+            ):
+                others = ",".join(name for name in names[:20] if name not in clocks)
+                raise ValueError(
+                    f"{port} takes {port.size} values, and these are {len(values)} rows of {names[:20]}: "
+                    f"pick the model's channels, as in --columns {others}"
+                )
+        return length, False
+
+    def _cut(self, rows: np.ndarray, length: int, channels_first: bool, notes: list[str]) -> Windows:
+        self.used |= {"hop", "rate"}
+        hop = self.preparation.hop or length
+        steps, spare = divmod(len(rows) - length, hop)
+        notes.append(f"{steps + 1} window{'s' * (steps > 0)} of {length} rows, hop {hop}")
+        notes += [f"the last {spare} left out"] * (spare > 0)
+        windows = (window.T if channels_first else window for window in slide([rows], length, hop))
+        timing = Timing(length, hop, len(rows), self.preparation.rate)
+        return Windows(convert_each(windows, self.from_array, notes), steps + 1, timing)
+
+    def _holds_pixels(self, array: np.ndarray) -> bool:
+        if self.layout and array.dtype == self.port.dtype == np.uint8 and not self.port.fits(array.shape):
+            return True
+        return bool(self.layout and holds_pixels(array, self.port, self.layout, self.preparation))
 
     def from_array(self, array: np.ndarray, notes: list[str]) -> np.ndarray:
         """An array of pixels, of real values or of codes as the tensor."""
         port, raw = self.port, self.preparation.raw
-        is_pixels = self.layout and holds_pixels(array, port, self.layout, self.preparation)
-        if is_pixels or (self.layout and array.dtype == port.dtype == np.uint8 and not port.fits(array)):
+        if self._holds_pixels(array):
             self.used |= PIXEL_OPTIONS
             notes.append(f"pixels shaped {list(array.shape)}")
             return self.images.from_pixels(array, notes)
@@ -98,24 +160,22 @@ class InputReader:
 
     def _from_string(self, path: Path, is_text: bool, notes: list[str]) -> np.ndarray:
         notes.append(f"its {'text' if is_text else 'bytes'} as one string")
-        data = read_text(path).rstrip("\r\n").encode() if is_text else path.read_bytes()
+        with decoding(path):
+            data = read_text(path).rstrip("\r\n").encode() if is_text else path.read_bytes()
         return self.port.fit(np.array(data, object))
 
-    def _from_text(self, path: Path, notes: list[str]) -> np.ndarray:
+    def parse_text(self, path: Path, notes: list[str]) -> Columns:
+        """The numbers in a table or in JSON."""
         port, text = self.port, read_text(path)
-        try:
-            if is_json(text, path.name):
-                values = parse_json_numbers(text, notes)
-            else:
-                if port.dtype == bool:
-                    text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
-                values = parse_table(text, port.size, -1 in port.open_shape, notes)
-            is_own_type = values.dtype == port.dtype and port.quantization  # text has no type to mark codes
-            return self.from_array(values.astype(float) if is_own_type else values, notes)
-        except OptionError:
-            raise
-        except (ValueError, csv.Error) as error:
-            raise ValueError("; ".join([f"{path}: {error}", *notes])) from None
+        if is_json(text, path.name):
+            table = Columns(parse_json_numbers(text, notes), [], [])
+        else:
+            if port.dtype == bool:
+                text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
+            self.used.add("columns")
+            table = parse_table(text, port.size, -1 in port.open_shape, self.preparation, notes)
+        is_own_type = table.values.dtype == port.dtype and port.quantization  # text cannot mark codes
+        return table._replace(values=table.values.astype(float)) if is_own_type else table
 
     def _from_bytes(self, path: Path, notes: list[str]) -> np.ndarray:
         port, size = self.port, path.stat().st_size
@@ -129,6 +189,22 @@ class InputReader:
         notes.append(f"its {size} bytes as they are")
         values = np.fromfile(path, port.dtype)
         return port.fit(values.view(np.uint8) != 0 if port.dtype == bool else values)
+
+
+@contextmanager
+def blaming(path: Path, notes: list[str]) -> Iterator[None]:
+    """Add to an error the table's name, and how it had been read so far."""
+    try:
+        yield
+    except OptionError:
+        raise
+    except (ValueError, csv.Error) as error:
+        raise ValueError("; ".join([f"{path}: {error}", *notes])) from None
+
+
+def _is_clock(name: str, column: np.ndarray) -> bool:
+    """Whether a column is named as a time, and only ever rises."""
+    return bool(_CLOCK.fullmatch(name) and column[-1] > column[0] and (column[1:] >= column[:-1]).all())
 
 
 def _resembles_codes(array: np.ndarray, port: Port) -> bool:

@@ -1,17 +1,20 @@
 """Sound to tensors: mixed, resampled and cut into windows, by way of a feature model if there is one."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...interpreter import Interpreter
 from .arrays import MAX_INPUT_BYTES, decoding
 from .c_arrays import open_model
 from .ports import Port, find_ports
 from .preparation import OptionError, Preparation
+from .windows import Timing, Windows, convert_each, slide
 
+BLOCK_SAMPLES = 2**17
 MAX_CHANNELS = 8
 FRONTEND_RATE = 16_000  # that of TFLite Micro's audio front end, whose file does not state it
 
@@ -29,49 +32,41 @@ class SoundReader:
                 raise OptionError("a front end must have one input and one output")
             self.sound_input, self.features = inputs[0], outputs[0]
         self.length, self.channels, self.channels_first = _sound_layout(self.sound_input)
+        self.shape = [1 if size < 0 else size for size in self.sound_input.open_shape]
+        if self.length < 0:
+            self.shape[_time_axis(self.sound_input)] = -1
         assumed_rate = FRONTEND_RATE if preparation.frontend else 0
         self.rate = preparation.rate or self.sound_input.metadata.sample_rate or assumed_rate
         self.first_rate = 0  # of the files, which must all agree if the model's rate is unknown
         self.options = {"pixel_range", "raw", "rate", "frontend"} | ({"hop"} if self.length > 0 else set())
+        self.options |= {"frame_hop"} if preparation.frontend and self.length > 0 else set()
 
-    def read(self, path: Path, notes: list[str]) -> list[np.ndarray]:
-        """A sound file as the input's tensors, one for each window."""
-        samples = self._load(path, notes)
-        length = self.length if self.length > 0 else len(samples)
-        if not self.preparation.frontend:
-            step = self.preparation.hop or length
-            return self._frames(_whole_windows(samples, length, step, notes), length, step, notes)
+    def read(self, path: Path, notes: list[str]) -> Windows:
+        """A sound file as the input's tensors. It is decoded a block at a time, as they are asked for."""
+        total, rate = self._measure(path, notes)
+        frame = self.length if self.length > 0 else total
+        if frame * self.channels * 4 > MAX_INPUT_BYTES:
+            raise ValueError(f"{path} is one input, whose samples take over {MAX_INPUT_BYTES:,} bytes")
+        hop = self.preparation.hop
+        frames, frame_hop, stride = (
+            self._plan_frames(frame, total) if self.preparation.frontend else (1, hop or frame, 1)
+        )
+        timing = Timing(frame + (frames - 1) * frame_hop, stride * frame_hop, total, rate)
+        number, needed = _count_windows(timing, notes)
+        blocks = convert_each(self._blocks(path, rate, total, needed), self._encode, notes)
+        tensors: Iterator[np.ndarray] = map(self._shape, slide(blocks, frame, frame_hop))
+        if self.preparation.frontend:
+            notes.append(f"through the front end in frames of {frame}, hop {frame_hop}")
+            tensors = convert_each(slide(self._extract(tensors), frames, stride), self._from_features, notes)
+        return Windows(islice(tensors, number), number, timing)
 
-        if self.frontend is None:
-            runs = self.files * (len(samples) // (self.preparation.hop or length) + 1)
-            self.frontend = Interpreter(
-                model_content=self.features.model, backend=self.backend, expected_runs=runs
-            )
-        self.frontend.reset_state()
-        features = np.asarray(self.frontend(np.zeros(self.sound_input.shape, self.sound_input.dtype)))
-        if not features.size or self.port.size % features.size or not self.port.size:
-            raise OptionError(f"{self.port} is no whole number of the front end's {features.size} features")
-        count = self.port.size // features.size
-        hop = self.preparation.hop or (length if count == 1 else min(max(self.rate // 50, 1), length))
-        samples = _whole_windows(samples, length + (count - 1) * hop, count * hop, notes)
-        notes.append(f"through the front end in frames of {length}, hop {hop}")
-        self.frontend.reset_state()
-        features = np.stack([self.frontend(frame) for frame in self._frames(samples, length, hop, notes)])
-        features = self.features.decode(features).reshape(-1, *self.port.shape)
-        return list(self.port.encode(features, notes))
-
-    def _load(self, path: Path, notes: list[str]) -> np.ndarray:
-        """Samples of -1..1 by channel, at the model's rate."""
+    def _measure(self, path: Path, notes: list[str]) -> tuple[int, float]:
+        """How many samples the sound has at the model's rate, and that rate."""
         with decoding(path), soundfile.SoundFile(path) as sound:
-            rate, channels = sound.samplerate, sound.channels
-            most_frames = sound.frames * max(1, self.rate / rate)
-            if most_frames * max(channels, self.channels) * 4 > MAX_INPUT_BYTES:
-                raise ValueError(f"its samples take over {MAX_INPUT_BYTES:,} bytes")
-            samples: np.ndarray = sound.read(dtype="float32", always_2d=True)
-        notes.append(f"{len(samples) / rate:.2f} s of sound at {rate} Hz")
+            samples, rate, channels = sound.frames, sound.samplerate, sound.channels
+        notes.append(f"{samples / rate:.2f} s of sound at {rate} Hz")
         if channels != self.channels:
             notes.append(f"mixed from {channels} to {self.channels} channels")
-            samples = samples.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
         if not self.rate:
             self.first_rate = self.first_rate or rate
             if rate != self.first_rate:
@@ -80,21 +75,63 @@ class SoundReader:
                 )
             notes.append("taken as the model's rate (else give --rate)")
         elif rate != self.rate:
-            import soxr  # only here, since some platforms have no wheel of it
-
-            notes.append(f"resampled to {self.rate} Hz")
-            samples = soxr.resample(samples, rate, self.rate)
-        if not len(samples):
+            notes.append(f"resampled to {self.rate:g} Hz")
+        if not (total := round(samples * (self.rate or rate) / rate)):
             raise ValueError(f"{path} holds no sound")
-        return samples
+        return total, self.rate or rate
 
-    def _frames(self, samples: np.ndarray, length: int, step: int, notes: list[str]) -> list[np.ndarray]:
-        frames = sliding_window_view(self._encode(samples, notes), length, axis=0)[::step]
-        frames = frames if self.channels_first else frames.transpose(0, 2, 1)
-        shape = [1 if size < 0 else size for size in self.sound_input.open_shape]
-        if self.length < 0:
-            shape[_time_axis(self.sound_input)] = -1
-        return [frame.reshape(shape) for frame in frames]
+    def _blocks(self, path: Path, rate: float, total: int, needed: int) -> Iterator[np.ndarray]:
+        """Samples of -1..1 by channel, at the model's rate, and then silence until there are enough."""
+        done = 0
+        with decoding(path), soundfile.SoundFile(path) as sound:
+            resampler = None
+            if rate != sound.samplerate:
+                import soxr  # only here, since some platforms have no wheel of it
+
+                resampler = soxr.ResampleStream(sound.samplerate, rate, self.channels)
+            size, is_last = max(int(BLOCK_SAMPLES * min(sound.samplerate / rate, 1)), 1), False
+            while not is_last:
+                block = sound.read(size, dtype="float32", always_2d=True)
+                is_last = len(block) < size
+                if sound.channels != self.channels:
+                    block = block.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
+                block = resampler.resample_chunk(block, last=is_last) if resampler else block
+                done += len(block)
+                yield block
+            if total - done > rate:  # a compressed file may state its length only roughly
+                raise ValueError("it is cut short")
+        yield np.zeros((max(needed - done, 0), self.channels), np.float32)
+
+    def _shape(self, frame: np.ndarray) -> np.ndarray:
+        return (frame.T if self.channels_first else frame).reshape(self.shape)
+
+    def _plan_frames(self, frame: int, total: int) -> tuple[int, int, int]:
+        """The frames in a window, the samples from frame to frame, and the frames from window to window."""
+        hop, frame_hop = self.preparation.hop, self.preparation.frame_hop
+        if self.frontend is None:
+            self.frontend = Interpreter(
+                model_content=self.features.model,
+                backend=self.backend,
+                expected_runs=self.files * (total // frame + 1),
+            )
+        size = np.size(self.frontend(np.zeros(self.sound_input.shape, self.sound_input.dtype)))
+        if not size or self.port.size % size or not self.port.size:
+            raise OptionError(f"{self.port} is no whole number of the front end's {size} features")
+        frames = self.port.size // size
+        if hop and not frame_hop and (hop <= frame or frames == 1):  # so short a hop is one between frames
+            hop, frame_hop = None, hop
+        frame_hop = frame_hop or (frame if frames == 1 else min(max(int(self.rate) // 50, 1), frame))
+        return frames, frame_hop, max(round(hop / frame_hop), 1) if hop else frames
+
+    def _extract(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """A row of features for each frame."""
+        assert self.frontend
+        self.frontend.reset_state()
+        for frame in frames:
+            yield np.asarray(self.frontend(frame))[None]
+
+    def _from_features(self, features: np.ndarray, notes: list[str]) -> np.ndarray:
+        return self.port.encode(self.features.decode(features).reshape(self.port.shape), notes)
 
     def _encode(self, samples: np.ndarray, notes: list[str]) -> np.ndarray:
         port, raw = self.sound_input, self.preparation.raw
@@ -134,13 +171,14 @@ def _sound_layout(port: Port) -> tuple[int, int, bool]:
     raise ValueError(f"{port} does not have the shape of sound: if it takes features, give --frontend MODEL")
 
 
-def _whole_windows(samples: np.ndarray, length: int, step: int, notes: list[str]) -> np.ndarray:
-    """Fill the sound's last window with silence, or drop that window if it would be mostly silence."""
-    count = 1 + max(0, (len(samples) - length + min(step, length) // 2) // step)
-    missing = length + (count - 1) * step - len(samples)
-    notes.append(f"{count} window{'s' * (count > 1)} of {length} samples")
+def _count_windows(timing: Timing, notes: list[str]) -> tuple[int, int]:
+    """How many windows there are, and the samples that they need. One of mostly silence is left out."""
+    length, hop, total, _ = timing
+    count = 1 + max(0, (total - length + min(hop, length) // 2) // hop)
+    missing = length + (count - 1) * hop - total
+    notes.append(f"{count} window{'s' * (count > 1)} of {length} samples" + f", hop {hop}" * (count > 1))
     if missing:
         notes.append(
             f"{missing} samples of silence added" if missing > 0 else f"the last {-missing} left out"
         )
-    return np.pad(samples, ((0, missing), (0, 0))) if missing > 0 else samples[: len(samples) + missing]
+    return count, total + missing

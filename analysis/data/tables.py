@@ -1,4 +1,4 @@
-"""Tables of numbers in CSV, TSV or plain text. docs/commands/run.md states the rules that this follows."""
+"""Tables of numbers in CSV, TSV or plain text. docs/commands/data.md states the rules."""
 
 import csv
 import re
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .preparation import Preparation
 from .text import PLAIN_SIGNS
 
 _PLAIN_NUMBER = r"(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity"
@@ -30,21 +31,39 @@ class Table(NamedTuple):
     delimiter: str
 
 
-def parse_table(text: str, size: int, is_open: bool, notes: list[str]) -> np.ndarray:
+class Columns(NamedTuple):
+    """A table's numbers, with the names of their columns if it has a header."""
+
+    values: np.ndarray
+    names: list[str]
+    labels: list[str]  # one for each row, if there is a label column
+
+
+def parse_table(text: str, size: int, is_open: bool, preparation: Preparation, notes: list[str]) -> Columns:
     """The numbers in a table, for an input of `size` values, or of any multiple of that if it `is_open`."""
     lines = re.split(r"\r*\n|\r", text.translate(PLAIN_SIGNS).rstrip())
-    table = _split_header([_COMMENT.sub("", line) for line in lines], size)
+    columns, label = list(preparation.columns or ()), preparation.label_column
+    wanted = columns if label is None else [*columns, label]
+    table = _split_header([_COMMENT.sub("", line) for line in lines], size, wanted)
     empty = [line for line, cells in table.rows.items() if not cells and "#" not in lines[line - 1]]
     table = table._replace(rows={line: cells for line, cells in table.rows.items() if cells})
-    table = _split_numbered_header(table, size, is_open)
+    if wanted:
+        _align_with_header(table, lines)
+    else:
+        table = _split_numbered_header(table, size, is_open)
+    table = _unwrap(table, size)
     if table.names:
         notes.append(f"the numbers start on line {min(table.rows)}")
-    values = _numbers(_numeric_columns(table, size, is_open, notes), table.delimiter, notes)
-    if is_open and (values.size != size or len(values) == 1):  # no count would show that a row is missing
-        for line in empty:
-            if lines[line - 1].strip() or (values.shape[1] == 1 and line > min(table.rows)):
+    labels = [] if label is None else _remove_labels(table, label)
+    kept = [_position(x, table.names) for x in columns] or _numeric_columns(table, size, is_open, notes)
+    rows = {line: [cells[at] for at in kept] for line, cells in table.rows.items()}
+    values = _numbers(rows, table.delimiter, notes)
+    if values.size > size or (is_open and (values.size < size or len(values) == 1)):
+        for line in empty:  # no count would show that a row is missing
+            if lines[line - 1].strip() or (len(table.rows[min(rows)]) == 1 and line > min(rows)):
                 raise ValueError(f"line {line} has only empty cells: fill it in, or delete it")
-    return values
+    is_named = len(table.names) == len(table.rows[min(rows)])
+    return Columns(values, [table.names[at] for at in kept] if is_named else [], labels)
 
 
 def _read_rows(lines: list[str], delimiter: str) -> Rows:
@@ -67,8 +86,11 @@ def _find_delimiter(lines: list[str]) -> str:
     return max((mark for mark in ";\t|, " if mark in "".join(sample)), key=merit, default=",")
 
 
-def _split_header(lines: list[str], size: int) -> Table:
-    """The header is the last line of words above the first full row of numbers; above it are titles."""
+def _split_header(lines: list[str], size: int, wanted: list[str]) -> Table:
+    """The header is the last line of words above the first full row of numbers; above it are titles.
+
+    If some names are `wanted`, it is the line that has them, and there may be a line of units below it.
+    """
     rows = _read_rows(lines, delimiter := _find_delimiter(lines))
     widths = {line: len(cells) for line, cells in rows.items() if any(map(_is_number, cells))}
     if not widths:
@@ -77,13 +99,56 @@ def _split_header(lines: list[str], size: int) -> Table:
     first = next(line for line, width in widths.items() if width >= full_width)
     above = (line for line in rows if line < first and line not in widths)
     header = max((line for line in above if any(map(_is_word, rows[line]))), default=0)
-    names, rows = rows.get(header, []), {line: cells for line, cells in rows.items() if line > header}
+    names = rows.get(header, [])
+    if wanted:
+        header = _line_naming(wanted, rows) or header
+        names = rows.get(header, [])
+        if header + 1 not in widths and any(map(_is_word, rows.get(header + 1, []))):
+            header += 1
+    rows = {line: cells for line, cells in rows.items() if line > header}
     # A spreadsheet saves a single column of decimal commas without quotes.
     if delimiter == "," and (len(names) == 1 or (not names and 1 in widths.values())):
         joined = {line: [",".join(cells)] for line, cells in rows.items() if cells}
-        if len(joined) == size and all(_is_number(cell) for (cell,) in joined.values()):
+        if (wanted or len(joined) == size) and all(_is_number(cell) for (cell,) in joined.values()):
             rows = joined
     return Table(names, rows, delimiter)
+
+
+def _line_naming(wanted: list[str], rows: Rows) -> int | None:
+    names = set(map(str.casefold, wanted))
+    found = (line for line, cells in rows.items() if names <= set(map(str.casefold, cells)))
+    return next((line for line in found if any(map(_is_word, rows[line]))), None)
+
+
+def _align_with_header(table: Table, lines: list[str]) -> None:
+    """Give each row a cell for each name. With any other count, a name might stand over the wrong column."""
+    if not table.names or not table.rows:
+        raise ValueError("columns are picked by name, so it needs a line of names above its numbers")
+    for line, cells in table.rows.items():
+        missing = len(table.names) - len(cells)
+        has_empty_end = table.delimiter != " " and lines[line - 1].rstrip(' "').endswith(table.delimiter)
+        is_last_line_of_tabs = table.delimiter == "\t" and line == len(lines)  # its end has been stripped
+        if missing < 0 or (missing and not has_empty_end and not is_last_line_of_tabs):
+            raise ValueError(f"line {line} has {len(cells)} cells, under {len(table.names)} names")
+        cells += [""] * missing
+
+
+def _position(name: str, names: list[str]) -> int:
+    """The column of this name. Case counts only where it tells two columns apart."""
+    found = [at for at, other in enumerate(names) if other == name]
+    found = found or [at for at, other in enumerate(names) if other.casefold() == name.casefold()]
+    if len(found) != 1:
+        raise ValueError(f"it has {len(found) or 'no'} columns named '{name}' among {names[:40]}")
+    return found[0]
+
+
+def _remove_labels(table: Table, name: str) -> list[str]:
+    at = _position(name, table.names)
+    del table.names[at]
+    for line, cells in table.rows.items():
+        if not cells[at]:
+            raise ValueError(f"line {line} has no label under '{name}'")
+    return [cells.pop(at) for cells in table.rows.values()]
 
 
 def _split_numbered_header(table: Table, size: int, is_open: bool) -> Table:
@@ -100,22 +165,27 @@ def _split_numbered_header(table: Table, size: int, is_open: bool) -> Table:
     return Table(first, dict(rest), table.delimiter) if fits_without or has_index else table
 
 
-def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -> Rows:
-    """The rows without their margin, an unnamed index, and columns of text such as labels or dates."""
+def _unwrap(table: Table, size: int) -> Table:
+    """A list that is wrapped into lines becomes one row. Any other rows must be of equal length."""
+    names, rows, delimiter = table
+    width = len(rows[min(rows)])
+    if not (odd := next((line for line, cells in rows.items() if len(cells) != width), None)):
+        return table
+    if odd == max(rows) and max(len(rows[odd]), len(names)) < width:
+        cells = [cell for row in rows.values() for cell in row]
+        if len(cells) == size and all(map(_is_number, cells)):
+            return Table([], {odd: cells}, delimiter)
+    raise ValueError(f"lines {min(rows)} and {odd} are of unequal length: {width} and {len(rows[odd])} cells")
+
+
+def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -> list[int]:
+    """All columns but the margin, an unnamed index, and those of text such as labels or dates."""
     names, rows, delimiter = table
     first = rows[min(rows)]
     width = len(first)
-    if odd := next((line for line, cells in rows.items() if len(cells) != width), None):
-        if odd == max(rows) and max(len(rows[odd]), len(names)) < width:  # a list wrapped into lines
-            cells = [cell for row in rows.values() for cell in row]
-            if len(cells) == size and all(map(_is_number, cells)):
-                return {odd: cells}
-        raise ValueError(
-            f"lines {min(rows)} and {odd} are of unequal length: {width} and {len(rows[odd])} cells"
-        )
     if is_open and size > 1 and width == 1 < len(names) and delimiter != " ":  # it would be cut into rows
         raise ValueError(f"line {min(rows)} has an empty cell under '{names[1]}'")
-    margin = min(next(at for at, cell in enumerate(cells) if cell) for cells in rows.values())
+    margin = min(next((at for at, cell in enumerate(cells) if cell), 0) for cells in rows.values())
     kept = []
     for at in range(margin, width):
         if at == margin and len(names) == width and names[at] in ("", "Unnamed: 0"):
@@ -124,7 +194,7 @@ def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -
             notes.append(f"the column of '{first[at]}' is skipped")
         else:
             kept.append(at)
-    return {line: [cells[at] for at in kept] for line, cells in rows.items()}
+    return kept
 
 
 def _numbers(rows: Rows, delimiter: str, notes: list[str]) -> np.ndarray:

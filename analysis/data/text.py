@@ -24,7 +24,7 @@ def read_text(path: Path) -> str:
     # Windows-1252 fits almost any bytes, so it comes last.
     best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if best is None:
-        raise ValueError(f"{path} is not text: save it as UTF-8")
+        raise ValueError("it is not text: save it as UTF-8")
     return str(best)
 
 

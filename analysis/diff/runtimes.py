@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ...schema import Model, dump
-from ..data.arrays import npz_bytes, read_npz
+from ..data.arrays import npz_bytes, open_npz
 from ..data.c_arrays import ModelSource, open_model
 from ..data.preparation import Preparation
-from ..data.prepare import Sources
+from ..data.sources import Sources
 from ..graph.nodes import byte_size
 from ..micro import check_micro
 from .layers import Layer, Layers, Probe, Progress, difference
@@ -120,4 +120,4 @@ def _run_apart(against: str, model: Model, runs: list[list[np.ndarray]]) -> Iter
             lines = reasons or child.stderr.strip().splitlines()[-3:]
             raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {fate} on this model", *lines]))
         for number in range(len(runs)):
-            yield list(read_npz(folder / f"out{number}.npz").values())
+            yield [array.read() for array in open_npz(folder / f"out{number}.npz").values()]

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..data.ports import Port
 from ..data.preparation import OptionError, Preparation
-from ..data.prepare import Sources, prepare_inputs
+from ..data.samples import prepare_inputs
+from ..data.sources import Sources
 from .layers import Layers, difference
 from .pairing import pair_inputs
 

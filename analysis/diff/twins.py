@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.c_arrays import ModelSource, open_model
 from ..data.preparation import Preparation
-from ..data.prepare import Sources
+from ..data.sources import Sources
 from .blame import blame
 from .layers import Layer, Layers, Progress
 from .noise import Comparison, LayerDiff

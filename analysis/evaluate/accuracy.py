@@ -3,20 +3,19 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...schema import Model
+from ...schema import Model, validate
 from ..data.c_arrays import ModelSource, open_model
-from ..data.datasets import BATCH_SIZE, open_dataset
 from ..data.labels import Labels, holds_scores, labels_for, read_labels
 from ..data.ports import Port, find_ports
 from ..data.preparation import Preparation
-from ..data.prepare import input_ports
+from ..data.samples import Samples
+from ..data.sources import Sources
 from .classes import match_classes
-from .scoring import Job, Tally, Unreadable, score_batches
+from .scoring import Job, Tally, Unreadable, score_batches, split_batches
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -55,7 +54,7 @@ class Evaluation:
 
 def evaluate_model(
     model: ModelSource,
-    data: str | Path,
+    data: Sources,
     preparation: Preparation | None = None,
     *,
     labels: Labels = None,
@@ -74,41 +73,45 @@ def evaluate_model(
     must see the folder. By default that is none, or 16. With -1, a large set gets a process for each core.
     """
     model, preparation = open_model(model), preparation or Preparation()
-    dataset = open_dataset(Path(data))
-    notes = list(dataset.notes)
     position, port = _score_output(model, preparation)
+    dataset = Samples(model, data, preparation, backend)
+    notes = list(dataset.notes)
+    if not dataset.classes:
+        ways = (
+            "give a folder with a folder for each class, an .npz with x and y, or a table with --label-column"
+        )
+        raise ValueError("; ".join([f"the data has no labels: {ways}", *notes]))
     count, given = max(port.shape[-1], 2), read_labels(labels)
     names = labels_for(port, count, given, notes)
     if given is not None and names is None:
         raise ValueError(f"there are {len(given)} labels, and the model has {count} classes")
     indices = match_classes(dataset.classes, names, count, order, notes)
-    job = Job(model, preparation, backend, threads, dataset.count, position, indices, min(top, count))
+    job = Job(model, preparation, backend, threads, len(dataset), position, indices, min(top, count))
 
     total = Tally()
-    batches = dataset.batches(min(BATCH_SIZE, dataset.count // 16 + 1))
+    batches = split_batches(dataset.entries(), len(dataset))
     if jobs < 0:
         jobs = min(
-            (os.cpu_count() or 1) // threads, dataset.count // SAMPLES_WORTH_A_PROCESS, MOST_DEFAULT_JOBS
+            (os.cpu_count() or 1) // threads, len(dataset) // SAMPLES_WORTH_A_PROCESS, MOST_DEFAULT_JOBS
         )
     for tally in score_batches(job, batches, executor, jobs or (16 if executor else 1)):
         total.add(tally)
         if progress:
-            progress(total.pairs.total() + len(total.unreadable), dataset.count)
+            progress(total.pairs.total() + len(total.unreadable), len(dataset))
     if not total.pairs:
         reason = "".join(f"; {first.sample}: {first.reason}" for first in total.unreadable[:1])
-        raise ValueError(f"{data} has no sample that can be scored{reason}")
+        raise ValueError(f"the data has no sample that can be scored{reason}")
     shown = dict(enumerate(names)) if names else {index: str(name) for name, index in indices.items()}
     return _summarize(total, shown, job.top, notes)
 
 
 def _score_output(model: Model, preparation: Preparation) -> tuple[int, Port]:
-    inputs, outputs = input_ports(model, preparation.signature), find_ports(model, preparation.signature)[1]
+    validate(model)
+    outputs = find_ports(model, preparation.signature)[1]
     vectors = [(position, port) for position, port in enumerate(outputs) if holds_scores(port, port.shape)]
-    if len(inputs) != 1 or len(vectors) != 1:
-        raise ValueError(
-            "eval needs a classifier, with one input and one vector of scores; this model has "
-            f"{len(inputs)} inputs, and outputs shaped {[list(port.shape) for port in outputs]}"
-        )
+    if len(vectors) != 1:
+        shapes = [list(port.shape) for port in outputs]
+        raise ValueError(f"eval needs a classifier, with one vector of scores; these outputs are {shapes}")
     return vectors[0]
 
 

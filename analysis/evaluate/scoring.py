@@ -4,22 +4,27 @@ import os
 import signal
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...schema import Model
-from ..data.datasets import Batch
+from ..data.datasets import Entry
 from ..data.preparation import OptionError, Preparation
-from ..data.reader import InputReader
+from ..data.samples import Sample, SampleReader
+from ..data.windows import is_warning
 from ..graph.caller import ModelCaller
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
+BATCH_SIZE, BATCH_BYTES = 500, 8 * 2**20
 GROUP_VALUES = 2**17
+
+Batch = list[Entry]
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Job:
     threads: int
     samples: int
     output: int
-    indices: dict[str | int, int]
+    indices: Mapping[Any, int]  # the model's index for each label of the data
     top: int
     token: bytes = field(default_factory=lambda: os.urandom(16))
 
@@ -63,85 +68,92 @@ class Tally:
         self.example = self.example or other.example
 
 
-class _Sample(NamedTuple):
-    title: str
-    truth: int
-    tensors: list[np.ndarray]  # one for each window
-
-
 class _Scorer:
     """One worker's interpreter."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.caller = ModelCaller(job.model, job.preparation.signature, job.backend, job.threads, job.samples)
-        self.reader = InputReader(self.caller.inputs[0], job.preparation, job.backend, job.samples)
+        self.reader = SampleReader(job.model, job.preparation, job.backend, job.samples)
+        self.port = self.caller.outputs[job.output]
+        self.group = max(GROUP_VALUES // max(sum(port.size for port in self.caller.inputs), 1), 1)
 
     def score(self, batch: Batch) -> Tally:
-        tally, titles, truths, windows = Tally(), [], [], []
-        for group in self._groups(batch, tally):
-            for sample in group:
-                self.caller.reset()
-                windows.append([self.caller([tensor])[self.job.output] for tensor in sample.tensors])
-                titles.append(sample.title)
-                truths.append(sample.truth)
-        if windows:
-            scores = self._scores(windows)
+        tally, scored, rows = Tally(), [], []
+        for sample in self._samples(batch, tally):
+            with _noting_failure(sample.title, tally):
+                rows.append(self._mean_codes(sample))
+                scored.append((sample.title, sample.label))
+            steps = [step for each in sample.steps.values() for step in each]
+            tally.clipped += any(map(is_warning, steps))
+            tally.example = tally.example or ", ".join(step for step in steps if not is_warning(step))
+        if rows:
+            scores = self._scores(np.array(rows))
             is_scored = np.isfinite(scores.max(axis=1))  # a log-probability may be -inf, but not the best one
             tally.unreadable += [
-                Unreadable(titles[at], "its scores are NaN or infinite") for at in np.flatnonzero(~is_scored)
+                Unreadable(scored[at][0], "its scores are NaN or infinite")
+                for at in np.flatnonzero(~is_scored)
             ]
-            truth = np.array(truths)[is_scored]
+            truth = np.array([self.job.indices[label] for _, label in scored])[is_scored]
             order = np.argsort(-scores[is_scored], axis=1, kind="stable")[:, : self.job.top]
             tally.pairs.update(zip(truth.tolist(), order[:, 0].tolist(), strict=True))
             tally.in_top = int((order == truth[:, None]).sum())
         return tally
 
-    def _groups(self, batch: Batch, tally: Tally) -> Iterator[list[_Sample]]:
+    def _samples(self, batch: Batch, tally: Tally) -> Iterator[Sample]:
         """Samples, read several at a time because a decoder and a model evict each other from the cache."""
-        group, held = [], 0
-        for at, name in enumerate(batch.classes):
-            source, steps = batch.samples[at], list[str]()
-            title = source if isinstance(batch.samples, list) else f"#{batch.start + at}"
-            try:
-                tensors = self._read(source if isinstance(batch.samples, list) else np.asarray(source), steps)
-            except OptionError:
-                raise
-            except (ValueError, OSError) as error:
-                tally.unreadable.append(Unreadable(title, str(error).removeprefix(f"cannot read {title}: ")))
-                continue
-            is_clipped = steps[-1].startswith("warning")
-            tally.clipped += is_clipped
-            tally.example = tally.example or ", ".join(steps[: len(steps) - is_clipped])
-            group.append(_Sample(title, self.job.indices[name], tensors))
-            if (held := held + len(tensors) * tensors[0].size) > GROUP_VALUES:
-                yield group
-                group, held = [], 0
-        yield group
+        group: list[Sample] = []
+        for entry in batch:
+            with _noting_failure(entry.title, tally):
+                group.append(self.reader.read(entry))
+            if len(group) >= self.group or (group and group[-1].timing):  # a recording is still being read
+                yield from group
+                group = []
+        yield from group
 
-    def _read(self, source: str | np.ndarray, steps: list[str]) -> list[np.ndarray]:
-        """One sample's tensors. Each option must take effect on every sample."""
-        reader = self.reader
-        reader.used.clear()
-        tensors = reader.read_file(source, steps) if isinstance(source, str) else reader.read(source, steps)
-        self.job.preparation.refuse_unused(reader.used)
-        return tensors
+    def _mean_codes(self, sample: Sample) -> np.ndarray:
+        """The output's mean over a sample's windows."""
+        self.caller.reset()
+        total = np.zeros(self.port.size)
+        for arrays in sample.windows:
+            if (row := self.caller(arrays)[self.job.output]).size != total.size:
+                raise ValueError("it gives several vectors of scores: it must hold one input, not a batch")
+            total += row.ravel()
+        return total / sample.count
 
-    def _scores(self, windows: list[list[np.ndarray]]) -> np.ndarray:
-        """Each sample's mean scores. A lone score is the probability of class 1."""
-        port = self.caller.outputs[self.job.output]
-        rows = [row for sample in windows for row in sample]
-        if any(row.size != port.size for row in rows):
-            raise ValueError("a sample gave several vectors of scores: each must hold one input, not a batch")
-        counts = np.array([len(sample) for sample in windows])
-        real = port.decode(np.array(rows)).reshape(len(rows), -1).astype(float)
-        with np.errstate(invalid="ignore"):
-            scores: np.ndarray = np.add.reduceat(real, counts.cumsum() - counts) / counts[:, None]
-        if port.size > 1:
+    def _scores(self, codes: np.ndarray) -> np.ndarray:
+        """Each sample's real scores. A lone score is the probability of class 1."""
+        scale, zero_point = self.port.quantization or (np.ones(1), np.zeros(1))
+        scores: np.ndarray = (codes - zero_point.ravel()) * scale.ravel()
+        if self.port.size > 1:
             return scores
-        if ((scores < 0) | (scores > 1)).any():
-            raise ValueError(f"output '{port.name}' is one score, but not a probability between 0 and 1")
+        if ((scores < 0) | (scores > 1 + 1e-6)).any():
+            raise ValueError(f"output '{self.port.name}' is one score, but not a probability between 0 and 1")
         return np.hstack([1 - scores, scores])
+
+
+@contextmanager
+def _noting_failure(title: str, tally: Tally) -> Iterator[None]:
+    """Count a sample that fails as unreadable, unless an option is to blame."""
+    try:
+        yield
+    except OptionError:
+        raise
+    except (ValueError, OSError) as error:
+        tally.unreadable.append(Unreadable(title, str(error).removeprefix(f"cannot read {title}: ")))
+
+
+def split_batches(entries: Iterator[Entry], count: int) -> Iterator[Batch]:
+    """Batches that are small enough to send to a worker, and numerous enough to share out."""
+    batch, size = [], 0
+    for entry in entries:
+        batch.append(entry)
+        size += sum(given.source.nbytes for given in entry.group if isinstance(given.source, np.ndarray))
+        if len(batch) >= min(BATCH_SIZE, count // 16 + 1) or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 _worker = threading.local()
