@@ -1,7 +1,6 @@
 """Changing the batch size that is stored in a model, which is all that TFLite Micro ever reads."""
 
 import copy
-from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..backends import Shape
 from ..ops import REGISTRY, Dynamic, Node, Registration, Site, Tensor
 from ..schema import Model, ModelError, Operator, Options
 from .dry_run import DryRun, record
-from .edit import drop_unused, with_shape, without_plan
+from .edit import add_constant, drop_unused, with_shape, without_plan
 
 
 def with_batch_size(model: Model, size: int) -> Model:
@@ -86,11 +85,9 @@ class _Rebatcher:
         elif sizes[:1] == data.shape[:1]:
             sizes = (self.after[data.index].shape[0], *sizes[1:])
         if constant is not None:  # a new tensor, since other operators may share the old one
-            self.model.buffers.append(schema.Buffer(np.array(sizes, constant.dtype).tobytes()))
-            buffer, inputs = len(self.model.buffers) - 1, list(operator.inputs)
-            inputs[position] = len(self.graph.tensors)
+            inputs = list(operator.inputs)
+            inputs[position] = add_constant(self.model, self.graph, constant.spec, np.array(sizes))
             operator.inputs = tuple(inputs)
-            self.graph.tensors.append(replace(with_shape(constant.spec, (len(sizes),)), buffer=buffer))
 
     def _scaled(self, shape: Shape, node: Node) -> Shape:
         if not shape or shape[0] % self.old:

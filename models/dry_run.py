@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from ..backends import Program, Step
+from ..backends import Program, Step, View
+from ..backends.steps import Map
 from ..interpreter.recording.prepare import emit
 from ..interpreter.recording.recorder import Recorder
 from ..interpreter.settings import Settings
-from ..ops import Limits, Node, Registration, Tensor, UnsupportedError
+from ..ops import MAX_RANK, Limits, Node, Registration, Tensor, UnsupportedError
 from ..schema import Model, ModelError
 
 
@@ -59,3 +60,20 @@ def record(registration: Registration, node: Node) -> list[Step]:
     """
     emit(registration, node, program := Program())
     return [step for step in program.steps if step.origins == (node.site,)]
+
+
+def is_elementwise(node: Node, steps: Sequence[Step]) -> bool:
+    """Whether the output comes from maps alone, which read scalars and whole tensors, broadcast as usual."""
+
+    def layout(view: View) -> object:
+        view = view.compact()
+        shape = (1,) * (MAX_RANK - view.ndim) + view.shape
+        return view.is_contiguous and (view.buffer, view.offset, shape)
+
+    inputs = {layout(tensor.view) for tensor in node.operands if tensor}
+    results: set[object] = set()
+    for step in steps:
+        read = {layout(view) for view in step.inputs if not view.is_constant or view.compact().size > 1}
+        if isinstance(step, Map) and step.outputs[0].is_contiguous and not read - inputs - results:
+            results.add(layout(step.outputs[0]))
+    return len(node.outputs) == 1 and layout(node.output.view) in results

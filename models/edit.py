@@ -4,10 +4,13 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..ops import Registration
 from ..schema import (
     BUILTIN_CODES,
     PLAN_METADATA,
+    Buffer,
     Model,
     ModelError,
     OperatorCode,
@@ -16,6 +19,7 @@ from ..schema import (
     Tensor,
     TensorMap,
     called_subgraphs,
+    encode_values,
     plain,
 )
 
@@ -58,6 +62,14 @@ def with_shape(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
         zip(tensor.shape_signature, shape, strict=True) if len(tensor.shape_signature) == len(shape) else ()
     )
     return replace(tensor, shape=shape, shape_signature=tuple(-1 if old == -1 else new for old, new in pairs))
+
+
+def add_constant(model: Model, graph: SubGraph, like: Tensor, values: np.ndarray) -> int:
+    """Add a constant with the name, type and quantization of `like`, in place, and give its index."""
+    model.buffers.append(Buffer(encode_values(values, like.type)))
+    buffer = len(model.buffers) - 1
+    graph.tensors.append(replace(like, shape=values.shape, shape_signature=(), sparsity=None, buffer=buffer))
+    return len(graph.tensors) - 1
 
 
 def expose(model: Model, *tensors: Key) -> Model:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ... import ops
 from ...backends import Shape, Step, View
-from ...backends.steps import Contract, Jump, Label, Map
-from ...models.dry_run import DryRun, record
+from ...backends.steps import Contract, Jump, Label
+from ...models.dry_run import DryRun, is_elementwise, record
 from ...models.edit import with_shape
 from ...schema import Model, ModelError, called_subgraphs, validate
 from .nodes import StoredNode, nodes
@@ -101,7 +101,7 @@ def _prepare_subgraph(context: DryRun, number: int) -> Iterator[PreparedNode]:
                 result,
                 prepared=None if placeholders else prepared,
                 multiply_accumulates=_multiply_accumulates(steps),
-                is_elementwise=not registration.stateful and _is_elementwise(prepared, steps),
+                is_elementwise=not registration.stateful and is_elementwise(prepared, steps),
             )
         outputs = result.prepared.outputs if result.prepared else map(graph.declared, node.writes)
         tensors |= {tensor.index: tensor for tensor in outputs}
@@ -139,20 +139,3 @@ def _multiply_accumulates(steps: Sequence[Step]) -> int:
         elif isinstance(step, Jump):
             turns //= step.target.turns
     return total
-
-
-def _is_elementwise(node: ops.Node, steps: Sequence[Step]) -> bool:
-    """Whether the output comes from maps alone, which read scalars and whole tensors, broadcast as usual."""
-
-    def layout(view: View) -> object:
-        view = view.compact()
-        shape = (1,) * (ops.MAX_RANK - view.ndim) + view.shape
-        return view.is_contiguous and (view.buffer, view.offset, shape)
-
-    inputs = {layout(tensor.view) for tensor in node.operands if tensor}
-    results: set[object] = set()
-    for step in steps:
-        read = {layout(view) for view in step.inputs if not view.is_constant or view.compact().size > 1}
-        if isinstance(step, Map) and step.outputs[0].is_contiguous and not read - inputs - results:
-            results.add(layout(step.outputs[0]))
-    return len(node.outputs) == 1 and layout(node.output.view) in results

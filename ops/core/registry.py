@@ -51,7 +51,7 @@ class Registration:
     output_types: tuple[str | None, ...] = ()  # for the outputs that do not have the data's type
     window_padding: Literal["zero", "lowest", "uncounted"] | None = None
     axis: Callable[[Options], int] | None = None  # the only axis along which it mixes or moves elements
-    role: Literal["activation", "conversion", "pad"] | None = None
+    role: Literal["activation", "conversion", "pad", "reshape", "resize", "reduction"] | None = None
     version: int = 1
     type_versions: Mapping[str, int] = field(default_factory=dict, hash=False)
 

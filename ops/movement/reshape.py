@@ -86,9 +86,9 @@ def prepare_rank(node: Node) -> View:
     return View.of(node.input(0).ndim, np.int32)
 
 
-@register_same_scale("RESHAPE", prepare_reshape, inputs=(1, 2), size_input=1)
-@register_same_scale("SQUEEZE", prepare_squeeze, inputs=1)
-@register_same_scale("EXPAND_DIMS", prepare_expand_dims, inputs=2)
+@register_same_scale("RESHAPE", prepare_reshape, inputs=(1, 2), size_input=1, role="reshape")
+@register_same_scale("SQUEEZE", prepare_squeeze, inputs=1, role="reshape")
+@register_same_scale("EXPAND_DIMS", prepare_expand_dims, inputs=2, role="reshape")
 @register("BITCAST", prepare_bitcast, inputs=1)
 @register("SHAPE", prepare_shape, inputs=1)
 @register("RANK", prepare_rank, inputs=1)

@@ -47,8 +47,8 @@ def _finish(node: Node, program: Program, formula: Formula, reduced: View) -> No
     program.map(formula, reduced, out=node.output.view.reshape(*reduced.shape))
 
 
-@register("SUM", prepare_reduce, inputs=2, options="ReducerOptions")
-@register("MEAN", prepare_reduce, inputs=2, options="ReducerOptions")
+@register("SUM", prepare_reduce, inputs=2, options="ReducerOptions", role="reduction")
+@register("MEAN", prepare_reduce, inputs=2, options="ReducerOptions", role="reduction")
 def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
     x, output = node.input(0), node.output
     count = math.prod(x.shape[axis] for axis in axes)
@@ -89,7 +89,9 @@ def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
 for _name in ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_PROD"):
     register(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
 for _name in ("REDUCE_MAX", "REDUCE_MIN"):
-    register_same_scale(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
+    register_same_scale(_name, prepare_reduce, inputs=2, options="ReducerOptions", role="reduction")(
+        eval_reduce
+    )
 
 
 def _multiply_codes(node: Node, program: Program, axes: list[int]) -> None:

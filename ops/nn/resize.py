@@ -50,7 +50,7 @@ def pick(program: Program, image: View, axis: int, pixels: Array) -> View:
     return program.take(image, axis, inside, "a pixel lies outside the image")
 
 
-@register_same_scale("RESIZE_NEAREST_NEIGHBOR", prepare_resize, inputs=2)
+@register_same_scale("RESIZE_NEAREST_NEIGHBOR", prepare_resize, inputs=2, role="resize")
 def eval_nearest_neighbor(node: Node, program: Program, _: None) -> None:
     image, snap = node.input(0).view, round_away if node.options.align_corners else np.floor
     rows, columns = (snap(positions(node, axis)) for axis in (HEIGHT, WIDTH))
@@ -131,7 +131,7 @@ def prepare_bilinear(node: Node) -> None:
     prepare_resize(node)
 
 
-@register("RESIZE_BILINEAR", prepare_bilinear, inputs=2, scales="kept")
+@register("RESIZE_BILINEAR", prepare_bilinear, inputs=2, scales="kept", role="resize")
 def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view
