@@ -5,18 +5,16 @@ import pytest
 from minirt.backends.steps import PythonStep
 
 PYTHON_OPERATORS = """
-    ATAN2 AudioSpectrogram BUCKETIZE COMPLEX_ABS COS CUMSUM FLOOR_MOD HASHTABLE_LOOKUP HASHTABLE_SIZE
-    LOCAL_RESPONSE_NORMALIZATION MULTINOMIAL Mfcc NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 POW
-    RANDOM_STANDARD_NORMAL SCATTER_ND SEGMENT_SUM SIN SPARSE_TO_DENSE SignalIrfft SignalRfft
-    TFLite_Detection_PostProcess TOPK_V2 UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD
-    UNSORTED_SEGMENT_SUM
+    HASHTABLE_SIZE MULTINOMIAL NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 RANDOM_STANDARD_NORMAL
 """
+IN_PYTHON_FOR_64_BITS = "ATAN2 COMPLEX_ABS COS FLOOR_MOD POW SIN TOPK_V2"
 NOT_COMPILED = "float16", "complex64", "complex128", "object", "void16"
 
 
 def is_expected(step):
     is_hook = isinstance(step, PythonStep) and not step.outputs
-    is_listed = getattr(step.origins[0], "name", None) in PYTHON_OPERATORS.split()
+    name, is_wide = getattr(step.origins[0], "name", None), any(x.dtype.itemsize == 8 for x in step.inputs)
+    is_listed = name in PYTHON_OPERATORS.split() or (is_wide and name in IN_PYTHON_FOR_64_BITS.split())
     return is_hook or is_listed or any(view.dtype.name in NOT_COMPILED for view in step.views())
 
 

@@ -8,6 +8,7 @@ from ..core.registry import register
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
+from ..numerics.places import count_before
 from .variables import eval_handle, resource
 
 KEY_TYPES = (np.int64, np.int32, np.object_)
@@ -93,11 +94,9 @@ def prepare_lookup(node: Node) -> None:
 @register_same_scale("HASHTABLE_LOOKUP", prepare_lookup, inputs=3, outputs=2, data=(2,), results=slice(1))
 def eval_lookup(node: Node, program: Program, _: None) -> None:
     """The keys are in rising order. A missing one gives a row of zeros, and a 0 in the second output."""
-
-    def find(wanted: Array, keys: Array, rows: Array) -> tuple[Array, Array]:
-        places = keys[:-1].searchsorted(wanted)
-        found, hits = rows[places], keys[places] == wanted
-        found[~hits] = zero(node.output).array()
-        return found, hits
-
-    program.host(find, [x.view for x in node.inputs], [output.view for output in node.outputs])
+    wanted, keys, rows = (tensor.view for tensor in node.inputs)
+    found, hits = (output.view for output in node.outputs)
+    places, shape = count_before(program, keys, wanted, np.less), (-1, *[1] * (rows.ndim - 1))
+    program.map(np.equal, program.take(keys, 0, places), wanted, out=hits)
+    picked = program.take(rows, 0, places.reshape(*shape))
+    program.map(lambda *choice: np.where(*choice), hits.reshape(*shape), picked, zero(node.output), out=found)

@@ -1,20 +1,20 @@
 """CAST, and the real numbers within complex ones: REAL, IMAG and COMPLEX_ABS."""
 
-import dataclasses
-
 import numpy as np
 
 from ...backends import Program, Value, View, convert
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import COMPLEX, NUMBERS
+from ..numerics.half import from_half, to_half
+from ..numerics.layout import complex_parts
 from ..numerics.quantization import saturate
 from .formula import define_broadcast
 
 
 def _parts(x: View) -> tuple[View, View]:
-    real = x.bitcast(np.finfo(x.dtype).dtype)
-    return real, dataclasses.replace(real, offset=real.offset + real.dtype.itemsize)
+    parts = complex_parts(x)
+    return parts[..., 0], parts[..., 1]
 
 
 def prepare_cast(node: Node) -> None:
@@ -33,6 +33,8 @@ def eval_cast(node: Node, program: Program, _: None) -> None:
         return
     if node.input(0).spec.type == "BFLOAT16":
         x = program.map(lambda bits: bits.astype(np.uint32) << 16, x.bitcast(np.uint16)).bitcast(np.float32)
+    if x.dtype == np.float16:
+        x = from_half(program, x, View.scratch(x.shape, np.float32))
     if x.dtype in COMPLEX and output.dtype not in COMPLEX:
         x = _parts(x)[0]
 
@@ -46,6 +48,12 @@ def eval_cast(node: Node, program: Program, _: None) -> None:
     if output.spec.type == "BFLOAT16":
         floats = program.copy(x, View.scratch(x.shape, np.float32))
         program.map(_to_bfloat16, floats, floats.bitcast(np.uint32), out=output.view.bitcast(np.uint16))
+    elif output.dtype == np.float16 and x.dtype != np.float64:  # which would be rounded twice
+        to_half(program, program.copy(x, View.scratch(x.shape, np.float32)), output.view)
+    elif output.dtype in COMPLEX:
+        sources = _parts(x) if x.dtype in COMPLEX else (x, View.of(0, x.dtype))
+        for source, part in zip(sources, _parts(output.view), strict=True):
+            program.copy(source, part)
     else:
         program.map(formula, x, out=output.view)
 

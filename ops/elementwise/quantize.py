@@ -6,6 +6,7 @@ from ...backends import Formula, Program, Value, round_away
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import CODES, FLOATS
+from ..numerics.half import from_half
 from ..numerics.quantization import channel_parameters, dequantize, quantize, rescale, saturate
 from .formula import define_broadcast, elementwise
 
@@ -42,7 +43,7 @@ def prepare_dequantize(node: Node) -> None:
 def eval_dequantize(node: Node, program: Program, _: None) -> None:
     x = node.input(0)
     if x.dtype == np.float16:
-        program.copy(x.view, node.output.view)
+        from_half(program, x.view, node.output.view)
     else:
         program.map(dequantize, x.view, *channel_parameters(x), out=node.output.view)
 

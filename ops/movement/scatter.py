@@ -1,12 +1,12 @@
-"""Operators that send values to the places that indices name. They are rare, and run as Python steps."""
+"""Operators that send values to the places that indices name."""
 
 import math
 from functools import partial
 
 import numpy as np
 
-from ...backends import Array, Program
-from ...backends.program import brief, identity
+from ...backends import Array, Program, Value, View
+from ...backends.program import identity
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
@@ -15,18 +15,46 @@ from ..numerics.quantization import expect_plain
 from .fill import scalar
 from .reshape import read_shape
 
+MOST_TURNS = (
+    4096  # of a loop over updates; NumPy replays more of them too slowly, so they are one Python step
+)
 
-def flat_positions(node: Node, indices: Array) -> Array:
+
+def flat_positions(node: Node, program: Program, indices: View) -> View:
     """Where rows of indices point among the output's leading axes, taken as one."""
     shape = node.output.shape[: indices.shape[1]]
-    if (outside := ((indices < 0) | (indices >= np.array(shape, np.int64))).any(axis=1)).any():
-        raise ModelError(
-            f"{node.input(0)} holds {brief(indices[outside][0])}, outside the shape {list(shape)}"
-        )
-    positions: Array = indices @ np.array(
-        [math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64
+    program.check(
+        lambda index, size: (index >= 0) & (index < size),
+        *(indices, np.array(shape, indices.dtype)),
+        message=f"{node.input(0)} holds {{}}, outside the shape {list(shape)}",
     )
-    return positions
+    strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int32)
+    return program.reduce(np.add, program.map(np.multiply, indices, strides), [1], np.int32)
+
+
+def scatter(program: Program, ufunc: np.ufunc | None, out: View, positions: View, rows: View) -> None:
+    """Combine each of `rows` with the row of `out` at its position, in order; without a ufunc, replace it.
+
+    Positions are less than the length of `out`. A negative one drops its row.
+    """
+
+    def all_at_once(result: Array, places: Array, updates: Array) -> Array:
+        result, kept = result.copy(), places >= 0
+        if ufunc:
+            ufunc.at(result, places[kept], updates[kept])
+        else:
+            result[places[kept]] = updates[kept]
+        return result
+
+    def update(old: Value, place: Value, new: Value) -> Value:
+        return np.where(place < 0, old, ufunc(old, new) if ufunc else new)
+
+    if positions.size > MOST_TURNS:
+        program.host(all_at_once, [out, positions, rows], [out])
+    elif positions.size and out.size:
+        with program.each(positions, rows) as (position, row):
+            target = program.take(out, 0, position)
+            program.map(update, target, position, row, out=target)
 
 
 def prepare_scatter_nd(node: Node) -> None:
@@ -46,15 +74,9 @@ def eval_scatter_nd(node: Node, program: Program, _: None) -> None:
     (indices, updates, _sizes), shape = node.inputs, node.output.shape
     count, depth = math.prod(indices.shape[:-1]), indices.shape[-1]
     out = node.output.view.reshape(math.prod(shape[:depth]), math.prod(shape[depth:]))
-
-    def scatter(places: Array, rows: Array) -> Array:
-        sums = np.zeros(out.shape, out.dtype)
-        np.add.at(sums, flat_positions(node, places), rows)
-        return sums
-
-    program.host(
-        scatter, [indices.view.reshape(count, depth), updates.view.reshape(count, out.shape[1])], [out]
-    )
+    positions = flat_positions(node, program, indices.view.reshape(count, depth))
+    add = np.logical_or if out.dtype == np.bool_ else np.add
+    scatter(program, add, program.fill(out, 0), positions, updates.view.reshape(count, out.shape[1]))
 
 
 def prepare_sparse_to_dense(node: Node) -> tuple[int, int]:
@@ -73,13 +95,9 @@ def prepare_sparse_to_dense(node: Node) -> tuple[int, int]:
 @register_same_scale("SPARSE_TO_DENSE", prepare_sparse_to_dense, inputs=4, data=(2, 3), size_input=1)
 def eval_sparse_to_dense(node: Node, program: Program, index_shape: tuple[int, int]) -> None:
     (indices, _, values, default), out = node.inputs, node.output.view.reshape(node.output.size)
-
-    def spread(places: Array, sparse: Array, background: Array) -> Array:
-        dense = np.full(out.shape, background, out.dtype)
-        dense[flat_positions(node, places)] = sparse
-        return dense
-
-    program.host(spread, [indices.view.reshape(*index_shape), values.view, scalar(node, default)], [out])
+    positions = flat_positions(node, program, indices.view.reshape(*index_shape))
+    program.copy(scalar(node, default), out)
+    scatter(program, None, out, positions, values.view.broadcast_to(positions.shape))
 
 
 def prepare_segments(node: Node) -> None:
@@ -110,16 +128,11 @@ def prepare_segment_product(node: Node) -> None:
 def eval_segments(ufunc: np.ufunc, node: Node, program: Program, _: None) -> None:
     """Negative ids drop their rows. An empty segment's maximum or minimum is a finite extreme."""
     x, ids, out = node.input(0), node.input(1), node.output.view
-    empty = np.nan_to_num(identity(ufunc, x.dtype))
-
-    def reduce(rows: Array, segments: Array) -> Array:
-        if segments.max(initial=-1) >= out.shape[0]:
-            raise ModelError(f"{ids} holds {segments.max()}, but there are {out.shape[0]} segments")
-        reduced, kept = np.full(out.shape, empty, out.dtype), segments >= 0
-        ufunc.at(reduced, segments[kept], rows[kept])
-        return reduced
-
-    program.host(reduce, [x.view.reshape(ids.size, *out.shape[1:]), ids.view.reshape(ids.size)], [out])
+    count, segments = out.shape[0], ids.view.reshape(ids.size)
+    message = f"{ids} holds {{}}, but there are {count} segments"
+    program.check(lambda last: last < count, program.reduce(np.maximum, segments, [0]), message=message)
+    program.fill(out, np.nan_to_num(identity(ufunc, x.dtype)))
+    scatter(program, ufunc, out, segments, x.view.reshape(ids.size, *out.shape[1:]))
 
 
 register_same_scale("SEGMENT_SUM", prepare_segments, inputs=2, adds=True)(partial(eval_segments, np.add))

@@ -7,10 +7,9 @@ from ...backends.program import identity
 from ..core.node import Node
 from ..core.registry import register
 from ..numerics.common_scale import mean_in_output_codes, same_codes
+from ..numerics.fixed_point import divide
 from ..numerics.quantization import clamp, integer_type, output_codes
 from ..numerics.window import Span, Window, slide
-
-EXACT_IN_FLOAT32 = 2**21  # below this, multiplying by a float32 reciprocal divides exactly
 
 
 def prepare_pool(node: Node) -> list[Span]:
@@ -54,16 +53,24 @@ def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
         convert = mean_in_output_codes(node, node.options.fused_activation_function)
         program.map(convert, _sums(program, x, spans, np.int64), cells, out=out)
         return
-    largest = int(cells.max(initial=0)) << 8 * x.dtype.itemsize
-    real = np.float32 if largest <= EXACT_IN_FLOAT32 else np.float64
+    most = int(cells.max(initial=1))
+    largest = most * (max(np.iinfo(x.dtype).max, -np.iinfo(x.dtype).min) + 1)
+    sums = _sums(program, x, spans, integer_type(largest))
+    # With this many fraction bits, multiplying by a reciprocal that is rounded up divides exactly.
+    bits = (largest * most).bit_length()
+    widest = largest // most << bits
+    if widest >= 2**63:
+        program.map(lambda total, count: activate(divide(total, count)), sums, cells, out=out)
+        return
+    wide = np.uint32 if widest < 2**32 else np.uint64
 
     def mean(total: Value, half: Value, reciprocal: Value) -> Value:
-        """(|total| + cells // 2) // cells with the sign put back, without a slow integer division."""
-        total = total.astype(real)
-        return activate(((total + np.copysign(half, total)) * reciprocal).astype(np.int32))
+        size = ((np.abs(total) + half).astype(f"u{total.dtype.itemsize}") * reciprocal >> bits).astype(
+            np.int32
+        )
+        return activate(np.where(total < 0, -size, size))
 
-    sums = _sums(program, x, spans, integer_type(largest))
-    program.map(mean, sums, np.asarray(cells // 2 + 0.5, real), np.asarray(1 / cells, real), out=out)
+    program.map(mean, sums, (cells // 2).astype(sums.dtype), (-(-(2**bits) // cells)).astype(wide), out=out)
 
 
 @register("L2_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions", window_padding="uncounted")

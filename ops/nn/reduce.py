@@ -11,6 +11,8 @@ from ..core.registry import register
 from ..core.tensor import NUMBERS
 from ..numerics.common_scale import register_same_scale
 from ..numerics.fixed_point import divide_toward_zero
+from ..numerics.layout import pad
+from ..numerics.places import first_place
 from ..numerics.quantization import (
     Multiplier,
     centred,
@@ -142,11 +144,8 @@ def eval_arg(node: Node, program: Program, axis: int) -> None:
     if not rows.size:
         return
     numbers = program.map(lambda v: np.where(v != v, worst, v), rows) if x.dtype.kind == "f" else rows
-    best = program.reduce(ufunc, numbers, [-1])[..., None]
-    places = program.map(
-        lambda v, top, at: np.where(v == top, at, count), rows, best, np.arange(count, dtype=np.int32)
-    )
-    _finish(node, program, lambda at: np.where(at == count, 0, at), program.reduce(np.minimum, places, [-1]))
+    found = first_place(program, rows, program.reduce(ufunc, numbers, [-1]))
+    _finish(node, program, lambda place: np.where(place == count, 0, place), found)
 
 
 def prepare_cumsum(node: Node) -> int:
@@ -169,14 +168,29 @@ def eval_cumsum(node: Node, program: Program, axis: int) -> None:
     if node.options.exclusive:
         program.fill(target.along(axis, slice(1)), 0)
         source, target = source.along(axis, slice(-1)), target.along(axis, slice(1, None))
-
-    if source.size and (x.holds_codes or source.shape[axis] ** 2 <= max(source.size, FEW_TERMS**2)):
+    if source.size:
         order = axis, *(other for other in range(x.ndim) if other != axis)
-        source, target = source.transpose(*order), target.transpose(*order)
-        total = program.fill(View.scratch(source.shape[1:], source.dtype), 0)
-        with program.each(source, target) as (term, cell):
-            program.copy(program.map(np.add, total, term, out=total), cell)
-    else:  # a loop would have too many iterations, with too little work in each
-        program.host(lambda values: values.cumsum(axis, values.dtype), [source], [target])
+        _accumulate(program, source.transpose(*order), target.transpose(*order))
     if x.holds_codes:
         program.map(finish, sums, out=output.view)
+
+
+def _accumulate(program: Program, terms: View, sums: View) -> None:
+    """Write the running sums along the first axis. A long axis is cut into blocks that run side by side."""
+    length, *rest = terms.shape
+    if length**2 <= max(terms.size, FEW_TERMS**2):
+        _add_up(program, program.fill(View.scratch(rest, terms.dtype), 0), terms, sums)
+        return
+    paddings = [(0, -length % FEW_TERMS), *[(0, 0)] * len(rest)]
+    blocks = pad(program, terms, paddings, terms.dtype.type(0)).reshape(-1, FEW_TERMS, *rest)
+    starts, results = View.scratch(blocks[:, 0].shape, terms.dtype), View.scratch(blocks.shape, terms.dtype)
+    program.fill(starts[0], 0)
+    _accumulate(program, program.reduce(np.add, blocks[:-1], [1]), starts[1:])
+    order = 1, 0, *range(2, blocks.ndim)
+    _add_up(program, starts, blocks.transpose(*order), results.transpose(*order))
+    program.copy(results.reshape(-1, *rest)[:length], sums)
+
+
+def _add_up(program: Program, total: View, terms: View, sums: View) -> None:
+    with program.each(terms, sums) as (term, cell):
+        program.copy(program.map(np.add, total, term, out=total), cell)

@@ -106,22 +106,10 @@ def blend_and_round(low: Value, high: Value, weight: Value) -> Value:
     return (total + (total >> 8 * total.dtype.itemsize - 1) + (1 << 2 * BITS - 1)) >> 2 * BITS
 
 
-def blend_to_byte(low: Value, high: Value, weight: Value) -> Value:
-    return (blend_floats(low, high, weight) + 0.5).astype(np.int32)
-
-
 def blend_corners(y: Value, x: Value, *corners: Value) -> Value:
     """Both passes at once, since for uint8 the order of these float32 terms decides some roundings."""
     a, b, c, d = (corner.astype(np.float32) for corner in corners)
     return (a * (1 - y) * (1 - x) + b * y * (1 - x) + c * (1 - y) * x + d * y * x + 0.5).astype(np.int32)
-
-
-# By kind of type: how to find the taps, and the formulas of the two passes.
-BLENDS = {
-    "f": (float_taps, blend_floats, blend_floats),
-    "u": (float_taps, blend_floats, blend_to_byte),
-    "i": (integer_taps, blend_integers, blend_and_round),
-}
 
 
 def prepare_bilinear(node: Node) -> None:
@@ -136,14 +124,20 @@ def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view
     rescales = not same_codes(node.input(0), node.output)
-    find_taps, begin, finish = BLENDS["i" if rescales else image.dtype.kind]
+    find_taps = integer_taps if rescales or image.dtype.kind == "i" else float_taps
     taps = {axis: find_taps(node, axis) for axis in (HEIGHT, WIDTH)}
+    begin, finish = (blend_floats,) * 2 if image.dtype.kind == "f" else (blend_integers, blend_and_round)
+    # LiteRT blends uint8 in float32. Weights in whole 128ths, as the usual factors give, leave that nothing
+    # to round, so integers give the same answer.
+    in_floats = image.dtype == np.uint8 and not rescales
+    if in_floats and not any((weight * 128 % 1).any() for *_, weight in taps.values()):
+        in_floats = False
+        taps = {axis: t._replace(weight=(t.weight * 2**BITS).astype(np.int32)) for axis, t in taps.items()}
 
     def neighbours(source: View, axis: int) -> list[View]:
         return [pick(program, source, axis, pixels) for pixels in (taps[axis].low, taps[axis].high)]
 
-    # Weights in whole 128ths, as the usual factors give, leave float32 nothing to round in any order.
-    if finish is blend_to_byte and any((weight * 128 % 1).any() for *_, weight in taps.values()):
+    if in_floats:
         sides = [program.copy(side) for side in neighbours(image, WIDTH)]
         across = program.copy(along(WIDTH, taps[WIDTH].weight), View.scratch(out.shape[WIDTH:], np.float32))
         corners = [corner for side in sides for corner in neighbours(side, HEIGHT)]

@@ -8,10 +8,12 @@ import math
 
 import numpy as np
 
-from ...backends import Value
+from ...backends import Value, lookup
 
 ONE = 2**31 - 1
 """As near to 1 as Q0.31 gets."""
+INVERSE_ROOTS = (2**20 / np.sqrt(np.arange(64, 256) + 0.5)).astype(np.int32)
+"""2**48 / sqrt(x), by the top byte of a uint64 that is at least 2**62."""
 
 
 def multiply(a: Value, b: Value, bits: int = 31) -> Value:
@@ -81,6 +83,19 @@ def inverse_sqrt(x: Value) -> tuple[Value, Value]:
         estimate = (multiply(estimate, 3 << 27) - multiply(half, cube)) << 3
     mantissa = multiply(estimate, _code(0.5**0.5)) << np.maximum(pairs - 11, 0)
     return np.where(x > 1, mantissa, ONE).astype(np.int32), np.minimum(pairs - 11, 0).astype(np.int32)
+
+
+def nearest_root(x: Value) -> Value:
+    """The whole number nearest to the square root of a uint64, as an int64."""
+    pairs = (63 - top_bit(x)) >> 1
+    normalized = x << 2 * pairs  # from 2**62, where its top byte finds 1 / root to within a 256th
+    inverse = lookup(INVERSE_ROOTS, (normalized >> 56).astype(np.int32) - 64).astype(np.int64)
+    root = (normalized >> 32).astype(np.int64) * inverse >> 16
+    for _ in range(4):  # Newton's method with a fixed slope; the difference is small, even if its terms wrap
+        root = root + ((((normalized.astype(np.int64) - root * root) >> 26) * inverse + (1 << 22)) >> 23)
+    root = root >> pairs.astype(np.int64)
+    rest = x.astype(np.int64) - root * root
+    return np.maximum(root + (rest > root) - (rest <= -root), 0)
 
 
 def log(x: Value) -> Value:

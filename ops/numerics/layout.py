@@ -1,5 +1,6 @@
 """Padding a view and cutting it into pieces, which operators of many families need."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -50,3 +51,9 @@ def cut(x: View, axis: int, sizes: Sequence[int]) -> list[View]:
     """Consecutive pieces of `x` along an axis."""
     bounds = itertools.accumulate(sizes, initial=0)
     return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(bounds)]
+
+
+def complex_parts(x: View) -> View:
+    """Complex values as floats, with a new last axis for the real and the imaginary part."""
+    real = x.bitcast(np.finfo(x.dtype).dtype)[..., None].broadcast_to((*x.shape, 2))
+    return dataclasses.replace(real, strides=(*x.strides, real.dtype.itemsize))

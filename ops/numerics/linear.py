@@ -25,7 +25,9 @@ from .quantization import (
     output_codes,
     overflows,
     reach,
+    requantize_as_float64,
     requantizer,
+    split_float64,
 )
 
 WEIGHT_TYPES: dict[str, tuple[DTypeLike, ...]] = {  # by the input's type
@@ -292,15 +294,17 @@ class Linear:
     def _requantization(self) -> tuple[Formula, Sequence[Array]]:
         """The formula from `accumulate`'s two terms to output codes, and its further operands."""
         rescale = self.sums.requantize
-        zero_point, low, high = codes = output_codes(self.output, self.activation)
+        codes = output_codes(self.output, self.activation)
 
-        def in_float64(sums: Value, offset: Value, factor: Value) -> Value:
-            return np.clip(round_away((sums + offset).astype(np.float64) * factor) + zero_point, low, high)
+        def as_float64(sums: Value, offset: Value, *factor: Value) -> Value:
+            return requantize_as_float64(sums + offset, *factor, codes=codes)
 
         def in_fixed_point(sums: Value, offset: Value, mantissa: Value, shift: Value) -> Value:
             return rescale(sums + offset, mantissa, shift, *codes)
 
-        return (in_float64, [self.ratio]) if self.rescales_in_float64 else (in_fixed_point, self.sums.factor)
+        if self.rescales_in_float64:
+            return as_float64, split_float64(self.ratio)
+        return in_fixed_point, self.sums.factor
 
 
 def _accumulator(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> DTypeLike:

@@ -83,6 +83,26 @@ def saturating_requantize_wide(x: Value, mantissa: Value, shift: Value, *codes: 
     return requantize_wide(x, mantissa, usual, *codes)
 
 
+def split_float64(ratio: Array) -> tuple[Array, Array, Array]:
+    """Positive factors as `(high + low / 2**26) / 2**right`, exactly: the arguments of the next function."""
+    fraction, exponent = np.frexp(np.minimum(ratio, 2**17))  # at which all but 0 saturates
+    high, low = np.divmod(np.ldexp(fraction, 53).astype(np.int64), 1 << 26)
+    return np.asarray(high), np.asarray(low), np.asarray(27 - exponent, np.int64)
+
+
+def requantize_as_float64(x: Value, *factor: Value, codes: Codes) -> Value:
+    """`round_away(float64(x) * ratio)` in integers. A sum of over 35 bits first loses its lowest ones."""
+    (high, low, right), size = factor, np.abs(x.astype(np.int64))
+    if x.dtype.itemsize > 4:
+        excess = np.maximum(fixed_point.top_bit(size) - 34, 0)
+        size, right = size >> excess, np.maximum(right - excess, 1)
+    # A float64 product has 53 bits, so one that is half a last bit short of a tie is rounded up to it.
+    half_bit = 1 << fixed_point.top_bit(size * high + (size * low >> 26)) >> 27
+    product = size * high + ((size * low + half_bit) >> 26)
+    scaled = ((product >> (right - 1)) + 1) >> 1
+    return np.clip(np.where(x < 0, -scaled, scaled) + codes.zero_point, codes.low, codes.high)
+
+
 def _shift_left(x: Value, bits: Value, limit: int) -> Value:
     return np.minimum(np.maximum(x.astype(np.int64), -(limit >> bits)), limit >> bits) << bits
 

@@ -1,30 +1,18 @@
-"""Non-maximum suppression: TFLite_Detection_PostProcess, and NON_MAX_SUPPRESSION_V4 and V5."""
+"""TFLite_Detection_PostProcess: from an SSD's offsets and scores to its best boxes that do not overlap."""
 
-import heapq
-from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Array, Program
+from ...backends import Array, Formula, Program, Value, View
 from ..core.attributes import Attributes
 from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
-
-CHUNK = 48  # candidates decoded and compared at a time; the first few usually settle the answer
-
-
-def overlaps(first: Array, second: Array) -> Array:
-    """Intersection over union of each pair of boxes, given as [top, left, bottom, right] by [box]."""
-    first, second = first[:, :, None], second[:, None, :]
-    height, width = np.maximum(np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2]), 0)
-    shared = height * width
-    first_area, second_area = ((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second))
-    return np.where(shared > 0, shared / (first_area + second_area - shared), np.float32(0))
+from ..numerics.places import first_place, places
+from ..numerics.quantization import dequantize
+from .suppression import overlap
+from .top_k import top_places
 
 
 class Detector(NamedTuple):
@@ -36,63 +24,14 @@ class Detector(NamedTuple):
     least_score: np.float32
     most_overlap: np.float32
     divisors: Array  # of a box's encoded y, x, height and width
-    dequantizers: list[Callable[[Array], Array]]  # one for each input
-
-    def decode(self, encodings: Array, anchors: Array, picked: Array) -> Array:
-        """The corners of the picked boxes, from their offsets to their anchors."""
-        offsets = (self.dequantizers[0](encodings[picked]) / self.divisors).T
-        anchor = self.dequantizers[2](anchors[picked]).T
-        centre = (offsets[:2] * anchor[2:] + anchor[:2]).astype(np.float32)
-        half = (0.5 * np.exp(offsets[2:]) * anchor[2:]).astype(np.float32)
-        return np.concatenate([centre - half, centre + half])
-
-    def survivors(self, groups: Array, decode: Callable[[Array], Array]) -> Iterator[tuple[int, int, Array]]:
-        """The group, box and corners of each kept box, best first, from scores by [group, box]."""
-        scores = groups.ravel()
-        order = np.flatnonzero(self.dequantizers[1](scores) >= self.least_score)
-        # Ties keep their order. Complementing integer codes reverses them without overflow.
-        keys = -scores[order] if scores.dtype.kind == "f" else ~scores[order]
-        order = order[np.argsort(keys, kind="stable")]
-        wins: Counter[int] = Counter()
-        winners, won = np.empty((4, 0), np.float32), np.empty(0, np.intp)
-        for start in range(0, order.size, CHUNK):
-            entered, boxes = np.divmod(order[start : start + CHUNK], groups.shape[1])
-            corners, earlier = decode(boxes), won.size
-            winners, won = np.concatenate([winners, corners], axis=1), np.concatenate([won, entered])
-            beats = (overlaps(winners, corners) > self.most_overlap) & (won[:, None] == entered)
-            beaten, kept = beats[:earlier].any(axis=0), list(range(earlier))
-            for place, group in enumerate(entered.tolist()):
-                if not beaten[place] and wins[group] < self.most_of_a_class:
-                    yield group, boxes[place], corners[:, place]
-                    wins[group] += 1
-                    beaten |= beats[earlier + place]
-                    kept.append(earlier + place)
-            winners, won = winners[:, kept], won[kept]
-
-    def detect(self, encodings: Array, scores: Array, anchors: Array, groups: Array) -> list[Array]:
-        found = list(
-            islice(self.survivors(groups, partial(self.decode, encodings, anchors)), self.most_boxes)
-        )
-        rows = np.zeros((1, self.most_boxes * self.classes_per_box, 6), np.float32)
-        if found:
-            entered, boxes, corners = map(np.array, zip(*found, strict=True))
-            candidates = self.dequantizers[1](scores[boxes])
-            if self.regular:
-                labels, slots = entered[:, None], rows[0, :, None]
-            else:
-                labels = np.argsort(-candidates, kind="stable")[:, : self.classes_per_box]
-                slots = rows.reshape(-1, self.classes_per_box, 6)
-            slots = slots[: len(found), : labels.shape[1]]
-            slots[..., :4], slots[..., 4] = corners[:, None], labels
-            slots[..., 5] = candidates[np.arange(len(found))[:, None], labels]
-        return [rows[..., :4], rows[..., 4], rows[..., 5], np.array([len(found)], np.float32)]
 
 
-def _dequantizer(tensor: Tensor) -> Callable[[Array], Array]:
-    if tensor.dtype == np.float32:
-        return lambda values: values
-    zero_point, scale = np.float32(tensor.zero_point), np.float32(tensor.scale)
-    return lambda codes: (codes - zero_point) * scale
+class Picks(NamedTuple):
+    """The boxes that were kept, best first. Only the first `found` entries mean anything."""
+
+    groups: View
+    boxes: View
+    found: View
 
 
 def prepare_detection(node: Node) -> Detector:
@@ -113,8 +52,7 @@ def prepare_detection(node: Node) -> Detector:
         options.integer("max_classes_per_detection", 1),
         options.real("nms_score_threshold"),
         options.real("nms_iou_threshold"),
-        np.array([options.real(f"{axis}_scale") for axis in "yxhw"], np.float64),
-        [_dequantizer(tensor) for tensor in node.inputs],
+        np.array([options.real(f"{axis}_scale") for axis in "yxhw"], np.float32),
     )
     node.require(0 < detector.most_overlap <= 1, "its option nms_iou_threshold must lie in (0, 1]")
     rows = most_boxes * detector.classes_per_box
@@ -126,74 +64,107 @@ def prepare_detection(node: Node) -> Detector:
 
 @register("TFLite_Detection_PostProcess", prepare_detection, inputs=3, outputs=4)
 def eval_detection(node: Node, program: Program, detector: Detector) -> None:
-    encodings, scores, anchors = (tensor.view for tensor in node.inputs)
-    scores = scores[0, :, -detector.classes :]  # without the background class
+    for output in node.outputs:
+        program.fill(output.view, 0)
+    scores = node.input(1).view[0, :, -detector.classes :]  # without the background class
+    if not (scores.size and detector.most_boxes):
+        return
     groups = scores.transpose(1, 0) if detector.regular else program.reduce(np.maximum, scores, [1])[None]
-    inputs = [encodings[0, :, :4], scores, anchors, groups]
-    program.host(detector.detect, inputs, [output.view for output in node.outputs])
+    corners = _decode(node, program, detector.divisors)
+    merits = program.map(_merit(node.input(1), detector.least_score), groups)
+    picks = _suppress(program, detector, merits, corners)
+    candidates = program.take(scores, 0, picks.boxes[:, None])
+    if detector.regular:
+        labels, slots = picks.groups[:, None], 1
+    else:
+        slots = detector.classes_per_box
+        labels = View.scratch((picks.boxes.size, min(slots, detector.classes)), np.int32)
+        top_places(program, candidates, labels)
+
+    def report(output: Tensor, values: View, real: Formula) -> None:
+        """Write values, by [pick, label, ...], into the rows of the boxes that were kept."""
+        rows = output.view[0].reshape(output.shape[1] // slots, slots, -1)[
+            : labels.shape[0], : labels.shape[1]
+        ]
+        program.map(
+            lambda value, row, count: np.where(row < count, real(value), 0),
+            *(values, places(labels.shape[0])[:, None, None], picks.found),
+            out=rows,
+        )
+
+    boxes, classes, best, count = node.outputs
+    report(boxes, program.take(corners.transpose(1, 0), 0, picks.boxes[:, None])[:, None], np.positive)
+    report(classes, labels[..., None], np.positive)
+    report(best, program.take(candidates, 1, labels)[..., None], _real(node.input(1)))
+    program.copy(picks.found, count.view)
 
 
-class Candidate(float):
-    """A negated score that remembers its box. Equal scores leave the heap in LiteRT's order."""
-
-    box: int
-
-
-def suppress(
-    boxes: Array, scores: Array, most: int, most_overlap: Array, least_score: Array, sigma: Array | int = 0
-) -> tuple[Array, Array, int]:
-    """The chosen boxes, their scores and their number. A positive `sigma` also fades overlapping boxes."""
-    if sigma < 0:
-        raise ValueError(f"soft_nms_sigma is {sigma}, which is negative")
-    corners = np.sort(boxes.T.reshape(2, 2, -1), axis=0).reshape(4, -1)
-    scores, alive = scores.copy(), scores > least_score
-    chosen, chosen_scores, count = np.zeros(most, np.int32), np.zeros(most, np.float32), 0
-    heap: list[Candidate] = []
-
-    def push(box: int) -> None:
-        candidate = Candidate(-scores[box])
-        candidate.box = box
-        heapq.heappush(heap, candidate)
-
-    for box in np.flatnonzero(alive).tolist():
-        push(box)
-    while heap and count < most:
-        best = heapq.heappop(heap)
-        if not alive[box := best.box]:
-            continue
-        push(box)  # to compete with its faded score or, if it wins now, only to keep LiteRT's order of ties
-        if scores[box] == -best:
-            chosen[count], chosen_scores[count], count = box, scores[box], count + 1
-            overlap = overlaps(corners[:, box, None], corners)[0]
-            if sigma > 0:
-                scores *= np.exp(np.float32(-0.5 / sigma) * overlap * overlap)
-            alive &= (overlap < most_overlap) & (scores > least_score)
-            alive[box] = False
-    return chosen, chosen_scores, count
+def _real(tensor: Tensor) -> Formula:
+    if tensor.dtype == np.float32:
+        return lambda values: values
+    return lambda codes: dequantize(codes, tensor.scale, tensor.zero_point)
 
 
-def prepare_suppression(node: Node) -> int:
-    boxes, scores, limit, *thresholds = node.inputs
-    node.expect(boxes, np.float32, rank=2)
-    node.expect(scores, np.float32, rank=1)
-    node.require(boxes.shape == (scores.size, 4), f"{boxes} must have 4 values for each score in {scores}")
-    for threshold in thresholds:
-        node.expect(threshold, np.float32, rank=0)
-    (most,) = node.integers(limit, 1)
-    node.define([most], np.int32)
-    if len(node.outputs) == 3:
-        node.define([most], np.float32, output=1)
-    node.define([], np.int32, output=len(node.outputs) - 1)
-    return most
+def _merit(scores: Tensor, least: np.float32) -> Formula:
+    """From scores to unsigned integers in the same order, with 0 for all that are below the threshold."""
+    if scores.dtype == np.float32:
+
+        def of_float(score: Value) -> Value:
+            bits = (score + 0).view(np.uint32)  # the sum turns -0 into 0
+            return np.where(score >= least, np.where(score < 0, ~bits, bits | 2**31), 0)
+
+        return of_float
+    limits = np.iinfo(scores.dtype)
+    passing = int(np.count_nonzero(_real(scores)(np.arange(limits.min, limits.max + 1)) >= least))
+    dtype = np.min_scalar_type(passing)
+    return lambda code: np.maximum(code.astype(np.int32) - (limits.max - passing), 0).astype(dtype)
 
 
-@register("NON_MAX_SUPPRESSION_V4", prepare_suppression, inputs=5, outputs=2, output_types=("INT32", "INT32"))
-@register(
-    "NON_MAX_SUPPRESSION_V5", prepare_suppression, inputs=6, outputs=3, output_types=("INT32", None, "INT32")
-)
-def eval_suppression(node: Node, program: Program, most: int) -> None:
-    def run(boxes: Array, scores: Array, _: Array, *thresholds: Array) -> tuple[object, ...]:
-        results = suppress(boxes, scores, most, *thresholds)
-        return results if len(node.outputs) == 3 else results[::2]
+def _decode(node: Node, program: Program, divisors: Array) -> View:
+    """The boxes as [top, left, bottom, right] by [box], from their offsets to their anchors."""
+    encodings, _, anchors = node.inputs
+    offsets = encodings.view[0, :, :4].transpose(1, 0)
+    priors = anchors.view[: offsets.shape[1]].transpose(1, 0)
+    real_offset, real_prior = _real(encodings), _real(anchors)
 
-    program.host(run, [tensor.view for tensor in node.inputs], [output.view for output in node.outputs])
+    def edge(
+        shift: Value, growth: Value, centre: Value, size: Value, shifts: Value, growths: Value, side: Value
+    ) -> Value:
+        size = real_prior(size)
+        centre = real_offset(shift) / shifts * size + real_prior(centre)
+        return centre + np.exp(real_offset(growth) / growths) * size * side
+
+    halves = [half for part in (offsets, priors, View.of(divisors[:, None])) for half in (part[:2], part[2:])]
+    return program.map(edge, *halves, np.array([-0.5, 0.5], np.float32)[:, None, None]).reshape(4, -1)
+
+
+def _suppress(program: Program, detector: Detector, merits: View, corners: View) -> Picks:
+    """Keep the best box that is left and strike out those of its group that it overlaps, again and again.
+
+    `merits` are by [group, box]. Ties go to the earlier group, then to the earlier box.
+    """
+    groups, boxes = merits.shape
+    turns = min(detector.most_boxes, groups * min(boxes, detector.most_of_a_class))
+    picks = Picks(*(program.fill(View.scratch(shape, np.int32), 0) for shape in ([turns], [turns], [])))
+    leaders, wins = program.reduce(np.maximum, merits, [1]), program.fill(View.scratch([groups], np.int32), 0)
+
+    def strike(merit: Value, *sides: Value) -> Value:
+        return np.where(overlap(sides[:4], sides[4:]) > detector.most_overlap, 0, merit)
+
+    def unless_full(merit: Value, won: Value) -> Value:
+        return np.where(won < detector.most_of_a_class, merit, 0)
+
+    with program.each(picks.groups, picks.boxes) as (group, box):
+        best = program.reduce(np.maximum, leaders, [0])
+        with program.when(program.map(lambda merit: merit > 0, best)):
+            program.copy(first_place(program, leaders, best), group)
+            rivals, leader, won = (program.take(view, 0, group)[0] for view in (merits, leaders, wins))
+            program.copy(first_place(program, rivals, best), box)
+            program.fill(program.take(rivals, 0, box), 0)  # a box without area does not overlap itself
+            kept = program.take(corners, 1, box)
+            sides = [view[side] for view in (kept, corners) for side in range(4)]
+            program.map(strike, rivals, *sides, out=rivals)
+            for counter in (won, picks.found):
+                program.map(lambda count: count + 1, counter, out=counter)
+            program.map(unless_full, program.reduce(np.maximum, rivals, [0]), won, out=leader)
+    return picks

@@ -1,16 +1,15 @@
-"""Operators that search or rank a tensor's values, mostly in Python steps."""
+"""Operators that search a tensor's values: WHERE, UNIQUE and BUCKETIZE."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from ...backends import Array, Program, Value, View
+from ...backends import Array, DType, Program, View
 from ..core.node import INDEX_TYPES, Eager, Node
 from ..core.registry import register
 from ..movement.concatenation import define_pieces, eval_split
-from ..numerics.common_scale import expect_same_codes, register_same_scale
+from ..numerics.common_scale import expect_same_codes
+from ..numerics.places import count_before
 
 
 def compute_now(node: Node, function: Callable[[Array], list[Array]]) -> list[View]:
@@ -52,66 +51,26 @@ register("WHERE", prepare_where, inputs=1)(eval_split)
 register("UNIQUE", prepare_unique, inputs=1, outputs=2)(eval_split)
 
 
-def _ranks(x: Value) -> Value:
-    """Integers that fall as the values rise; NaN comes last."""
-    if x.dtype.kind != "f":
-        return ~x
-    bits = (x + 0).view(f"i{x.dtype.itemsize}")  # the sum turns -0 into 0
-    largest = np.iinfo(bits.dtype).max
-    return np.where(x != x, largest, np.where(bits < 0, bits & largest, ~bits))
-
-
-def _smallest(k: int, keys: Array) -> Array:
-    keys = keys.copy()
-    keys.partition(k - 1)
-    best = keys[:, :k]
-    best.sort()
-    return best
-
-
-def prepare_top_k(node: Node) -> int:
-    (x, count), places = node.inputs, node.outputs[1]
-    node.require(x.ndim and x.dtype.kind in "iuf", f"{x} must hold rows of real numbers")
-    (k,), length = node.integers(count, 1), x.shape[-1]
-    node.require(0 <= k <= length, f"{count} asks for {k} values, but the rows of {x} have {length}")
-    node.define((*x.shape[:-1], k), x.dtype)
-    node.define((*x.shape[:-1], k), np.int32 if places.inferred else None, 1)
-    node.expect(places, np.int16, *INDEX_TYPES)
-    node.require(length - 1 <= np.iinfo(places.dtype).max, f"{places} cannot count to {length}")
-    return k
-
-
-@register_same_scale(
-    "TOPK_V2", prepare_top_k, inputs=2, outputs=2, results=slice(1), output_types=(None, "INT32")
-)
-def eval_top_k(node: Node, program: Program, k: int) -> None:
-    """Ties go to the earlier place."""
-    x = node.input(0)
-    if not node.output.size:
-        return
-    rows = x.view.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    values, places = (output.view.reshape(-1, k) for output in node.outputs)
-    ranks = program.map(_ranks, rows)
-    if x.dtype.itemsize > 4:
-        program.host(lambda keys: keys.argsort(kind="stable")[:, :k], [ranks], [places])
-    else:  # one key holds both rank and place, so that a quick, unstable partition will do
-        keys = program.map(lambda rank, at: rank.astype(np.int64) << 31 | at, ranks, np.arange(x.shape[-1]))
-        best = View.scratch(places.shape, np.int64)
-        program.host(partial(_smallest, k), [keys], [best])
-        program.map(lambda key: key & (2**31 - 1), best, out=places)
-    program.copy(program.take(rows, 1, places, "{} is not a place"), values)
-
-
 def prepare_bucketize(node: Node) -> Array:
     x, boundaries = node.input(0), np.array(node.options.boundaries, np.float32)
     node.expect(x, np.float32, np.float64, *INDEX_TYPES)
     node.require((boundaries[:-1] <= boundaries[1:]).all(), "its boundaries are not in rising order")
     node.define(x.shape, np.int32)
-    return boundaries
+    return boundaries if x.dtype.kind == "f" else _least_integers(boundaries, x.dtype)
+
+
+def _least_integers(boundaries: Array, dtype: DType) -> Array:
+    """The least integer that reaches each boundary as a float32, which is how LiteRT compares them."""
+    limits = np.iinfo(dtype)
+    boundaries = boundaries[boundaries <= np.float32(limits.max)]
+    least = np.full(boundaries.shape, limits.max, dtype)
+    for bit in reversed(range(limits.bits)):
+        lower = (least.view(f"u{dtype.itemsize}") - (1 << bit)).view(dtype)
+        least = np.where(lower.astype(np.float32) >= boundaries, lower, least)
+    return least
 
 
 @register("BUCKETIZE", prepare_bucketize, inputs=1)
 def eval_bucketize(node: Node, program: Program, boundaries: Array) -> None:
-    x = node.input(0)
-    dtype = x.dtype if x.dtype.kind == "f" else np.float32  # integers are compared as float32, as in C
-    program.host(lambda v: boundaries.searchsorted(v.astype(dtype), "right"), [x.view], [node.output.view])
+    x = node.input(0).view.reshape(node.output.size)
+    node.output.assign(program, count_before(program, View.of(boundaries), x, lambda edge, v: ~(v < edge)))

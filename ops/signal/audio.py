@@ -5,11 +5,11 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...backends import Array, Program, Value, convert, lookup
+from ...backends import Array, Program, Value, lookup
 from ..core.attributes import Attributes
 from ..core.node import Node
 from ..core.registry import register
-from ..numerics.fixed_point import top_bit
+from ..numerics.fixed_point import nearest_root, top_bit
 from ..state import own_state
 
 GAIN_TABLE_SIZE = 125  # 2 single values, then 4 for each further bit of a uint32, less the last padding
@@ -52,9 +52,7 @@ def eval_auto_scale(node: Node, program: Program, _: None) -> None:
     """Shift the samples left as far as the loudest allows."""
     x, (scaled, bits) = node.input(0).view, (output.view for output in node.outputs)
     peak = program.reduce(np.maximum, program.map(lambda x: np.abs(x.astype(np.int32)), x), [0])
-    program.map(
-        lambda peak: np.where(peak > 0, np.maximum(14 - top_bit(peak.astype(np.int64)), 0), 0), peak, out=bits
-    )
+    program.map(lambda peak: np.where(peak > 0, np.maximum(14 - top_bit(peak), 0), 0), peak, out=bits)
     program.map(lambda x, bits: x.astype(np.int32) << bits, x, bits, out=scaled)
 
 
@@ -78,8 +76,8 @@ def eval_energy(node: Node, program: Program, bins: slice) -> None:
     program.map(energy, spectrum[:, 0], spectrum[:, 1], out=out[bins])
 
 
-def prepare_filter_bank(node: Node) -> Array:
-    """Gives the filters as a matrix. Each band of bins rises into one channel, and falls into the next."""
+def prepare_filter_bank(node: Node) -> tuple[Array, Array]:
+    """Gives each channel's first bin and weights. A band rises into one channel and falls into the next."""
     x, *tables = node.inputs
     node.expect(x, np.uint32, rank=1)
     for table in tables:
@@ -99,12 +97,18 @@ def prepare_filter_bank(node: Node) -> Array:
         )
         for channel, slope in enumerate((weights, unweights), band):
             filters[channel, first_bin : first_bin + width] += slope[first : first + width]
-    return filters[1:-1]
+    filters = filters[1:-1]
+    used = [np.flatnonzero(row) if row.any() else [0] for row in filters]
+    width = min(max((bins[-1] + 1 - bins[0] for bins in used), default=1), x.size)
+    starts = np.array([min(bins[0], x.size - width) for bins in used], np.int32)[:, None]
+    filters = np.take_along_axis(filters, starts + np.arange(width), axis=1)
+    return starts, filters.astype(np.int16 if np.abs(filters).max(initial=0) < 2**15 else np.int32)
 
 
 @register("SignalFilterBank", prepare_filter_bank, inputs=6)
-def eval_filter_bank(node: Node, program: Program, filters: Array) -> None:
-    energies = program.map(lambda x: x.astype(np.int64), node.input(0).view)
+def eval_filter_bank(node: Node, program: Program, plan: tuple[Array, Array]) -> None:
+    starts, filters = plan
+    energies = program.take(node.input(0).view[None], 1, starts, "{} is not a bin", size=filters.shape[1])
     program.copy(program.contract(energies, filters, 1, np.int64), node.output.view)
 
 
@@ -115,16 +119,15 @@ def prepare_square_root(node: Node) -> None:
 
 @register("SignalFilterBankSquareRoot", prepare_square_root, inputs=2)
 def eval_square_root(node: Node, program: Program, _: None) -> None:
-    def nearest_root(x: Value, bits: Value) -> Value:
-        root = convert(np.sqrt(x.astype(np.float64)), np.int64)
-        root = np.where(x.astype(np.int64) - root * root > root, root + 1, root)
-        return np.minimum(root, np.where(x >> 32 == 0, np.int64(2**16 - 1), np.int64(2**32 - 1))) >> bits
+    def scaled_root(x: Value, bits: Value) -> Value:
+        largest = np.where(x >> 32 == 0, np.int64(2**16 - 1), np.int64(2**32 - 1))
+        return np.minimum(nearest_root(x), largest).astype(np.uint32) >> bits.astype(np.uint32)
 
     x, bits = node.inputs
     program.check(
         lambda bits: (bits >= 0) & (bits < 32), bits.view, message=f"{bits} is {{}}, outside 0 to 31"
     )
-    program.map(nearest_root, x.view, bits.view, out=node.output.view)
+    program.map(scaled_root, x.view, bits.view, out=node.output.view)
 
 
 def prepare_subtraction(node: Node) -> Attributes:
@@ -163,9 +166,8 @@ def eval_subtraction(node: Node, program: Program, options: Attributes) -> None:
 
 def _split(x: Value, bits: int) -> tuple[Value, Value]:
     """The position of a uint32's highest bit, and the `bits` bits that follow it."""
-    wide = x.astype(np.int64)
-    octave = top_bit(wide)
-    return octave.astype(np.int32), ((wide << bits >> octave) & (2**bits - 1)).astype(np.int32)
+    octave = top_bit(x)
+    return octave.astype(np.int32), ((x << (31 - octave) >> (31 - bits)) & (2**bits - 1)).astype(np.int32)
 
 
 def prepare_pcan(node: Node) -> Array:

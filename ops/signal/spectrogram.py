@@ -6,6 +6,7 @@ from ...backends import Array, Program, View
 from ..core.attributes import Attributes
 from ..core.node import Node
 from ..core.registry import register
+from .float_fft import real_to_spectrum
 
 
 def prepare_spectrogram(node: Node) -> View:
@@ -24,10 +25,10 @@ def eval_spectrogram(node: Node, program: Program, frames: View) -> None:
     if not out.size:
         return
     weighted = program.map(np.multiply, frames, np.hanning(frames.shape[-1] + 1)[:-1])
-    parts = View.scratch((*out.shape[:-1], 2 * out.shape[-1]), np.float64)
-    program.host(lambda x: np.fft.rfft(x, 2 * out.shape[-1] - 2).view(np.float64), [weighted], [parts])
-    finish = np.positive if squared else np.sqrt
-    program.map(lambda re, im: finish(re * re + im * im), parts[..., ::2], parts[..., 1::2], out=out)
+    bins, finish = out.shape[-1], np.positive if squared else np.sqrt
+    parts = real_to_spectrum(program, weighted.reshape(-1, frames.shape[-1]), 2 * bins - 2, np.float64)
+    real, imaginary = (parts[part].transpose(1, 0) for part in range(2))
+    program.map(lambda re, im: finish(re * re + im * im), real, imaginary, out=out.reshape(-1, bins))
 
 
 def _mel(hertz: Array | int) -> Array:

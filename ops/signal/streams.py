@@ -67,9 +67,9 @@ def eval_framer(node: Node, program: Program, framing: Framing) -> None:
     frames, valid = node.outputs
     count, size = frames.shape[-2:]
     frames.assign(program, _delayed(node, program, framing.history).windows(1, count, size, framing.step))
-    seen = own_state(node, "count", [], np.int64)
+    seen = own_state(node, "count", [], np.int32)
     program.map(lambda seen: seen >= framing.warm_up, seen, out=valid.view)
-    program.map(lambda seen: seen + count * framing.step, seen, out=seen)
+    program.map(lambda seen: np.minimum(seen + count * framing.step, framing.warm_up), seen, out=seen)
 
 
 def prepare_stacker(node: Node) -> tuple[int, int]:
@@ -86,12 +86,12 @@ def prepare_stacker(node: Node) -> tuple[int, int]:
 def eval_stacker(node: Node, program: Program, timing: tuple[int, int]) -> None:
     (right, step), frame, (stack, valid) = timing, node.input(0).view, node.outputs
     history = own_state(node, "history", [1, stack.size // frame.size - 1, frame.size], np.int16)
-    seen = own_state(node, "count", [], np.int64)
+    seen = own_state(node, "count", [], np.int32)
     with program.when(program.map(lambda seen: seen == 0, seen)):
         program.copy(frame, history)  # the first frame stands in for those before it
     stack.assign(program, continued(program, history, frame[None, None]))
-    program.map(lambda seen: (seen >= right) & ((seen - right) % step == 0), seen, out=valid.view)
-    program.map(lambda seen: seen + 1, seen, out=seen)
+    program.map(lambda seen: (seen == right) | (seen == right + step), seen, out=valid.view)
+    program.map(lambda seen: np.where(seen == right + step, right, seen) + 1, seen, out=seen)
 
 
 def prepare_overlap_add(node: Node) -> int:

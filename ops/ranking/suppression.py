@@ -1,0 +1,90 @@
+"""NON_MAX_SUPPRESSION_V4 and V5.
+
+They are Python steps, because LiteRT picks among equal scores in the order that its binary heap gives.
+"""
+
+import heapq
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...backends import Array, Program, Value
+from ..core.node import Node
+from ..core.registry import register
+
+
+def overlap(first: Sequence[Value], second: Sequence[Value]) -> Value:
+    """Intersection over union of boxes, each given as its top, left, bottom and right."""
+    height, width = (
+        np.maximum(np.minimum(first[end], second[end]) - np.maximum(first[start], second[start]), 0)
+        for start, end in ((0, 2), (1, 3))
+    )
+    shared = height * width
+    first_area, second_area = ((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second))
+    return np.where(shared > 0, shared / (first_area + second_area - shared), np.float32(0))
+
+
+class Candidate(float):
+    """A negated score that remembers its box. Equal scores leave the heap in LiteRT's order."""
+
+    box: int
+
+
+def suppress(
+    boxes: Array, scores: Array, most: int, most_overlap: Array, least_score: Array, sigma: Array | int = 0
+) -> tuple[Array, Array, int]:
+    """The chosen boxes, their scores and their number. A positive `sigma` also fades overlapping boxes."""
+    if sigma < 0:
+        raise ValueError(f"soft_nms_sigma is {sigma}, which is negative")
+    corners = np.sort(boxes.T.reshape(2, 2, -1), axis=0).reshape(4, -1)
+    scores, alive = scores.copy(), scores > least_score
+    chosen, chosen_scores, count = np.zeros(most, np.int32), np.zeros(most, np.float32), 0
+    heap: list[Candidate] = []
+
+    def push(box: int) -> None:
+        candidate = Candidate(-scores[box])
+        candidate.box = box
+        heapq.heappush(heap, candidate)
+
+    for box in np.flatnonzero(alive).tolist():
+        push(box)
+    while heap and count < most:
+        best = heapq.heappop(heap)
+        if not alive[box := best.box]:
+            continue
+        push(box)  # to compete with its faded score or, if it wins now, only to keep LiteRT's order of ties
+        if scores[box] == -best:
+            chosen[count], chosen_scores[count], count = box, scores[box], count + 1
+            shares = overlap([*corners[:, box]], [*corners])
+            if sigma > 0:
+                scores *= np.exp(np.float32(-0.5 / sigma) * shares * shares)
+            alive &= (shares < most_overlap) & (scores > least_score)
+            alive[box] = False
+    return chosen, chosen_scores, count
+
+
+def prepare_suppression(node: Node) -> int:
+    boxes, scores, limit, *thresholds = node.inputs
+    node.expect(boxes, np.float32, rank=2)
+    node.expect(scores, np.float32, rank=1)
+    node.require(boxes.shape == (scores.size, 4), f"{boxes} must have 4 values for each score in {scores}")
+    for threshold in thresholds:
+        node.expect(threshold, np.float32, rank=0)
+    (most,) = node.integers(limit, 1)
+    node.define([most], np.int32)
+    if len(node.outputs) == 3:
+        node.define([most], np.float32, output=1)
+    node.define([], np.int32, output=len(node.outputs) - 1)
+    return most
+
+
+@register("NON_MAX_SUPPRESSION_V4", prepare_suppression, inputs=5, outputs=2, output_types=("INT32", "INT32"))
+@register(
+    "NON_MAX_SUPPRESSION_V5", prepare_suppression, inputs=6, outputs=3, output_types=("INT32", None, "INT32")
+)
+def eval_suppression(node: Node, program: Program, most: int) -> None:
+    def run(boxes: Array, scores: Array, _: Array, *thresholds: Array) -> tuple[object, ...]:
+        results = suppress(boxes, scores, most, *thresholds)
+        return results if len(node.outputs) == 3 else results[::2]
+
+    program.host(run, [tensor.view for tensor in node.inputs], [output.view for output in node.outputs])
