@@ -140,7 +140,7 @@ def test_memory_is_refused_before_it_is_taken(backend):
 
 
 def test_tables_that_prepare_makes_count_as_memory(backend):
-    data = model(lambda b, x: [b.arg_max(x, 0) for _ in range(20)], [10_000])  # each has a table of positions
+    data = model(lambda b, x: [b.arg_max(x, 0) for _ in range(40)], [10_000])  # each has a table of positions
     with pytest.raises(ModelError, match=r"ARG_MAX.*memory_bytes"):
         Interpreter(
             model_content=data, backend=backend, limits=Limits(memory_bytes=500_000)

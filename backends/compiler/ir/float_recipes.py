@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...scalars import Value, lookup
+from ...scalars import Value
 from .tracer import Tracer, recipe, require
 
 LN2_HIGH = 355 / 512  # so short that its product with an exponent is exact
 LN2_LOW = math.log(2) - LN2_HIGH
 DOUBLED_EXP = [2 / math.factorial(power) for power in reversed(range(7))]  # Taylor's series
 TWO_OVER_PI = 0xA2F9836E_4E441529_FC2757D1_F534DDC0_DB629599_3C439041_FE5163AB_DEBBC561  # 256 fraction bits
-# The same in words, after 26 zero bits, so that the first three words suit an argument from 0.5 to 1.
-TWO_OVER_PI_WORDS = np.frombuffer((TWO_OVER_PI >> 26).to_bytes(32, "big"), ">u4").astype(np.uint32)
+# The same in words, after 25 zero bits, so that the first three words suit an argument from 1 to 2.
+TWO_OVER_PI_WORDS = np.frombuffer((TWO_OVER_PI >> 25).to_bytes(32, "big"), ">u4").astype(np.uint32)
 
 
 def _polynomial(x: Tracer, coefficients: Sequence[float]) -> Value:
@@ -66,15 +66,17 @@ def log(x: Value) -> Value:
 
 
 def _quarter_turns(size: Value) -> tuple[Value, Value]:
-    """A whole n, modulo 4, and an r within pi / 4 of 0, with size = n * pi / 2 + r.
+    """A whole n, modulo 4, and an r between -1 and 1, with size = n * pi / 2 + r.
 
     This is Payne and Hanek's reduction. The mantissa is multiplied by just those 96 bits of 2 / pi that
     give neither whole turns nor too little to matter, so r is accurate however large the argument is.
     """
     require(size.dtype == np.float32)
     bits = size.view(np.uint32)
-    mantissa, skipped = (bits & 0x7FFFFF) | 0x800000, np.maximum(bits >> 23, 126) - 126
-    words = [lookup(TWO_OVER_PI_WORDS[first : first + 5], skipped >> 5) for first in range(4)]
+    mantissa, skipped = (bits & 0x7FFFFF) | 0x800000, (bits >> 23) - 127
+    words: list[Value] = list(TWO_OVER_PI_WORDS)
+    for bit, kept in ((64, 5), (32, 4)):  # selecting the words is quicker than looking them up
+        words = [np.where(skipped & bit != 0, words[at + bit // 32], words[at]) for at in range(kept)]
     high, middle, low = (
         (word << (skipped & 31)) | (following >> 1 >> (~skipped & 31))
         for word, following in itertools.pairwise(words)
@@ -85,7 +87,7 @@ def _quarter_turns(size: Value) -> tuple[Value, Value]:
     # Of these 64 bits, two count quarter turns. Read as signed, the rest lead to the nearest one.
     coarse, fine = ((upper << 2) | (lower >> 30)).view(np.int32), (lower & (2**30 - 1)).view(np.int32)
     rest = fine.astype(np.float32).apply("fma", 2.0**-30, coarse) * (math.pi / 2**33)
-    is_small = size < 0.75
+    is_small = size < 1
     return np.where(is_small, 0, (upper + 2**29) >> 30), np.where(is_small, size, rest)
 
 
@@ -94,8 +96,10 @@ def _sine(x: Value, quarters_ahead: int) -> Value:
     quarters, rest = _quarter_turns(abs(x))
     quarters, square = quarters + quarters_ahead, rest * rest
     sine, cosine = (
-        _polynomial(square, [(-1) ** term / math.factorial(2 * term + odd) for term in reversed(range(5))])
-        for odd in (1, 0)
+        _polynomial(
+            square, [(-1) ** (power // 2) / math.factorial(power) for power in range(highest, -1, -2)]
+        )
+        for highest in (9, 10)
     )
     size = np.where(quarters & 1 == 0, rest * sine, cosine)
     return np.where(np.isfinite(x), np.where(quarters & 2 == 0, size, -size), np.nan)

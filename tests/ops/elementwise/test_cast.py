@@ -38,3 +38,15 @@ def test_parts_of_complex_numbers(dtype, real, backend):
     samples.add(real([-4, 0]), "IMAG", x)
     samples.add(real([5, 2.0**100]), "COMPLEX_ABS", x)
     samples.check(backend, run_litert)
+
+
+def test_every_float16_and_the_ties_between_them(backend):
+    samples, halves = Samples(), np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        floats = halves.astype(np.float32)
+        ties = np.append((floats[:-1] + floats[1:]) / 2, np.float32([65520, 1e30]))
+        x = np.concatenate([floats, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
+        samples.add(x.astype(np.float16), "CAST", x, dtype="float16")
+    samples.add(floats, "CAST", halves, dtype="float32")
+    samples.add(floats, "DEQUANTIZE", halves)
+    samples.check(backend)

@@ -72,3 +72,13 @@ def test_segments(backend, x):
 )
 def test_refuses(backend, operator, operands, options, message):
     assert_refused(message, backend, operator, *operands, **options)
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(5000, marks=pytest.mark.python_steps)])
+def test_many_updates_of_the_same_places(count, backend):
+    samples = Samples()
+    x, ids = samples.array((count,), "int32"), samples.rng.integers(-1, 9, count, np.int32)
+    for operator in ("SUM", "MAX"):
+        samples.add(None, f"UNSORTED_SEGMENT_{operator}", x, samples.feed(ids), np.int32(10))
+    samples.add(None, "SPARSE_TO_DENSE", ids + 1, np.int32([12]), x, np.int32(7), dtype=np.int32)
+    samples.check(backend, run_litert)

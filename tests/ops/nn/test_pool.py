@@ -20,7 +20,10 @@ def test_pooling(scheme, backend, seed=0):
     layers.check(backend)
 
 
-@pytest.mark.parametrize(("dtype", "cells"), [(np.int8, 6), (np.uint8, 49), (np.int16, 30), (np.int16, 82)])
+@pytest.mark.parametrize(
+    ("dtype", "cells"),
+    [(np.int8, 6), (np.uint8, 49), (np.uint8, 255), (np.int8, 300), (np.int16, 2), (np.int16, 82)],
+)
 def test_an_average_rounds_ties_away_from_zero(dtype, cells, backend):
     limits = np.iinfo(dtype)
     levels = np.linspace(limits.min, limits.max - 1, 100).astype(dtype)

@@ -90,3 +90,12 @@ def test_refusals(backend):
     assert_refused("axis 2 is out of range", backend, "MEAN", zeros(2, 3), [2])
     assert_refused("is empty", backend, "ARG_MAX", zeros(2, 0), [1])
     assert_refused("needs 1", backend, "CUMSUM", zeros(2, 3), [0, 1])
+
+
+def test_cumsum_of_a_long_axis(backend):
+    samples = Samples()
+    for shape in ((2, 5000), (1, 128)):
+        x = samples.array(shape, "int32")
+        samples.add(x.cumsum(1, np.int32), "CUMSUM", x, 1)
+        samples.add(None, "CUMSUM", x, 1, reverse=True, exclusive=True)
+    samples.check(backend, run_litert)

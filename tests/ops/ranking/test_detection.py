@@ -82,3 +82,16 @@ def test_anchors_must_cover_the_boxes():
         b.op(
             "TFLite_Detection_PostProcess", b.input([1, 3, 4]), b.input([1, 3, 4]), b.input([2, 4]), **OPTIONS
         )
+
+
+@pytest.mark.parametrize("regular", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_negative_scores_and_boxes_without_area(regular, dtype, backend):
+    b, anchors = Builder(), np.float32([[1, 1, 0, 0], [1, 1, 0, 0], [5, 5, 2, 2]])
+    scores = np.array([[[-128], [-2], [0]]], dtype)
+    options = OPTIONS | {"num_classes": 1, "max_detections": 4, "nms_score_threshold": -200.0}
+    source = b.input(scores.shape, dtype, quantization=(1.0, 0) if dtype == np.int8 else None)
+    operands = np.zeros((1, 3, 4), np.float32), source, anchors
+    b.output(b.op("TFLite_Detection_PostProcess", *operands, use_regular_nms=regular, **options))
+    *_, best, count = run_minirt(b, [scores], backend)
+    assert (best.tolist(), count.tolist()) == ([[0, -2, -128, 0]], [3])

@@ -54,3 +54,26 @@ def test_where_resizes_what_follows(backend):
 )
 def test_refuses(backend, operator, operands, options, message):
     assert_refused(message, backend, operator, *operands, **options)
+
+
+@pytest.mark.parametrize(
+    ("length", "k"),
+    [(1, 1), (256, 256), (70_000, 20), pytest.param(5000, 5000, marks=pytest.mark.python_steps)],
+)
+def test_top_k_of_any_length(length, k, backend):
+    samples = Samples()
+    for dtype in ("int8", "int16", "uint32"):
+        x = samples.array((2, length), dtype)
+        x[:, -3:] = np.iinfo(dtype).min
+        places = np.argsort(~x, kind="stable")[:, :k].astype(np.int32)
+        samples.add([np.take_along_axis(x, places, 1), places], "TOPK_V2", x, k)
+    samples.check(backend)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_bucketize_compares_integers_as_float32(dtype, backend):
+    samples, limits = Samples(), np.iinfo(dtype)
+    x = dtype([limits.min, limits.max, -1, 0, *range(2**26 - 6, 2**26 + 6)])
+    for boundaries in ([-1e30, -0.5, 2.0**26, 2.0**31, 1e30], [0.0]):
+        samples.add(None, "BUCKETIZE", x, boundaries=boundaries)
+    samples.check(backend, run_litert)

@@ -34,8 +34,24 @@ def test_rfft2d_crops_and_pads(backend):
     assert_matches(b, [random_array(np.random.default_rng(0), x.shape, np.float32)], backend)
 
 
+@pytest.mark.parametrize("lengths", [(1, 1), (3, 2), (6, 21), (7, 34)])
+def test_rfft2d_of_lengths_that_litert_refuses(lengths, backend):
+    b, x = Builder(), random_array(np.random.default_rng(0), [2, 5, 12], np.float32)
+    b.output(b.op("RFFT2D", b.input(x.shape), np.int32(lengths)))
+    assert_same(*run_minirt(b, [x], backend), np.fft.rfft2(x, lengths).astype(np.complex64))
+
+
 @pytest.mark.parametrize(
-    ("dtype", "length"), [(np.int16, 4), (np.int16, 256), (np.int16, 60), (np.int32, 48), (np.float32, 64)]
+    ("dtype", "length"),
+    [
+        (np.int16, 4),
+        (np.int16, 256),
+        (np.int16, 60),
+        (np.int32, 48),
+        (np.float32, 64),
+        (np.float32, 60),
+        (np.float32, 4),
+    ],
 )
 def test_signal_ffts(dtype, length, backend):
     b, rng = Builder(), np.random.default_rng(length)
