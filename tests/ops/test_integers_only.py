@@ -6,11 +6,13 @@ import pytest
 from micro_cases import RECIPES, Case
 from minirt import Builder, ModelError, schema
 from minirt.backends import View
+from minirt.interpreter.recording.recorder import Recorder
+from quantized_cases import CASES, Draw
+
+pytest.importorskip("llvmlite")
 from minirt.backends.compiler.ir import recipes
 from minirt.backends.compiler.ir.nest import Nest
 from minirt.backends.compiler.passes.lowering import lower_simple
-from minirt.interpreter.recording.recorder import Recorder
-from quantized_cases import CASES, Draw
 
 
 @pytest.fixture(autouse=True)

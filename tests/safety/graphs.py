@@ -198,7 +198,7 @@ class Graph:
         result = self.b.op(name, *operands, **options)
         self.read |= read
         for y in result if isinstance(result, tuple) else [result]:
-            self.values += [y] * (not y.guessed and 0 not in y.shape)
+            self.values += [y] * (not y.is_dynamic and 0 not in y.shape)
             if y.dtype.kind == "f" and (name in ROUGH.split() or read & self.rough):
                 self.rough.add(y)
         return result
