@@ -17,6 +17,7 @@ _MODULES = {
     "diff_models": "diff",
     "diff_runtime": "diff",
     "evaluate_model": "evaluate",
+    "compile_model": "compile",
     "export_model": "export",
 }
 __all__ = list(_MODULES)

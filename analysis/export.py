@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..backends.device.c_text import check_identifier, check_includable, comment_text, element_type, elements
 from ..schema import validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
 from .data.ports import Port
@@ -68,10 +69,8 @@ def export_model(
     backend: str = "auto",
 ) -> ExportedModel:
     """A model's bytes as the array `NAME_data`. Inputs, or a fill, add `NAME_input_0` and `NAME_output_0`."""
-    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
-        raise ValueError(f"'{name}' cannot start the name of a C array: use letters, digits and _")
-    if not header_name.isprintable() or re.search(r'["\\]|\?\?', header_name):
-        raise ValueError(f"C cannot #include a file named {header_name}")
+    check_identifier(name)
+    check_includable(header_name)
     preparation, opened = preparation or Preparation(), open_model(model)
     validate(opened)
     data = model_bytes(model)
@@ -114,20 +113,7 @@ def _golden(port: Port, values: np.ndarray) -> tuple[str, str, str, int]:
     """A tensor's comment, C type, initializer and length. The array has the same bytes as the tensor."""
     if values.dtype.kind not in "biufc":
         raise ValueError(f"'{port.name}' holds {port.tensor.type} values, which a C array cannot")
-    safe_name = re.sub(r"[^\w:;.,/ -]", "_", port.name, flags=re.ASCII)  # nothing that could end the comment
-    comment = f"{safe_name[:200]}: {values.dtype} {list(values.shape)}"
+    comment = f"{comment_text(port.name)}: {values.dtype} {list(values.shape)}"
     if port.quantization and port.quantization[0].size == 1:
         comment += f", scale {port.quantization[0]:.9g}, zero point {port.quantization[1]}"
-    stand_ins = {"bool": "uint8", "float16": "uint16", "complex64": "float32", "complex128": "float64"}
-    flat = values.ravel().view(stand_ins.get(values.dtype.name, values.dtype))
-    c_type = {"float32": "float", "float64": "double"}.get(flat.dtype.name, f"{flat.dtype}_t")
-    items = [f"{_literal(value)}," for value in flat] or ["0"]
-    body = "\n  ".join(" ".join(items[start : start + 8]) for start in range(0, len(items), 8))
-    return comment, c_type, body, flat.size
-
-
-def _literal(value: np.generic) -> str:
-    """The shortest C constant with exactly this value."""
-    text = str(value)
-    special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY", str(-(2**63)): "INT64_MIN"}
-    return special.get(text, text + {"float32": "f", "uint32": "u", "uint64": "u"}.get(value.dtype.name, ""))
+    return comment, element_type(values.dtype), *elements(values)

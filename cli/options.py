@@ -53,6 +53,16 @@ class ByteCount(click.ParamType):  # type: ignore[type-arg]
         return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
 
 
+class ShapeType(click.ParamType):  # type: ignore[type-arg]
+    """Sizes joined by commas, or nothing for a scalar."""
+
+    name = "shape"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        sizes = re.split(r"[,x]", value.strip("[]() ").removesuffix(","))
+        return tuple(click.IntRange(0, 2**31 - 1).convert(size, param, ctx) for size in sizes if sizes != [""])
+
+
 # Settings for a command whose INPUT may be a number like -1.5, which click would take for an option.
 NEGATIVE_INPUTS = {"ignore_unknown_options": True}
 
@@ -91,6 +101,14 @@ plot_option = click.option("--plot", type=OUTPUT_FILE, help="Draw the result in 
 labels_option = click.option(
     "--labels", type=INPUT_FILE, help="Class names, one a line. [default: those in the model]"
 )
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    type=ShapeType(),
+    multiple=True,
+    help="An input's shape, as in 1,96,96,3; once for each input, in order. [default: the stored one]",
+)
+fpu_option = click.option("--no-fpu", is_flag=True, help="Use neither the FPU nor Helium, for soft-float firmware.")
 backend_option = click.option(
     "--backend",
     type=click.Choice(["auto", "numpy", "native"]),

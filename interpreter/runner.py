@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from threading import get_ident
 from typing import Any
 
@@ -14,7 +15,7 @@ from .details import Details, tensor_details
 from .guard import Guard
 from .session import Session
 from .stage import Stage
-from .support import allocate_checked
+from .support import record_checked
 from .timing import Stopwatch, Timing, sites_of
 from .values import as_input, bind_reader, bind_writer
 
@@ -57,10 +58,8 @@ class Runner:
             return
         self.session.begin()
         try:
-            if self._checked:
-                stage = self.session.enter(self.graph.index, self.shapes, outermost=True)
-            else:
-                stage = allocate_checked(self.session, self.graph.index, self.shapes)
+            enter = partial(self.session.enter, self.graph.index, self.shapes, outermost=True)
+            stage = enter() if self._checked else record_checked(self.session.recorder, self.graph.index, self.shapes, enter)
         except OperatorError:
             raise
         except ModelError as error:

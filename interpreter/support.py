@@ -3,15 +3,15 @@
 import graphlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from ..backends import Program
 from ..ops import Dynamic, UnsupportedError
 from ..schema import BUILTIN_CODES, ModelError, called_subgraphs, plain
 from .recording.graph import Given, Graph
 from .recording.prepare import UnsupportedOperatorError, emit
-from .recording.recorder import Recorder
-from .session import Session
+from .recording.recorder import Recorder, Recording
 from .stage import Stage
 
 # By how the operator's name starts.
@@ -22,14 +22,16 @@ WAYS_OUT = {
 }
 
 
-def allocate_checked(session: Session, subgraph: int, given: Given) -> Stage:
+Recorded = TypeVar("Recorded", Stage, Recording)
+
+
+def record_checked(recorder: Recorder, subgraph: int, given: Given, record: Callable[[], Recorded]) -> Recorded:
     """A subgraph's first stage, or one error that lists all that minirt lacks for it and its callees."""
-    recorder = session.recorder
     reached = _reach(recorder, subgraph)
     stage, problems = None, []
     if all(site.name in recorder.registrations for index in reached for site in recorder.graphs[index].sites):
         try:
-            stage = session.enter(subgraph, given, outermost=True)
+            stage = record()
         except UnsupportedError as error:
             problems.append(str(error))
     if stage is None or stage.dynamic is not None:

@@ -61,9 +61,10 @@ def emit_kernels(target: Target, kernels: Sequence[Kernel], module: Any, first: 
 
 
 def generate(target: Target, emit: Emit, assembly: bool = False) -> Any:
+    """Only LLVM's code generator runs: the vectors and loops are explicit, so its optimizer adds little."""
     from llvmlite import ir
 
-    from ..compiler.codegen.objects import object_code
+    from ..compiler.codegen.objects import parsed_module
 
     def with_data(module: Any) -> None:
         emit(module)
@@ -71,7 +72,9 @@ def generate(target: Target, emit: Emit, assembly: bool = False) -> Any:
         room = ir.GlobalVariable(module, ir.IntType(8), "room")
         room.linkage, room.initializer = "internal", ir.IntType(8)(1)
 
-    return object_code(_machine(target), with_data, assembly)
+    machine = _machine(target)
+    with parsed_module(machine, with_data) as parsed:
+        return machine.emit_assembly(parsed) if assembly else machine.emit_object(parsed)
 
 
 def _machine(target: Target) -> Any:

@@ -7,6 +7,7 @@ import click
 
 from ...analysis.data.preparation import Preparation
 from ...analysis.export import export_model
+from ...backends.device.c_text import identifier_from
 from ...schema import plain, write_atomically
 from .. import options
 from ..files import OutputPath, will_write
@@ -45,7 +46,7 @@ def command(
       minirt export model.tflite sample.png -o model.cc
     """
     will_write(header := output.with_suffix(".h"))
-    name = name or re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", output.stem, flags=re.ASCII))
+    name = name or identifier_from(output.stem)
     exported = export_model(
         model_path, inputs, preparation, name=name, header_name=header.name, backend=backend
     )

@@ -52,7 +52,7 @@ class Arithmetic:
             case "cast":
                 return self.cast(args[0], source, result)
             case "bitcast":
-                return builder.bitcast(args[0], value_type(result, args[0].type.count))
+                return builder.bitcast(args[0], value_type(result, builder.lanes(args[0])))
             case "multiply_high":
                 return self.isa.multiply_high(builder, args[0], args[1], *detail)
             case "maximum" | "minimum" if source.kind == "f":
@@ -72,7 +72,7 @@ class Arithmetic:
             method = builder.sext if signed else builder.zext
         else:
             method = builder.trunc if result.itemsize < source.itemsize else builder.bitcast
-        return method(x, value_type(result, x.type.count))
+        return method(x, value_type(result, builder.lanes(x)))
 
     def accumulate(self, how: str, dtype: DType, sums: Vector, *terms: Vector) -> Vector:
         """One step of a reduction."""
@@ -105,6 +105,6 @@ class Arithmetic:
         if isinstance(x, ir.Constant):
             x, y = y, x
         better = builder.select(builder.fcmp_ordered(beats, y, x), y, x)
-        if isinstance(y, ir.Constant) and not np.isnan(y.constant[0].constant):
+        if isinstance(y, ir.Constant) and not np.isnan(y.constant[0].constant if builder.lanes(y) else y.constant):
             return better
         return builder.select(builder.fcmp_unordered("uno", y, y), y, better)

@@ -1,17 +1,16 @@
 """From LLVM IR to object code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 
 
-def object_code(machine: Any, emit: Callable[[Any], None], assembly: bool = False) -> Any:
-    """Compile the functions that `emit` adds to a module, for one of llvmlite's target machines.
-
-    Only LLVM's code generator runs: the vectors and loops are explicit, so its optimizer would add little.
-    """
+@contextmanager
+def parsed_module(machine: Any, emit: Callable[[Any], None]) -> Iterator[Any]:
+    """What `emit` adds to a module, checked and ready for one of llvmlite's target machines."""
     module = ir.Module(context=ir.Context())
     module.triple = machine.triple
     emit(module)
@@ -20,4 +19,4 @@ def object_code(machine: Any, emit: Callable[[Any], None], assembly: bool = Fals
         parsed.verify()
         for block in (block for function in module.functions for block in function.blocks):
             block.instructions.clear()  # they form cycles, which would otherwise pile up until a collection
-        return machine.emit_assembly(parsed) if assembly else machine.emit_object(parsed)
+        yield parsed

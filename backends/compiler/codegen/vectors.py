@@ -25,7 +25,8 @@ def stored_type(dtype: DType) -> Any:
 
 @functools.cache
 def vector_type(element: Any, lanes: int) -> Any:
-    return ir.VectorType(element, lanes)
+    """With no lanes, the scalar type."""
+    return ir.VectorType(element, lanes) if lanes else element
 
 
 def value_type(dtype: DType, lanes: int) -> Any:
@@ -44,9 +45,9 @@ def integers(values: tuple[int, ...], kind: Any = I32) -> Vector:
 
 @functools.lru_cache(maxsize=4096)
 def constant(data: bytes, dtype: DType, lanes: int) -> Vector:
-    kind = value_type(dtype, lanes)
     value = np.frombuffer(data, dtype)[0].item()
-    return ir.Constant(kind, [ir.Constant(kind.element, value if dtype.kind == "f" else int(value))] * lanes)
+    scalar = ir.Constant(value_type(dtype, 0), value if dtype.kind == "f" else int(value))
+    return ir.Constant(value_type(dtype, lanes), [scalar] * lanes) if lanes else scalar
 
 
 @functools.cache
@@ -71,6 +72,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         end: Vector,
         body: Callable[..., Sequence[Vector]],
         carried: Sequence[Vector] = (),
+        weight: int = 2,
     ) -> Sequence[Vector]:
         """A loop that runs at least once. `body(index, *carried)` gives the next turn's carried values."""
         before, top = self.block, self.append_basic_block()
@@ -84,7 +86,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
             phi.add_incoming(later, self.block)
         after = self.append_basic_block()
         branch = self.cbranch(self.icmp_signed("!=", following, end), top, after)
-        branch.set_weights([100 if carried else 2, 1])  # carried values have first claim on the registers
+        branch.set_weights([100 if carried else weight, 1])  # carried values have first claim on the registers
         self.position_at_end(after)
         return results
 
@@ -100,14 +102,20 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def intrinsic(self, name: str, result: Any, *args: Vector) -> Vector:
         """Call one of LLVM's own functions; `{}` in its name stands for the result's type."""
         if "{}" in name:
-            name = name.format(f"v{result.count}{result.element.intrinsic_name}")
+            is_vector = isinstance(result, ir.VectorType)
+            name = name.format(f"v{result.count}{result.element.intrinsic_name}" if is_vector else result.intrinsic_name)
         if name not in self.module.globals:
             ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
         return self.call(self.module.globals[name], args)
 
+    def lanes(self, value: Vector) -> int:
+        """0 for a scalar."""
+        return int(getattr(value.type, "count", 0))
+
     def splat(self, value: int, like: Vector) -> Vector:
         """An integer in every lane of a vector of `like`'s type."""
-        return integers((value,) * like.type.count, like.type.element)
+        lanes = self.lanes(like)
+        return integers((value,) * lanes, like.type.element) if lanes else integer(value, like.type)
 
     def relane(self, vector: Vector, bits: int) -> Vector:
         """The same bits, in integer lanes of another width."""
@@ -115,7 +123,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.bitcast(vector, vector_type(ir.IntType(bits), lanes))
 
     def extend(self, vector: Vector, bits: int) -> Vector:
-        return self.sext(vector, vector_type(ir.IntType(bits), vector.type.count))
+        return self.sext(vector, vector_type(ir.IntType(bits), self.lanes(vector)))
 
     def absolute(self, vector: Vector) -> Vector:
         return self.intrinsic("llvm.abs.{}", vector.type, vector, integer(0, BIT))

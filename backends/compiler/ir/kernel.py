@@ -28,6 +28,19 @@ class Schedule(NamedTuple):
     direct: bool = False  # whether the epilogue is unrolled on registers, or is a loop over sums in memory
 
 
+class Tiling(NamedTuple):
+    """How a nest runs on a microcontroller. A tile's columns lie along the last output axis."""
+
+    tile: Shape  # the cells along each axis in one turn of its loop
+    lanes: int = 1  # columns in a register
+    by_input: bool = False  # whether products are ordered by the input that they read, and not by their weight
+    skips_zeros: bool = False  # of the input, where a float product is a long call
+    nibbles: bool = False  # whether the weights are stored two to a byte
+    group: int = 0  # the cells of the reduction that dot instructions take together, if they are used
+    width: int = 0  # the columns whose dots are summed in one pass
+    patch: bool = False  # whether windows are copied first; then the tile's last size counts the patch's cells
+
+
 class Kernel(NamedTuple):
     code: tuple[Instruction, ...]
     shape: Shape  # 0 for the shared axis, whose size comes with the call

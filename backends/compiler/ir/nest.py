@@ -50,7 +50,7 @@ class Code:
 class Nest(Step):
     """All its views have its shape. The axes after the first `output_rank` are consumed by its one "reduce".
 
-    Unless it has a single element, it never writes what it reads, so a part of it may be run twice.
+    It writes what it reads only cell by cell, and only if it is a single cell or the target repeats none.
     """
 
     code: Sequence[Instruction]
@@ -69,6 +69,17 @@ class Nest(Step):
     @property
     def reduction(self) -> Instruction | None:
         return next((instruction for instruction in self.code if instruction.op == "reduce"), None)
+
+    @property
+    def weights(self) -> View | None:
+        """The constant that the reduction multiplies by, if there is one."""
+        reduction = self.reduction
+        if reduction is None or len(reduction.args) < 2:
+            return None
+        factor = self.code[reduction.args[1]]
+        while factor.op == "cast":
+            factor = self.code[factor.args[0]]
+        return factor.detail if factor.op == "load" and factor.detail.is_constant else None
 
     def with_views(self, change: Callable[[View], View], output_rank: int) -> Nest:
         code = [i._replace(detail=change(i.detail)) if i.op in MEMORY_OPS else i for i in self.code]

@@ -59,10 +59,11 @@ def _quotient(x: Tracer, y: Value) -> Value:
     if isinstance(y, np.integer) and y > 0:
         return x.apply("quotient", y)
     safe = np.where((y == 0) | (y == -1), 1, y)
-    if x.dtype == np.int32 or x.dtype.itemsize < 4:  # CPUs divide vectors of floats only; this is exact
-        real = x.astype(np.float64) / safe.astype(np.float64)
+    result = x.trace.try_own("quotient", x, safe)
+    if result is NotImplemented and np.can_cast(x.dtype, np.int32):
+        real = x.astype(np.float64) / safe.astype(np.float64)  # CPUs divide only vectors of floats; it is exact
         result = real.apply("cast", dtype=np.int32).astype(x.dtype)
-    else:
+    elif result is NotImplemented:
         result = x.apply("quotient", safe)
     return np.where(y == 0, 0, np.where(y == -1, 0 - x, result))
 

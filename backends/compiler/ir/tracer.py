@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -22,7 +22,9 @@ DIRECT = {  # the ufuncs that are one instruction, by the kind of their operands
 }
 DIRECT["i"] = DIRECT["u"] = DIRECT["b"] | {"add", "subtract", "multiply"}
 
-RECIPES: dict[str, Callable[..., Value]] = {}
+Recipes: TypeAlias = dict[str, Callable[..., Value]]
+
+RECIPES: Recipes = {}
 """Other ufuncs and the scalar primitives, in terms of the direct ones; the files of recipes fill it."""
 
 
@@ -50,9 +52,13 @@ def traceable(dtype: DTypeLike) -> DType:
 class Trace(Code):
     """The code of one formula, over a nest of `shape`."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, recipes: Recipes | None = None) -> None:
+        """A target's own `recipes` are tried before the usual recipes and instructions."""
         super().__init__()
-        self.shape = shape
+        self.shape, self._recipes = shape, recipes or {}
+
+    def try_own(self, name: str, *args: Value, **options: Value) -> Value:
+        return self._recipes[name](*args, **options) if name in self._recipes else NotImplemented
 
     def emit(self, op: str, dtype: DTypeLike, *operands: Tracer, detail: Any = None) -> Tracer:
         args, dtype = tuple([operand.position for operand in operands]), traceable(dtype)
@@ -113,7 +119,9 @@ class Tracer(NDArrayOperatorsMixin):
         if name in COMPARISONS and not all(map(_fits, inputs, types)):
             types = [np.dtype(np.int64)] * 2
         if name in DIRECT[traceable(types[0]).kind] and len(set(types)) == 1:
-            return self.trace.emit(name, result, *map(self.trace.lift, inputs, types))
+            operands = list(map(self.trace.lift, inputs, types))
+            own = self.trace.try_own(name, *operands)
+            return self.trace.emit(name, result, *operands) if own is NotImplemented else own
         if name not in RECIPES:
             raise UntraceableError(ufunc)
         first, *others = inputs
@@ -135,7 +143,9 @@ class Tracer(NDArrayOperatorsMixin):
         raise UntraceableError(function)
 
     def __scalar_primitive__(self, definition: Callable[..., Value], *args: Value, **options: Value) -> Value:
-        value = RECIPES[definition.__name__](*args, **options)
+        value = self.trace.try_own(definition.__name__, *args, **options)
+        if value is NotImplemented:
+            value = RECIPES[definition.__name__](*args, **options)
         return definition(*args, **options) if value is NotImplemented else value
 
     def __array__(self, *_: Any, **__: Any) -> Any:

@@ -38,7 +38,7 @@ class _Draft:
         self._origins = nest.origins
         self._slots: dict[Hashable, int] = {}
         self._pointers: list[tuple[Buffer, int]] = []
-        self._weights = _weights(nest)
+        self._weights = {at: i.detail for at, i in enumerate(nest.code) if i.op == "load" and i.detail == nest.weights}
         code = [
             Instruction(i.op, i.dtype, i.args, self._access(i.detail, at in self._weights))
             if i.op in MEMORY_OPS
@@ -87,15 +87,3 @@ class _Draft:
 
 def _evenness(turns: int, threads: int) -> float:
     return turns / (-(-turns // threads) * threads)
-
-
-def _weights(nest: Nest) -> dict[int, View]:
-    """The constant that a reduction multiplies by, if there is one, by its position in the code."""
-    reduction = nest.reduction
-    if reduction is None or len(reduction.args) < 2:
-        return {}
-    position = reduction.args[1]
-    while nest.code[position].op == "cast":
-        position = nest.code[position].args[0]
-    op, _, _, view = nest.code[position]
-    return {position: view} if op == "load" and view.is_constant else {}

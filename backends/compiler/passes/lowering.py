@@ -6,9 +6,9 @@ import numpy as np
 
 from ...steps import Contract, Jump, Label, Map, Reduce, Step
 from ...view import View
-from ..ir import recipes  # noqa: F401 - importing the recipes teaches them to the tracers
+from ..ir import recipes as _recipes  # noqa: F401 - importing them teaches them to the tracers
 from ..ir.nest import Nest, spread
-from ..ir.tracer import Trace, UntraceableError
+from ..ir.tracer import Recipes, Trace, UntraceableError
 from ..targets import GENERIC, InstructionSet
 from . import winograd
 from .contraction import Contractions
@@ -22,7 +22,7 @@ BOOLEAN_REDUCTIONS = {
 }
 
 
-def lower(steps: Sequence[Step], isa: InstructionSet) -> list[Step]:
+def lower(steps: Sequence[Step], isa: InstructionSet, recipes: Recipes | None = None) -> list[Step]:
     contractions, tables, lowered = Contractions(isa), Tables(), []
     for step in steps:
         written = None if isinstance(step, Label | Jump) else step.outputs
@@ -31,14 +31,14 @@ def lower(steps: Sequence[Step], isa: InstructionSet) -> list[Step]:
                 parts = [step]
                 if isinstance(step, Contract):
                     parts = winograd.rewrite(step, isa, contractions.lower) or contractions.lower(step)
-                parts = [nest for part in parts for nest in lower_simple(part)]
+                parts = [nest for part in parts for nest in lower_simple(part, isa, recipes)]
             except UntraceableError:
                 parts = [step]
                 contractions.forget()  # its conversions were dropped with it
             contractions.forget(written)
             tables.forget(written)
             if isinstance(step, Map) and (shortcut := tables.shortcut(step, parts)):
-                parts = lower_simple(shortcut)
+                parts = lower_simple(shortcut, isa, recipes)
         lowered += parts
     return lowered
 
@@ -49,23 +49,23 @@ def approximates(steps: Sequence[Step]) -> bool:
     return any(instruction.op == "fma" for nest in nests for instruction in nest.code)
 
 
-def lower_simple(step: Step) -> list[Step]:
+def lower_simple(step: Step, isa: InstructionSet = GENERIC, recipes: Recipes | None = None) -> list[Step]:
     if isinstance(step, Reduce):
         return [_lower_reduce(step)]
     if not isinstance(step, Map):
         return [step]
     (out,) = step.outputs
-    if out.size == 1 or out not in step.inputs:
-        return [_lower_map(step, out)]
-    result = View.scratch(out.shape, out.dtype)  # a nest may not write what it reads
-    return [_lower_map(step, result), _lower_map(Map(inputs=(result,), origins=step.origins), out)]
+    if out.size == 1 or out not in step.inputs or not isa.overlaps_tiles:
+        return [_lower_map(step, out, recipes)]
+    result = View.scratch(out.shape, out.dtype)  # a cell that is computed twice must find the same inputs
+    return [_lower_map(step, result, recipes), _lower_map(Map(inputs=(result,), origins=step.origins), out, recipes)]
 
 
-def _lower_map(step: Map, out: View) -> Nest:
+def _lower_map(step: Map, out: View, recipes: Recipes | None) -> Nest:
     inputs = step.inputs
     if step.formula is None and inputs[0].dtype == out.dtype and out.dtype in (np.float16, np.complex64):
         out, inputs = out.bitcast(f"u{out.dtype.itemsize}"), (inputs[0].bitcast(f"u{out.dtype.itemsize}"),)
-    trace = Trace(out.shape)
+    trace = Trace(out.shape, recipes)
     if step.formula is None:
         trace.store(trace.load(inputs[0]), out)
     else:  # constants go in as arrays, so that NumPy works out whatever depends on them alone

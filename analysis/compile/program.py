@@ -1,0 +1,73 @@
+"""A model as one static program, or the reasons why a microcontroller cannot run it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ...backends import Shape, Step, View
+from ...backends.compiler.core_pipeline import NeedsPythonError
+from ...backends.compiler.targets.microcontroller import Core
+from ...backends.device.firmware import Firmware, build_firmware
+from ...backends.steps import PythonStep
+from ...interpreter.recording.recorder import Recorder
+from ...interpreter.support import record_checked
+from ...ops import NeedsValue, UnsupportedError
+from ...schema import Model, ModelError, plain, validate
+from ..data.ports import Port
+from ..graph.prepared import prepare_nodes
+
+DYNAMIC = "only a run can tell its output's size; convert the model with static shapes, or cut it before this operator"
+IN_PYTHON = "minirt runs it in Python; cut the model there with minirt.cut, and do that part in the firmware"
+
+
+class StaticProgram(NamedTuple):
+    steps: list[Step]
+    inputs: list[View]
+    outputs: list[View]
+
+    def firmware(self, name: str, core: Core, tight: bool = False, shares_code: bool = True) -> Firmware:
+        try:
+            return build_firmware(name, core, *self, tight=tight, shares_code=shares_code)
+        except NeedsPythonError as error:
+            raise _refusal(map(_why_in_python, error.steps)) from None
+
+
+def input_shapes(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> list[Shape]:
+    if shapes and len(shapes) != len(ports):
+        raise ValueError(f"the model has {len(ports)} inputs, but {len(shapes)} shapes were given: give one for each")
+    for port, shape in zip(ports, shapes, strict=False):
+        if not all(0 <= size < 2**31 for size in shape):
+            raise ValueError(f"{port} cannot have the shape {list(shape)}")
+    return [tuple(map(int, shape)) for shape in shapes] or [port.shape for port in ports]
+
+
+def static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:
+    """Of the main subgraph, with inputs of these shapes."""
+    validate(model)
+    recorder = Recorder(model)
+    graph = recorder.graphs[0]
+    given = dict(zip(graph.spec.inputs, shapes, strict=True))
+    steps, _, tensors, end, dynamic = record_checked(
+        recorder, 0, given, lambda: recorder.record(graph, graph.unwritten(given), outermost=True)
+    )
+    problems = [_why_in_python(step) for step in steps if isinstance(step, PythonStep)]
+    if dynamic is not None:
+        cause = f"it needs the values of {dynamic.tensor}, so " if isinstance(dynamic, NeedsValue) else ""
+        later = [graph.sites[at] for at, node in enumerate(prepare_nodes(model)[0]) if at > end and node.is_dynamic]
+        raise _refusal([*problems, f"{graph.sites[end]}: {cause}{DYNAMIC}", *(f"{site}: {DYNAMIC}" for site in later)])
+    inputs, outputs = ([graph.tensor(index, tensors) for index in side] for side in (graph.spec.inputs, graph.spec.outputs))
+    if strings := [tensor for tensor in inputs + outputs if tensor.dtype.hasobject]:
+        raise _refusal([*problems, *(f"{x} is {x.spec.type}; cut the model so that it takes and gives numbers" for x in strings)])
+    return StaticProgram(steps, [x.view for x in inputs], [x.view for x in outputs])
+
+
+def _why_in_python(step: Step) -> str:
+    odd = {view.dtype for view in step.views() if view.dtype.kind not in "biuf" or view.dtype.name == "float16"}
+    if isinstance(step, PythonStep) or not odd:
+        return f"{step.origins[0]}: {IN_PYTHON}"
+    names = " and ".join(sorted("strings" if dtype.hasobject else dtype.name for dtype in odd))
+    return f"{step.origins[0]}: it computes on {names}; convert the model to integers or float32"
+
+
+def _refusal(problems: Iterable[str]) -> ModelError:
+    lines = map(plain, dict.fromkeys(problems))
+    return UnsupportedError("\n  ".join(["minirt cannot compile this model for a microcontroller:", *lines]))

@@ -1,0 +1,150 @@
+"""Routines as LLVM IR."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from ...view import DType
+from ..ir import statements
+from ..ir.statements import Routine, Statement, Value
+from ..targets.microcontroller import Core
+from .arithmetic import Arithmetic
+from .vectors import BYTE, POINTER, Builder, Vector, constant, undefined, value_type
+
+CONSTANT_ALIGNMENT = 8
+INT32 = np.dtype(np.int32)
+
+
+def emit_routines(
+    module: Any, core: Core, routines: Mapping[str, Routine], constants: Mapping[str, bytes], public: Collection[str]
+) -> None:
+    """Each function and array has a section of its own, so that a linker can drop those that are unused."""
+    for name, data in constants.items():
+        kind = ir.ArrayType(BYTE, len(data))
+        array = ir.GlobalVariable(module, kind, name)
+        array.initializer, array.global_constant = ir.Constant(kind, bytearray(data)), True
+        array.linkage, array.align, array.section = "internal", CONSTANT_ALIGNMENT, f".rodata.{name}"
+    for name, routine in routines.items():
+        result = ir.VoidType() if routine.result is None else _type(routine.result)
+        function = ir.Function(module, ir.FunctionType(result, [_type(p.dtype) for p in routine.parameters]), name)
+        function.linkage, function.section = "" if name in public else "internal", f".text.{name}"
+        function.attributes.add("nounwind")
+    for name, routine in routines.items():
+        _Function(module.globals[name], core).emit(routine)
+
+
+def _type(dtype: DType, lanes: int = 1) -> Any:
+    return POINTER if dtype == statements.POINTER else value_type(dtype, lanes if lanes > 1 else 0)
+
+
+class _Function:
+    """Variables are slots on the stack, which LLVM's SROA pass turns into registers."""
+
+    def __init__(self, function: Any, core: Core) -> None:
+        self.function, self.core = function, core
+        self.slots = Builder(function.append_basic_block())
+        self.builder = Builder(function.append_basic_block(), core.word_bytes)
+        self.arithmetic = Arithmetic(self.builder, core)
+        self.values: dict[str, Vector] = {}
+        self.labels: dict[str, Any] = {}
+
+    def emit(self, routine: Routine) -> None:
+        for parameter, argument in zip(routine.parameters, self.function.args, strict=True):
+            self._write(parameter, argument)
+        self._run(routine.body)
+        self.builder.ret_void() if routine.result is None else self.builder.unreachable()
+        self.slots.branch(self.function.blocks[1])
+
+    def _run(self, body: tuple[Statement, ...]) -> None:
+        for statement in body:
+            args = list(map(self._read, statement.args))
+            if statement.result is None:
+                self._act(statement, args)
+            else:
+                self._write(statement.result, self._compute(statement, statement.result, args))
+
+    def _read(self, value: Value) -> Vector:
+        if value.literal:
+            if value.dtype == statements.POINTER:
+                return ir.Constant(POINTER, None)
+            return constant(value.literal, value.dtype, value.lanes if value.lanes > 1 else 0)
+        found = self.values[value.name]
+        return self.builder.load(found, typ=_type(value.dtype, value.lanes)) if value.is_variable else found
+
+    def _write(self, target: Value, value: Vector) -> None:
+        if not target.is_variable:
+            self.values[target.name] = value
+            return
+        if target.name not in self.values:
+            self.values[target.name] = self.slots.alloca(_type(target.dtype, target.lanes))
+            self.values[target.name].type = POINTER
+        self.builder.store(value, self.values[target.name])
+
+    def _act(self, statement: Statement, args: list[Vector]) -> None:
+        builder, (op, _, _, detail, body) = self.builder, statement
+        match op:
+            case "store":
+                builder.store(args[1], builder.at(args[0], detail[0]), align=detail[1])
+            case "call":
+                builder.call(builder.module.globals[detail], args)
+            case "block":
+                self._run(body)
+            case "repeat":
+                builder.repeat(builder.index(0), args[0], lambda _: self._run(body) or (), weight=16)  # type: ignore[func-returns-value]
+            case "when":
+                with builder.if_then(args[0]):
+                    self._run(body)
+            case "switch":
+                after = builder.append_basic_block()
+                switch = builder.switch(args[0], after)
+                for case in body:
+                    builder.position_at_end(builder.append_basic_block())
+                    switch.add_case(builder.index(case.detail), builder.block)
+                    self._run(case.body)
+                    builder.branch(after)
+                builder.position_at_end(after)
+            case "label" | "goto":
+                if detail not in self.labels:
+                    self.labels[detail] = builder.append_basic_block()
+                builder.branch(self.labels[detail])
+                builder.position_at_end(self.labels[detail] if op == "label" else builder.append_basic_block())
+            case "return":
+                builder.ret(args[0])
+                builder.position_at_end(builder.append_basic_block())
+
+    def _compute(self, statement: Statement, result: Value, args: list[Vector]) -> Vector:
+        builder, op, detail = self.builder, statement.op, statement.detail
+        if (own := self.core.operation(builder, op, *args, detail=detail)) is not None:
+            return own
+        match op:
+            case "copy":
+                return args[0]
+            case "load":
+                kind = _type(result.dtype, result.lanes)
+                return builder.load(builder.at(args[0], detail[0]), align=detail[1], typ=kind)
+            case "offset":
+                return builder.at(*args)
+            case "symbol":
+                return builder.bitcast(builder.module.globals[detail], POINTER)
+            case "call":
+                return builder.call(builder.module.globals[detail], args)
+            case "splat" | "join":
+                vector = undefined(_type(result.dtype, result.lanes))
+                for lane, scalar in enumerate(args):
+                    vector = builder.insert_element(vector, scalar, builder.index(lane))
+                return builder.pick(vector, [0] * result.lanes) if op == "splat" else vector
+            case "multiply_add":
+                return self.arithmetic.accumulate("fma", result.dtype, *args)
+            case "multiply_add_high":
+                x, y, addend = (builder.extend(arg, 64) for arg in args)
+                total = builder.add(builder.mul(x, y), builder.shl(addend, builder.splat(32, x)))
+                total = builder.add(total, builder.splat(1 << 31, x))
+                return builder.trunc(builder.lshr(total, builder.splat(32, x)), args[0].type)
+            case "rounding_shift":
+                x, count = builder.extend(args[0], 64), builder.extend(builder.neg(args[1]), 64)
+                ahead = builder.ashr(builder.add(x, x), count)
+                one = builder.splat(1, x)
+                return builder.trunc(builder.ashr(builder.add(ahead, one), one), args[0].type)
+        return self.arithmetic.apply(op, statement.args[0].dtype, result.dtype, *args, detail=detail)

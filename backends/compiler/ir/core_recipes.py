@@ -1,0 +1,119 @@
+"""Recipes that replace the host's on a microcontroller, which has no libm, and may have no FPU."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ...scalars import INT32_MAX, INT32_MIN, Value
+from ...view import Array, View
+from ..targets.microcontroller import Core
+from .tracer import Tracer, UntraceableError
+
+
+def core_recipes(core: Core) -> dict[str, Callable[..., Value]]:
+    """One that gives NotImplemented leaves the case to the usual recipe or instruction."""
+    return {
+        "requantize": functools.partial(_requantize, core),
+        "lookup": _lookup,
+        "quotient": lambda x, y: x.apply("quotient", y),
+        "sqrt": lambda x: NotImplemented if core.float_registers and x.dtype == np.float32 else _sqrt(x),
+        "trunc": _trunc,
+        "rint": _rint,
+        "floor": lambda x: np.where((whole := _trunc(x)) > x, whole - 1, whole),
+        "ceil": lambda x: np.where((whole := _trunc(x)) < x, whole + 1, whole),
+    }
+
+
+def _requantize(
+    core: Core,
+    x: Value,
+    multiplier: Value,
+    shift: Value,
+    zero_point: int = 0,
+    low: int = INT32_MIN,
+    high: int = INT32_MAX,
+) -> Value:
+    if isinstance(multiplier, Tracer) or isinstance(shift, Tracer):
+        return NotImplemented
+    multiplier, shift = np.asarray(multiplier, np.int64), np.asarray(shift, np.int32)
+    if ((multiplier != 0) & (multiplier < 2**30)).any():
+        return NotImplemented
+    # A multiplier of 0 becomes a shift that leaves nothing.
+    multiplier, shift = np.where(multiplier, multiplier, 2**30), np.where(multiplier, shift, -32)
+    product = _doubled_high_half(core, x.astype(np.int32) << np.maximum(shift, 0), multiplier)
+    right = np.maximum(-shift, 0)
+    if not right.any():
+        return np.clip(product + zero_point, low, high)
+    if low < zero_point:  # the ties of negative values go down, which is moot if all of these are clamped
+        product = product + (product >> 31 if right.all() else (product >> 31) & -np.sign(right))
+    if core.vector_bytes:
+        rounded = product.apply("rounding_shift", np.asarray(-right)) + zero_point
+    elif right.min() > 1:
+        rounded = ((product >> np.asarray(right - 1)) + (1 + 2 * zero_point)) >> 1
+    else:
+        ahead = product >> np.asarray(np.maximum(right - 1, 0))
+        rounded = (ahead >> np.sign(right)) + (ahead & np.sign(right)) + zero_point
+    return np.clip(rounded, low, high)
+
+
+def _doubled_high_half(core: Core, x: Value, multiplier: Array) -> Value:
+    """`(x * multiplier + 2**30) >> 31`, which is x plus the rounded high half of `x * excess`."""
+    if core.vector_bytes:
+        return x.apply("multiply_high", multiplier.astype(np.int32), detail=(1, False, True))
+    excess = np.asarray(2 * multiplier - 2**32, np.int32)
+    if not (multiplier > 2**30).any():
+        return (x >> 1) + (x & 1)
+    if core.has_long_multiply:
+        return x.apply("multiply_add_high", excess, x)
+    x_high, x_low, high, low = x >> 16, x & 0xFFFF, np.asarray(excess >> 16), np.asarray(excess & 0xFFFF)
+    first = x_high * low + ((x_low * low).view(np.uint32) >> 16).view(np.int32)
+    second = x_low * high + (first & 0xFFFF)
+    return x + x_high * high + (first >> 16) + (((second >> 15) + 1) >> 1)
+
+
+def _lookup(table: Array, index: Value) -> Value:
+    if index.dtype.kind not in "iu":
+        raise UntraceableError(index.dtype)
+    if index.dtype != np.uint8 or table.size < 256:
+        index = np.clip(index.astype(np.int32) if index.dtype.itemsize < 4 else index, 0, table.size - 1)
+    entries = View.of(table, narrowest_type(table))
+    start = entries[0].broadcast_to(index.trace.shape)
+    return index.astype(np.int32).apply("lookup", dtype=entries.dtype, detail=start).astype(table.dtype)
+
+
+def narrowest_type(values: Array, signed_first: bool = False) -> np.dtype[np.generic]:
+    """The smallest type that holds some integers. Other values keep theirs."""
+    if values.dtype.kind in "iu":
+        low, high = int(values.min()), int(values.max())
+        for code in "bBhHi" if signed_first else "BbHhi":
+            if np.iinfo(code).min <= low and high <= np.iinfo(code).max:
+                return np.dtype(code) if np.dtype(code).itemsize < values.itemsize else values.dtype
+    return values.dtype
+
+
+def _has_fraction(x: Value) -> Value:
+    return abs(x) < 2.0 ** np.finfo(x.dtype).nmant
+
+
+def _trunc(x: Value) -> Value:
+    small = _has_fraction(x)
+    whole = np.where(small, x, 0).apply("cast", dtype=f"i{x.dtype.itemsize}")
+    return np.where(small, np.copysign(whole.apply("cast", dtype=x.dtype), x), x)
+
+
+def _rint(x: Value) -> Value:
+    magic = 2.0 ** np.finfo(x.dtype).nmant  # adding it leaves no bits for a fraction
+    return np.where(_has_fraction(x), np.copysign(abs(x) + magic - magic, x), x)
+
+
+def _sqrt(x: Value) -> Value:
+    """Newton's method, from the guess that halving the exponent gives. It errs by at most the last bit."""
+    info, bits = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
+    subnormal = x < info.tiny
+    scaled = np.where(subnormal, x * 2.0**64, x)
+    root = ((scaled.view(bits) >> 1) + (x.dtype.type(1).view(bits) >> 1)).view(x.dtype)
+    for _ in range(3 if x.dtype == np.float32 else 4):
+        root = (root + scaled / root) * 0.5
+    root = np.where(subnormal, root * 2.0**-32, root)
+    return np.where((x > 0) & (x < np.inf), root, np.where(x < 0, np.nan, x))

@@ -1,0 +1,147 @@
+"""The routine that runs a program: its groups' calls, its jumps and its checks, with every address worked out."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from ...steps import Check, Jump, Label, Step
+from ...view import Buffer, View
+from ..ir.statements import INT, POINTER, Routine, Value, Writer, literal
+from ..passes.grouping import Group
+from ..schedule.rows import SLIDE_ALIGNMENT, SLIDE_BYTES
+from .tiles import BYTE, TiledNest
+from .walk import WORD, Argument
+
+
+class Module:
+    """Routines and constant arrays by name. Equal ones are kept once."""
+
+    def __init__(self, prefix: str, shares_code: bool = True) -> None:
+        self.routines: dict[str, Routine] = {}
+        self.constants: dict[str, bytes] = {}
+        self.origins: dict[str, list[Hashable]] = {}  # by routine, the operators that it works for
+        self._prefix, self._shares_code = prefix, shares_code
+        self._names: dict[Hashable, str] = {}
+
+    def routine(self, routine: Routine, origins: Sequence[Hashable]) -> str:
+        key = routine if self._shares_code else (routine, *origins)
+        name = self._names.setdefault(key, f"{self._prefix}_kernel{len(self.routines)}")
+        self.routines[name] = routine
+        self.origins[name] = list(dict.fromkeys([*self.origins.get(name, ()), *origins]))
+        return name
+
+    def constant(self, data: bytes) -> str:
+        name = self._names.setdefault(data, f"{self._prefix}_data{len(self.constants)}")
+        self.constants[name] = data
+        return name
+
+
+class Driver:
+    """It returns 0, or one more than the place in `checks` of the one that failed."""
+
+    def __init__(self, module: Module, scratch: Mapping[Buffer, int] | None, state: Mapping[Buffer, int]) -> None:
+        self.checks: list[Check] = []
+        self._module, self._writer = module, Writer()
+        homes = {"scratch": scratch, "state": state}.items()
+        self._homes = [(self._writer.parameter(name), offsets) for name, offsets in homes if offsets is not None]
+
+    def write(self, steps: Sequence[Step], checked: bool = True) -> Routine:
+        writer = self._writer
+        labels = {step: f"label{n}" for n, step in enumerate(s for s in steps if isinstance(s, Label))}
+        for step in steps:
+            if isinstance(step, Label):
+                writer.do("label", detail=labels[step])
+                continue
+            with writer.nested("block"):
+                if isinstance(step, Group):
+                    self._chain(step) if step.events[1:] else self._call(step.nests[0], literal(0), {})
+                elif isinstance(step, Jump) and not step.inputs:
+                    writer.do("goto", detail=labels[step.target])
+                else:
+                    with writer.nested("when", self._is_false(step.inputs[0])):
+                        if isinstance(step, Jump):
+                            writer.do("goto", detail=labels[step.target])
+                        else:
+                            assert isinstance(step, Check)
+                            self.checks.append(step)
+                            writer.do("return", literal(len(self.checks)))
+        if checked:
+            writer.do("return", literal(0))
+        return writer.routine(INT if checked else None)
+
+    def _is_false(self, flag: View) -> Value:
+        byte = self._writer.emit("load", BYTE, self._pointer(flag.buffer, flag.offset), detail=(0, 1))
+        return self._writer.emit("equal", np.bool_, byte, literal(0, BYTE))
+
+    def _pointer(self, buffer: Buffer, offset: int) -> Value:
+        for start, offsets in self._homes:
+            if buffer in offsets:
+                return self._writer.moved(start, offsets[buffer] + offset)
+        assert buffer.constant and buffer.storage is not None
+        return self._writer.moved(self._symbol(buffer.storage.tobytes()), offset)
+
+    def _symbol(self, data: bytes) -> Value:
+        return self._writer.emit("symbol", POINTER, detail=self._module.constant(data))
+
+    def _call(self, tiled: TiledNest, band: Value, slid: Mapping[Buffer, Value]) -> None:
+        writer = self._writer
+
+        def pointer(argument: Argument) -> Value:
+            found = self._pointer(argument.buffer, argument.offset)
+            if argument.stride and not band.literal:
+                found = writer.emit("offset", POINTER, found, writer.emit("multiply", INT, band, literal(argument.stride)))
+            return writer.emit("offset", POINTER, found, slid[argument.buffer]) if argument.buffer in slid else found
+
+        writer.do("call", *map(pointer, tiled.arguments()), detail=self._module.routine(tiled.routine, tiled.nest.origins))
+
+    def _chain(self, group: Group) -> None:
+        """A loop over a table that has two bytes for each event: what to do, and for which band."""
+        writer, (events, slides) = self._writer, _with_slides(group)
+        slid = {buffer: writer.variable("slid", literal(0)) for buffer, _ in slides}  # less than 0, in bytes
+        event = writer.variable("event", self._symbol(bytes(byte for pair in events for byte in pair)))
+        with writer.nested("repeat", literal(len(events))):
+            action, band = (writer.emit("cast", INT, writer.emit("load", BYTE, event, detail=(n, 1))) for n in (0, 1))
+            writer.move(event, 2)
+            with writer.nested("switch", action):
+                for number, tiled in enumerate(group.nests):
+                    with writer.nested("case", detail=number):
+                        self._call(tiled, band, slid)
+                for number, (buffer, (distance, blocks)) in enumerate(slides, len(group.nests)):
+                    with writer.nested("case", detail=number):
+                        writer.assign(slid[buffer], "subtract", slid[buffer], literal(distance))
+                        if blocks:
+                            readers = [t.nest.origins[0] for t in group.nests if buffer in {v.buffer for v in t.nest.inputs}]
+                            name = self._module.routine(_slide_routine(), readers[:1])
+                            ends = self._pointer(buffer, 0), self._pointer(buffer, distance)
+                            writer.do("call", *ends, literal(blocks), detail=name)
+
+
+def _with_slides(group: Group) -> tuple[list[tuple[int, int]], list[tuple[Buffer, tuple[int, int]]]]:
+    """The events, with a window moved on whenever the next would pass its end; and the kinds of those moves.
+
+    A move is by a distance, and copies some blocks of live bytes down to the window's start.
+    """
+    before: list[list[tuple[Buffer, tuple[int, int]]]] = [[] for _ in group.events]
+    for buffer, size in group.windows.items():
+        (low, high), start = (part.tolist() for part in group.reaches[buffer].live()), 0
+        for at in range(len(high)):
+            if high[at] > start + size:
+                distance = low[at] - low[at] % SLIDE_ALIGNMENT - start
+                start += distance
+                before[at].append((buffer, (distance, -(-max(high[at - 1] - start, 0) // SLIDE_BYTES) if at else 0)))
+    slides = {slide: None for moves in before for slide in moves}
+    numbers = {slide: number for number, slide in enumerate(slides, len(group.nests))}
+    events = [pair for moves, event in zip(before, group.events, strict=True) for pair in [*((numbers[m], 0) for m in moves), event]]
+    return events, list(slides)
+
+
+def _slide_routine() -> Routine:
+    writer = Writer()
+    target, source, blocks = writer.parameter("output"), writer.parameter("input"), writer.parameter("blocks", INT)
+    with writer.nested("repeat", blocks):
+        words = {at: writer.emit("load", INT, source, detail=(at, WORD)) for at in range(0, SLIDE_BYTES, WORD)}
+        for at, word in words.items():
+            writer.do("store", target, word, detail=(at, WORD))
+        writer.move(source, SLIDE_BYTES)
+        writer.move(target, SLIDE_BYTES)
+    return writer.routine()

@@ -1,0 +1,88 @@
+"""Arm's Cortex-M cores: plain Thumb, the DSP extension's dual multiply-accumulate, and Helium."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from .microcontroller import Core
+
+if TYPE_CHECKING:
+    from ..codegen.vectors import Builder, Vector
+
+SOFT_FLOAT = "-fpregs,-vfp2sp,-mve,+soft-float"
+DEFAULT_R9_USE, ANY_FLOAT_ABI = b"\x0e\x00", b"\x1c\x03"  # build attributes: a tag, and its value
+
+
+class CortexM(Core):
+    def without_fpu(self) -> Core:
+        if not self.float_registers:
+            return self
+        return replace(
+            self,
+            architecture=self.architecture.removesuffix("hf"),
+            features=f"{self.features},{SOFT_FLOAT}",
+            float_registers=0,
+            vector_bytes=0,  # Helium lives in the FPU's registers
+        )
+
+    def operation(self, builder: Builder, op: str, *args: Vector, detail: Any) -> Vector | None:
+        if op == "pair_dot":
+            sums, a, b = args
+            return builder.intrinsic("llvm.arm.smlad", sums.type, a, b, sums)
+        if op == "widen_bytes":
+            (word,), (first, signed) = args, detail
+            if first:
+                word = builder.or_(builder.lshr(word, builder.index(8)), builder.shl(word, builder.index(24)))
+            return builder.intrinsic(f"llvm.arm.{'us'[signed]}xtb16", word.type, word)
+        if op == "vector_dot":
+            sums, a, b = args
+            name, zero = f"llvm.arm.mve.vmldava.v{a.type.count}{a.type.element}", builder.index(0)
+            return builder.intrinsic(name, sums.type, zero, zero, zero, sums, a, b)
+        if op == "multiply_high" and detail == (1, False, True) and builder.lanes(args[0]) == 4:
+            return builder.intrinsic("llvm.arm.mve.vqrdmulh.{}", args[0].type, *args)
+        if op == "rounding_shift" and builder.lanes(args[0]) == 4:
+            flags = map(builder.index, (0, 1, 0))  # not saturating, rounding, signed
+            return builder.intrinsic("llvm.arm.mve.vshl.vector.v4i32.v4i32", args[0].type, *args, *flags)
+        return None
+
+    def frame_bytes(self, assembly: str) -> int:
+        saved = re.findall(r"\.(v?save)\s+\{(.*)\}", assembly)
+        registers = sum((names.count(",") + 1) * (8 if kind == "vsave" else 4) for kind, names in saved)
+        return registers + sum(map(int, re.findall(r"\.pad\s+#(\d+)", assembly)))
+
+    def uses_fpu(self, assembly: str) -> bool:
+        return bool(re.search(r"^\tv\w", assembly, re.MULTILINE))
+
+    def finish_object(self, code: bytes) -> bytes:
+        """Make it link quietly into any firmware, which LLVM has no option for.
+
+        No float is passed to or from a model, so an attribute that says so replaces one that says nothing.
+        And GNU ld warns if only some objects have a note on the stack's permissions, which GCC's have not.
+        """
+        at = code.index(DEFAULT_R9_USE, code.rindex(b"aeabi\0\x01") + 11)
+        before, _, after = (code[:at] + ANY_FLOAT_ABI + code[at + 2 :]).rpartition(b".note.GNU-stack")
+        return before + b".comment.minirt" + after
+
+
+M0_PLUS = CortexM(
+    "cortex-m0plus", "thumbv6m-none-eabi", "+strict-align", 0, 8, cpu="cortex-m0plus",
+    has_long_multiply=False, has_signed_loads=False, load_cycles=1.5, multiply_add_cycles=2.5, loop_cycles=5,
+)  # fmt: skip
+M3 = CortexM(
+    "cortex-m3", "thumbv7m-none-eabi", "", 0, 14, cpu="cortex-m3",
+    has_unaligned_access=True, load_cycles=1.4, loop_cycles=4,
+)  # fmt: skip
+# Each FPU is taken to be of single precision, as on most chips, so that the code runs on all of them.
+M4 = replace(
+    M3, name="cortex-m4", cpu="cortex-m4", architecture="thumbv7em-none-eabihf", features="-fp64",
+    float_registers=32, has_pair_dot=True, multiply_add_cycles=1,
+)  # fmt: skip
+M7 = replace(M4, name="cortex-m7", cpu="cortex-m7")
+M33 = replace(M4, name="cortex-m33", cpu="cortex-m33", architecture="thumbv8m.main-none-eabihf")
+M55 = replace(
+    M4, name="cortex-m55", cpu="cortex-m55", architecture="thumbv8.1m.main-none-eabihf",
+    vector_bytes=16, vector_registers=8, load_cycles=1, loop_cycles=1.5,
+)  # fmt: skip
+M85 = replace(M55, name="cortex-m85", cpu="cortex-m85")
