@@ -1,6 +1,5 @@
 """A model as C source, with golden inputs and outputs for a test on the device."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 

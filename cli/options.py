@@ -60,7 +60,7 @@ class ShapeType(click.ParamType):  # type: ignore[type-arg]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         sizes = re.split(r"[,x]", value.strip("[]() ").removesuffix(","))
-        return tuple(click.IntRange(0, 2**31 - 1).convert(size, param, ctx) for size in sizes if sizes != [""])
+        return tuple(click.INT.convert(size, param, ctx) for size in sizes if sizes != [""])
 
 
 # Settings for a command whose INPUT may be a number like -1.5, which click would take for an option.
@@ -108,7 +108,9 @@ shape_option = click.option(
     multiple=True,
     help="An input's shape, as in 1,96,96,3; once for each input, in order. [default: the stored one]",
 )
-fpu_option = click.option("--no-fpu", is_flag=True, help="Use neither the FPU nor Helium, for soft-float firmware.")
+fpu_option = click.option(
+    "--no-fpu", is_flag=True, help="Use neither the FPU nor Helium, for soft-float firmware."
+)
 backend_option = click.option(
     "--backend",
     type=click.Choice(["auto", "numpy", "native"]),

@@ -59,7 +59,11 @@ class Runner:
         self.session.begin()
         try:
             enter = partial(self.session.enter, self.graph.index, self.shapes, outermost=True)
-            stage = enter() if self._checked else record_checked(self.session.recorder, self.graph.index, self.shapes, enter)
+            stage = (
+                enter()
+                if self._checked
+                else record_checked(self.session.recorder, self.graph.index, self.shapes, enter)
+            )
         except OperatorError:
             raise
         except ModelError as error:

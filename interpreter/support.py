@@ -25,7 +25,9 @@ WAYS_OUT = {
 Recorded = TypeVar("Recorded", Stage, Recording)
 
 
-def record_checked(recorder: Recorder, subgraph: int, given: Given, record: Callable[[], Recorded]) -> Recorded:
+def record_checked(
+    recorder: Recorder, subgraph: int, given: Given, record: Callable[[], Recorded]
+) -> Recorded:
     """A subgraph's first stage, or one error that lists all that minirt lacks for it and its callees."""
     reached = _reach(recorder, subgraph)
     stage, problems = None, []

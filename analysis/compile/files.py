@@ -1,6 +1,5 @@
 """The files that a firmware needs to run a model, and what they will take of its memory."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -96,19 +95,30 @@ def find_core(target: str, fpu: bool = True) -> Core:
     return CORES[target] if fpu else CORES[target].without_fpu()
 
 
-def program_for(model: Model, core: Core, signature: str | None, shapes: Sequence[Sequence[int]]) -> StaticProgram:
+def program_for(
+    model: Model, core: Core, signature: str | None, shapes: Sequence[Sequence[int]]
+) -> StaticProgram:
     sizes = input_shapes(find_ports(model, signature)[0], shapes)
     return static_program(entered_at(model, signature), sizes)
 
 
 def _facts(port: Port, view: View) -> TensorFacts:
     scale, zero_point = port.quantization or (np.zeros(0), np.zeros(0))
-    return TensorFacts(port.name, view.dtype, view.shape, (float(scale.item()), int(zero_point.item())) if scale.size == 1 else None)
+    return TensorFacts(
+        port.name,
+        view.dtype,
+        view.shape,
+        (float(scale.item()), int(zero_point.item())) if scale.size == 1 else None,
+    )
 
 
 def _c_file(firmware: Firmware, header_name: str) -> str:
     module = firmware.module
-    notes = {name: comment_text(", ".join(map(str, filter(None, sites)))) for name, sites in module.origins.items() if any(sites)}
+    notes = {
+        name: comment_text(", ".join(map(str, filter(None, sites))))
+        for name, sites in module.origins.items()
+        if any(sites)
+    }
     source = c_source(module.routines, module.constants, firmware.entries, notes)
     return f'/* Written by minirt compile. */\n#include "{header_name}"\n\n{source}'
 
@@ -126,6 +136,8 @@ def _sample_runs(
     for arrays in windows:
         for port, array, view in zip(caller.inputs, arrays, program.inputs, strict=True):
             if array.shape != view.shape:
-                raise ValueError(f"a sample for {port} is {list(array.shape)}, but the code is for {list(view.shape)}: see --shape")
+                raise ValueError(
+                    f"a sample for {port} is {list(array.shape)}, not {list(view.shape)}: see --shape"
+                )
     windows = list(islice(cycle(windows), max(len(windows), FEWEST_TEST_RUNS)))
     return [(list(arrays), [np.asarray(y) for y in caller(arrays)]) for arrays in windows], samples.notes

@@ -15,7 +15,7 @@ from ...schema import Model, ModelError, plain, validate
 from ..data.ports import Port
 from ..graph.prepared import prepare_nodes
 
-DYNAMIC = "only a run can tell its output's size; convert the model with static shapes, or cut it before this operator"
+DYNAMIC = "only a run can tell its output's size; give the model static shapes, or cut it before this"
 IN_PYTHON = "minirt runs it in Python; cut the model there with minirt.cut, and do that part in the firmware"
 
 
@@ -33,7 +33,9 @@ class StaticProgram(NamedTuple):
 
 def input_shapes(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> list[Shape]:
     if shapes and len(shapes) != len(ports):
-        raise ValueError(f"the model has {len(ports)} inputs, but {len(shapes)} shapes were given: give one for each")
+        raise ValueError(
+            f"the model has {len(ports)} inputs, but {len(shapes)} shapes were given: give one for each"
+        )
     for port, shape in zip(ports, shapes, strict=False):
         if not all(0 <= size < 2**31 for size in shape):
             raise ValueError(f"{port} cannot have the shape {list(shape)}")
@@ -52,16 +54,29 @@ def static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:
     problems = [_why_in_python(step) for step in steps if isinstance(step, PythonStep)]
     if dynamic is not None:
         cause = f"it needs the values of {dynamic.tensor}, so " if isinstance(dynamic, NeedsValue) else ""
-        later = [graph.sites[at] for at, node in enumerate(prepare_nodes(model)[0]) if at > end and node.is_dynamic]
-        raise _refusal([*problems, f"{graph.sites[end]}: {cause}{DYNAMIC}", *(f"{site}: {DYNAMIC}" for site in later)])
-    inputs, outputs = ([graph.tensor(index, tensors) for index in side] for side in (graph.spec.inputs, graph.spec.outputs))
+        later = [
+            graph.sites[at] for at, node in enumerate(prepare_nodes(model)[0]) if at > end and node.is_dynamic
+        ]
+        raise _refusal(
+            [*problems, f"{graph.sites[end]}: {cause}{DYNAMIC}", *(f"{site}: {DYNAMIC}" for site in later)]
+        )
+    inputs, outputs = (
+        [graph.tensor(index, tensors) for index in side] for side in (graph.spec.inputs, graph.spec.outputs)
+    )
     if strings := [tensor for tensor in inputs + outputs if tensor.dtype.hasobject]:
-        raise _refusal([*problems, *(f"{x} is {x.spec.type}; cut the model so that it takes and gives numbers" for x in strings)])
+        raise _refusal(
+            [
+                *problems,
+                *(f"{x} is {x.spec.type}; cut the model so that it takes and gives numbers" for x in strings),
+            ]
+        )
     return StaticProgram(steps, [x.view for x in inputs], [x.view for x in outputs])
 
 
 def _why_in_python(step: Step) -> str:
-    odd = {view.dtype for view in step.views() if view.dtype.kind not in "biuf" or view.dtype.name == "float16"}
+    odd = {
+        view.dtype for view in step.views() if view.dtype.kind not in "biuf" or view.dtype.name == "float16"
+    }
     if isinstance(step, PythonStep) or not odd:
         return f"{step.origins[0]}: {IN_PYTHON}"
     names = " and ".join(sorted("strings" if dtype.hasobject else dtype.name for dtype in odd))

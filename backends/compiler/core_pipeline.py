@@ -28,7 +28,11 @@ class NeedsPythonError(Exception):
 
 
 def compile_for_core(
-    steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer], core: Core, tight: bool = False
+    steps: Sequence[Step],
+    inputs: Collection[Buffer],
+    outputs: Collection[Buffer],
+    core: Core,
+    tight: bool = False,
 ) -> tuple[list[Step], Layout]:
     """Groups, jumps and checks, and the scratch buffers' places. `tight` spends time to save memory."""
     pinned = {*inputs, *outputs}
@@ -48,6 +52,12 @@ def compile_for_core(
 
 def _statement_cycles(steps: Sequence[Step]) -> float:
     nests = [step for step in steps if isinstance(step, Nest)]
-    work = sum(math.prod(nest.shape) + len(nest.code) * math.prod(nest.shape[: nest.output_rank]) for nest in nests)
-    flash = sum({view.buffer: view.buffer.nbytes for nest in nests for view in nest.inputs if view.buffer.constant}.values())
+    work = sum(
+        math.prod(nest.shape) + len(nest.code) * math.prod(nest.shape[: nest.output_rank]) for nest in nests
+    )
+    flash = sum(
+        {
+            view.buffer: view.buffer.nbytes for nest in nests for view in nest.inputs if view.buffer.constant
+        }.values()
+    )
     return FLASH_WEIGHT * work * STATEMENT_BYTES / (flash + LEAST_FLASH)

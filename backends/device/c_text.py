@@ -32,7 +32,13 @@ def comment_text(text: str) -> str:
 def string_literal(text: str) -> str:
     """All but the plainest characters are escaped, so it is inert even in a macro or a comment."""
     characters = (chr(byte) for byte in text.encode(errors="replace")[:500])
-    return '"' + "".join(c if re.fullmatch(r"[\w:;., -]|/", c, re.ASCII) else f"\\{ord(c):03o}" for c in characters).replace("//", "/\\057") + '"'
+    return (
+        '"'
+        + "".join(
+            c if re.fullmatch(r"[\w:;., -]|/", c, re.ASCII) else f"\\{ord(c):03o}" for c in characters
+        ).replace("//", "/\\057")
+        + '"'
+    )
 
 
 def element_type(dtype: DType) -> str:

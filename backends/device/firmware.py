@@ -54,7 +54,9 @@ def build_firmware(
     """State starts from the values that it holds now. Without shared code, a routine serves one operator."""
     program = Program()
     program.steps += steps
-    outputs = [view if view.buffer.storage is None and view.is_contiguous else program.copy(view) for view in outputs]
+    outputs = [
+        view if view.buffer.storage is None and view.is_contiguous else program.copy(view) for view in outputs
+    ]
     given, results = (dict.fromkeys(view.buffer for view in views) for views in (inputs, outputs))
     groups, layout = compile_for_core(program.steps, given, results, core, tight)
     state, state_bytes = _place_state(groups)
@@ -62,7 +64,9 @@ def build_firmware(
     module = Module(name, shares_code)
     driver = Driver(module, layout.offsets, state)
     invoke = driver.write(groups)
-    start = Driver(module, None, state).write(compile_for_core(_first_values(state), (), (), core)[0], checked=False)
+    start = Driver(module, None, state).write(
+        compile_for_core(_first_values(state), (), (), core)[0], checked=False
+    )
     firmware = Firmware(name, core, module, layout.nbytes, state_bytes, driver.checks)
     module.routines |= {
         f"{name}_init_state": start,

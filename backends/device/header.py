@@ -68,7 +68,12 @@ class TensorFacts(NamedTuple):
 
 
 def header(
-    firmware: Firmware, inputs: Sequence[TensorFacts], outputs: Sequence[TensorFacts], stack_bytes: int, needs_fpu: bool, has_self_test: bool
+    firmware: Firmware,
+    inputs: Sequence[TensorFacts],
+    outputs: Sequence[TensorFacts],
+    stack_bytes: int,
+    needs_fpu: bool,
+    has_self_test: bool,
 ) -> str:
     upper = firmware.name.upper()
     checks = [f"\n     {code}  {comment_text(text)}" for code, text in enumerate(failures(firmware), 1)]
@@ -84,7 +89,9 @@ def header(
         scratch=max(firmware.scratch_bytes, 1),
         state=firmware.state_bytes,
         tensors="\n".join([*_tensors(f"{upper}_INPUT", inputs), *_tensors(f"{upper}_OUTPUT", outputs)]),
-        codes=f", or the code of a run-time check that failed:{''.join(checks)}" if checks else ": it has no run-time checks.",
+        codes=f", or the code of a run-time check that failed:{''.join(checks)}"
+        if checks
+        else ": it has no run-time checks.",
     )
 
 

@@ -11,6 +11,7 @@ from ..compiler.codegen.routines_llvm import emit_routines
 from .firmware import Firmware
 
 HELPER_STACK_BYTES = 96  # at most, for the compiler's helpers: 64-bit division and soft floats take the most
+CALL = re.compile(r"\t(?:b[a-z]{0,2}(?:\.w)?|call|tail)\t([A-Za-z_]\w*)$", re.MULTILINE)
 
 
 class ObjectFile(NamedTuple):
@@ -28,7 +29,13 @@ def object_file(firmware: Firmware) -> ObjectFile:
     machine = llvm.Target.from_triple(core.architecture).create_target_machine(
         core.cpu, core.features, opt=2, reloc="static", codemodel="small"
     )
-    emit = partial(emit_routines, core=core, routines=module.routines, constants=module.constants, public=firmware.entries)
+    emit = partial(
+        emit_routines,
+        core=core,
+        routines=module.routines,
+        constants=module.constants,
+        public=firmware.entries,
+    )
     with parsed_module(machine, emit) as parsed:
         # The loops and tiles are as they should be, so only passes that tidy straight-line code run.
         builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
@@ -39,10 +46,17 @@ def object_file(firmware: Firmware) -> ObjectFile:
         with parsed.clone() as twin:  # generating code changes a module
             assembly = machine.emit_assembly(twin)
         code = machine.emit_object(parsed)
-    sections = [(section.name() or b"", section.size()) for section in llvm.ObjectFileRef.from_data(code).sections()]
-    flash = sum(size for name, size in sections if name.startswith((b".text", b".rodata", b".srodata", b".ARM.exidx")))
-    listings = dict(re.findall(r"^(\w+):.*?$(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL))
-    calls = {name: set(re.findall(r"^\s+(?:b|bl|b\.w|call|tail)\s+([A-Za-z_]\w*)", text, re.MULTILINE)) for name, text in listings.items()}
+    sections = [
+        (section.name() or b"", section.size()) for section in llvm.ObjectFileRef.from_data(code).sections()
+    ]
+    flash = sum(
+        size for name, size in sections if name.startswith((b".text", b".rodata", b".srodata", b".ARM.exidx"))
+    )
+    functions = [
+        text.partition(".Lfunc_end")[0] for text in re.split(r"\t\.type\t(?=\w+,.function)", assembly)[1:]
+    ]
+    listings = {text.partition(",")[0]: text for text in functions}
+    calls = {name: set(CALL.findall(text)) for name, text in listings.items()}
 
     def stack(name: str) -> int:
         if name not in listings:

@@ -44,17 +44,26 @@ def self_test(name: str, header_name: str, runs: Sequence[tuple[Sequence[Array],
     def array(values: Array) -> str:
         key, (body, length) = (values.dtype.name, values.tobytes()), elements(values)
         label = f"values{len(arrays)}"
-        return arrays.setdefault(key, (label, f"static const {element_type(values.dtype)} {label}[{length}] = {{\n  {body}\n}};\n"))[0]
+        definition = f"static const {element_type(values.dtype)} {label}[{length}] = {{\n  {body}\n}};\n"
+        return arrays.setdefault(key, (label, definition))[0]
 
     for run, (inputs, outputs) in enumerate(runs, 1):
-        lines += [f"memcpy({name}_input(arena, {n}), {array(x)}, {x.nbytes});" for n, x in enumerate(inputs) if x.size]
+        lines += [
+            f"memcpy({name}_input(arena, {n}), {array(x)}, {x.nbytes});"
+            for n, x in enumerate(inputs)
+            if x.size
+        ]
         lines.append(f"if ({name}_invoke(arena)) return {run};")
         for index, values in enumerate(outputs):
             found, kind = f"{name}_output(arena, {index})", element_type(values.dtype)
             if values.size and kind in ("float", "double"):
                 parts = np.ravel(values).view(values.real.dtype)
-                tolerance = parts.dtype.type(FLOAT_TOLERANCE * np.abs(parts[np.isfinite(parts)]).max(initial=0))
-                lines.append(f"if (!close_{kind}({found}, {array(values)}, {parts.size}, {number(tolerance)})) return {run};")
+                tolerance = parts.dtype.type(
+                    FLOAT_TOLERANCE * np.abs(parts[np.isfinite(parts)]).max(initial=0)
+                )
+                lines.append(
+                    f"if (!close_{kind}({found}, {array(values)}, {parts.size}, {number(tolerance)})) return {run};"
+                )
                 kinds.add(kind)
             elif values.size:
                 lines.append(f"if (memcmp({found}, {array(values)}, {values.nbytes})) return {run};")

@@ -15,12 +15,18 @@ from ..printing import note, print_json
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
 @options.model_argument
-@click.option("--target", type=click.Choice(TARGETS), required=True, help="The core, or c for portable source.")
-@click.option("-o", "--output", type=OutputPath(), required=True, help="A .o file, or .c; its .h goes beside it.")
+@click.option(
+    "--target", type=click.Choice(TARGETS), required=True, help="The core, or c for portable source."
+)
+@click.option(
+    "-o", "--output", type=OutputPath(), required=True, help="A .o file, or .c; its .h goes beside it."
+)
 @click.option("--name", help="What the functions' names start with. [default: the output's name]")
 @options.shape_option
 @options.fpu_option
-@click.option("--ram", type=options.ByteCount(), help="Spend time to fit in this, as in 256k; else exit with 1.")
+@click.option(
+    "--ram", type=options.ByteCount(), help="Spend time to fit in this, as in 256k; else exit with 1."
+)
 @click.option("--flash", type=options.ByteCount(), help="Exit with 1 unless it fits in this, as in 1M.")
 @options.input_options
 @options.json_option
@@ -39,8 +45,8 @@ def command(
 ) -> None:
     """Compile a model into a microcontroller's firmware.
 
-    It writes one object or C file, which needs no runtime, and its header. With INPUTs (as for `minirt run`) or
-    --fill, it also writes a self-test.
+    It writes one object or C file, which needs no runtime, and its header. With INPUTs (as for `minirt run`)
+    or --fill, it also writes a self-test.
 
     \b
       minirt compile model.tflite --target cortex-m4 -o net.o --ram 256k
@@ -61,16 +67,25 @@ def command(
     for path, data in files.items():
         write_atomically(path, data)
     if as_json:
-        facts = {key: value for key, value in vars(result).items() if key not in ("code", "header", "self_test")}
+        facts = {
+            key: value for key, value in vars(result).items() if key not in ("code", "header", "self_test")
+        }
         print_json({"files": list(files), "target": target, "ram_bytes": result.ram_bytes, **facts})
     else:
         about = "about " * (target == "c")
         state = f", of which {result.state_bytes:,} are state" * bool(result.state_bytes)
-        helpers = f", and the compiler's helpers: {', '.join(result.helpers)}" * bool(result.helpers and not about)
+        helpers = f", and the compiler's helpers: {', '.join(result.helpers)}" * bool(
+            result.helpers and not about
+        )
         click.echo(plain(f"Wrote {', '.join(map(str, files))}"))
-        click.echo(f"RAM    {about}{result.ram_bytes:,} bytes: an arena of {result.arena_bytes:,}{state}; a stack of {result.stack_bytes:,}")
+        parts = f"an arena of {result.arena_bytes:,}{state}; a stack of {result.stack_bytes:,}"
+        click.echo(f"RAM    {about}{result.ram_bytes:,} bytes: {parts}")
         click.echo(f"Flash  {about}{result.flash_bytes:,} bytes{helpers}")
     needs = {"RAM": (result.ram_bytes, ram), "flash": (result.flash_bytes, flash)}
-    over = [f"{n:,} bytes of {what}, over the {most:,} given" for what, (n, most) in needs.items() if most is not None and n > most]
+    over = [
+        f"{n:,} bytes of {what}, over the {most:,} given"
+        for what, (n, most) in needs.items()
+        if most is not None and n > most
+    ]
     if over:
         raise CheckFailed(f"it needs {' and '.join(over)}")

@@ -1,6 +1,5 @@
 """`minirt export`."""
 
-import re
 from pathlib import Path
 
 import click

@@ -105,6 +105,8 @@ class Arithmetic:
         if isinstance(x, ir.Constant):
             x, y = y, x
         better = builder.select(builder.fcmp_ordered(beats, y, x), y, x)
-        if isinstance(y, ir.Constant) and not np.isnan(y.constant[0].constant if builder.lanes(y) else y.constant):
+        if isinstance(y, ir.Constant) and not np.isnan(
+            y.constant[0].constant if builder.lanes(y) else y.constant
+        ):
             return better
         return builder.select(builder.fcmp_unordered("uno", y, y), y, better)

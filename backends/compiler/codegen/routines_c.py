@@ -1,4 +1,4 @@
-"""Routines as portable C99. Integers wrap as they do in NumPy, by way of unsigned types, so nothing is undefined."""
+"""Routines as portable C99. Integers wrap by way of unsigned types, so nothing is undefined."""
 
 import re
 from collections import Counter
@@ -45,13 +45,18 @@ typedef double ALIASES f64;
 """
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "quotient": "/", "left_shift": "<<",
-    "right_shift": ">>", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "equal": "==", "not_equal": "!=",
-    "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
+    "right_shift": ">>", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "equal": "==",
+    "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
 }  # fmt: skip
 _MAY_OVERFLOW = {"add": "add", "subtract": "sub", "multiply": "mul", "left_shift": "shl"}
 
 
-def c_source(routines: Mapping[str, Routine], constants: Mapping[str, bytes], public: Collection[str], notes: Mapping[str, str]) -> str:
+def c_source(
+    routines: Mapping[str, Routine],
+    constants: Mapping[str, bytes],
+    public: Collection[str],
+    notes: Mapping[str, str],
+) -> str:
     """`notes` are comments for some of the routines. Each routine comes after those that it calls."""
     helpers: dict[str, str] = {}
     functions = [
@@ -59,7 +64,9 @@ def c_source(routines: Mapping[str, Routine], constants: Mapping[str, bytes], pu
         for name, routine in routines.items()
     ]
     arrays = [_array(name, data) for name, data in constants.items()]
-    return "\n".join([_PREAMBLE, *(f"static inline {helper}" for helper in helpers.values()), "", *arrays, *functions])
+    return "\n".join(
+        [_PREAMBLE, *(f"static inline {helper}" for helper in helpers.values()), "", *arrays, *functions]
+    )
 
 
 def _array(name: str, data: bytes) -> str:
@@ -103,14 +110,18 @@ class _Function:
         for parameter in routine.parameters:
             self._declared.add(parameter.name)
             is_void = is_public and parameter.dtype == POINTER
-            parameters.append(f"void *{parameter.name}_memory" if is_void else _declaration(parameter).replace("i32", "int"))
+            parameters.append(
+                f"void *{parameter.name}_memory" if is_void else _declaration(parameter).replace("i32", "int")
+            )
             if is_void:
                 self._line(f"{_declaration(parameter)} = (i8 *){parameter.name}_memory;")
             if not self._uses[parameter.name]:
                 self._line(f"(void){parameter.name};")
         self._run(routine.body)
         result = "void " if routine.result is None else "void *" if routine.result == POINTER else "int "
-        return "\n".join([f"{'KERNEL ' * (not is_public)}{result}{name}({', '.join(parameters)}) {{", *self._lines, "}\n"])
+        return "\n".join(
+            [f"{'KERNEL ' * (not is_public)}{result}{name}({', '.join(parameters)}) {{", *self._lines, "}\n"]
+        )
 
     def _line(self, text: str) -> None:
         self._lines.append("  " * self._depth + text)
@@ -210,7 +221,9 @@ class _Function:
             case "offset":
                 return _moved(args[0], values[1].number) if values[1].literal else f"{args[0]} + {terms[1]}"
             case "load" if detail[1] < result.dtype.itemsize:
-                get = self._helper(kind, f"get_{kind}", "i8 *p", f"{kind} a; memcpy(&a, p, sizeof a); return a")
+                get = self._helper(
+                    kind, f"get_{kind}", "i8 *p", f"{kind} a; memcpy(&a, p, sizeof a); return a"
+                )
                 return f"{get}({_moved(args[0], detail[0])})"
             case "load":
                 return _place(result.dtype, args[0], detail[0])
@@ -235,7 +248,9 @@ class _Function:
             return f"{terms[0]} {_OPERATORS[op]} {terms[1]}"
         return f"{self._function(op, values[0].dtype, result.dtype, len(args), detail)}({', '.join(args)})"
 
-    def _function(self, op: str, dtype: DType, result: DType, count: int, detail: Sequence[int] | None = None) -> str:
+    def _function(
+        self, op: str, dtype: DType, result: DType, count: int, detail: Sequence[int] | None = None
+    ) -> str:
         """A small function for what one of C's operators does not do safely."""
         kind, unsigned = _type(dtype), f"u{max(8 * dtype.itemsize, 32)}"
         name = _MAY_OVERFLOW.get(op, op.removesuffix("imum"))
@@ -245,7 +260,8 @@ class _Function:
             case "absolute" | "copysign":
                 bits, sign = np.dtype(f"u{dtype.itemsize}"), f"(({unsigned})1 << {8 * dtype.itemsize - 1})"
                 to_bits = self._bitcast(dtype, bits)
-                value = f"{self._bitcast(bits, dtype)}(({to_bits}(a) & ~{sign}){f' | ({to_bits}(b) & {sign})' * (count > 1)})"
+                new_sign = f" | ({to_bits}(b) & {sign})" * (count > 1)
+                value = f"{self._bitcast(bits, dtype)}(({to_bits}(a) & ~{sign}){new_sign})"
             case "multiply_add":
                 value = f"({kind})(({unsigned})a + ({unsigned})b * ({unsigned})c)"
             case "multiply_add_high":
@@ -260,11 +276,18 @@ class _Function:
                 value = f"({kind})(({unsigned})a {_OPERATORS[op]} ({unsigned})b)"
             case _:
                 value = f"a {_OPERATORS[op]} b"
-        return self._helper(_type(result), f"{name}_{kind}", ", ".join(f"{kind} {x}" for x in "abc"[:count]), f"return {value}")
+        return self._helper(
+            _type(result),
+            f"{name}_{kind}",
+            ", ".join(f"{kind} {x}" for x in "abc"[:count]),
+            f"return {value}",
+        )
 
     def _bitcast(self, source: DType, result: DType) -> str:
         old, new = _type(source), _type(result)
-        return self._helper(new, f"{old}_as_{new}", f"{old} a", f"{new} b; memcpy(&b, &a, sizeof b); return b")
+        return self._helper(
+            new, f"{old}_as_{new}", f"{old} a", f"{new} b; memcpy(&b, &a, sizeof b); return b"
+        )
 
     def _helper(self, result: str, name: str, parameters: str, body: str) -> str:
         self._helpers[name] = f"{result} {name}({parameters}) {{ {body}; }}"
@@ -276,4 +299,8 @@ def _moved(pointer: str, distance: int) -> str:
 
 
 def _place(dtype: DType, pointer: str, offset: int) -> str:
-    return f"{_grouped(pointer)}[{offset}]" if dtype == np.int8 else f"AT({_type(dtype)}, {_moved(pointer, offset)})"
+    return (
+        f"{_grouped(pointer)}[{offset}]"
+        if dtype == np.int8
+        else f"AT({_type(dtype)}, {_moved(pointer, offset)})"
+    )

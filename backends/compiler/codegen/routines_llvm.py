@@ -18,7 +18,11 @@ INT32 = np.dtype(np.int32)
 
 
 def emit_routines(
-    module: Any, core: Core, routines: Mapping[str, Routine], constants: Mapping[str, bytes], public: Collection[str]
+    module: Any,
+    core: Core,
+    routines: Mapping[str, Routine],
+    constants: Mapping[str, bytes],
+    public: Collection[str],
 ) -> None:
     """Each function and array has a section of its own, so that a linker can drop those that are unused."""
     for name, data in constants.items():
@@ -28,7 +32,9 @@ def emit_routines(
         array.linkage, array.align, array.section = "internal", CONSTANT_ALIGNMENT, f".rodata.{name}"
     for name, routine in routines.items():
         result = ir.VoidType() if routine.result is None else _type(routine.result)
-        function = ir.Function(module, ir.FunctionType(result, [_type(p.dtype) for p in routine.parameters]), name)
+        function = ir.Function(
+            module, ir.FunctionType(result, [_type(p.dtype) for p in routine.parameters]), name
+        )
         function.linkage, function.section = "" if name in public else "internal", f".text.{name}"
         function.attributes.add("nounwind")
     for name, routine in routines.items():
@@ -109,7 +115,9 @@ class _Function:
                 if detail not in self.labels:
                     self.labels[detail] = builder.append_basic_block()
                 builder.branch(self.labels[detail])
-                builder.position_at_end(self.labels[detail] if op == "label" else builder.append_basic_block())
+                builder.position_at_end(
+                    self.labels[detail] if op == "label" else builder.append_basic_block()
+                )
             case "return":
                 builder.ret(args[0])
                 builder.position_at_end(builder.append_basic_block())

@@ -86,7 +86,9 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
             phi.add_incoming(later, self.block)
         after = self.append_basic_block()
         branch = self.cbranch(self.icmp_signed("!=", following, end), top, after)
-        branch.set_weights([100 if carried else weight, 1])  # carried values have first claim on the registers
+        branch.set_weights(
+            [100 if carried else weight, 1]
+        )  # carried values have first claim on the registers
         self.position_at_end(after)
         return results
 
@@ -103,7 +105,9 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         """Call one of LLVM's own functions; `{}` in its name stands for the result's type."""
         if "{}" in name:
             is_vector = isinstance(result, ir.VectorType)
-            name = name.format(f"v{result.count}{result.element.intrinsic_name}" if is_vector else result.intrinsic_name)
+            name = name.format(
+                f"v{result.count}{result.element.intrinsic_name}" if is_vector else result.intrinsic_name
+            )
         if name not in self.module.globals:
             ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
         return self.call(self.module.globals[name], args)

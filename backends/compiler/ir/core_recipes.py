@@ -98,7 +98,8 @@ def _has_fraction(x: Value) -> Value:
 
 def _trunc(x: Value) -> Value:
     small = _has_fraction(x)
-    whole = np.where(small, x, 0).apply("cast", dtype=f"i{x.dtype.itemsize}")
+    inside: Value = np.where(small, x, 0)
+    whole = inside.apply("cast", dtype=f"i{x.dtype.itemsize}")
     return np.where(small, np.copysign(whole.apply("cast", dtype=x.dtype), x), x)
 
 

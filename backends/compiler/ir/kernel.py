@@ -33,12 +33,16 @@ class Tiling(NamedTuple):
 
     tile: Shape  # the cells along each axis in one turn of its loop
     lanes: int = 1  # columns in a register
-    by_input: bool = False  # whether products are ordered by the input that they read, and not by their weight
+    by_input: bool = (
+        False  # whether products are ordered by the input that they read, and not by their weight
+    )
     skips_zeros: bool = False  # of the input, where a float product is a long call
     nibbles: bool = False  # whether the weights are stored two to a byte
     group: int = 0  # the cells of the reduction that dot instructions take together, if they are used
     width: int = 0  # the columns whose dots are summed in one pass
-    patch: bool = False  # whether windows are copied first; then the tile's last size counts the patch's cells
+    patch: bool = (
+        False  # whether windows are copied first; then the tile's last size counts the patch's cells
+    )
 
 
 class Kernel(NamedTuple):

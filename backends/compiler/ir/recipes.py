@@ -61,7 +61,9 @@ def _quotient(x: Tracer, y: Value) -> Value:
     safe = np.where((y == 0) | (y == -1), 1, y)
     result = x.trace.try_own("quotient", x, safe)
     if result is NotImplemented and np.can_cast(x.dtype, np.int32):
-        real = x.astype(np.float64) / safe.astype(np.float64)  # CPUs divide only vectors of floats; it is exact
+        real = x.astype(np.float64) / safe.astype(
+            np.float64
+        )  # CPUs divide only vectors of floats; it is exact
         result = real.apply("cast", dtype=np.int32).astype(x.dtype)
     elif result is NotImplemented:
         result = x.apply("quotient", safe)

@@ -33,7 +33,7 @@ class Statement(NamedTuple):
     """`op` is that of a nest's instruction, one that a core adds, or one of these:
 
     load (pointer), store (pointer, value)    `detail` is the offset in bytes, and the address's alignment
-    offset (pointer, bytes), symbol           a moved pointer, and one to the constant array that `detail` names
+    offset (pointer, bytes), symbol           a moved pointer, and one to the constants that `detail` names
     copy (value), splat (value), join (...)   the same value, as it is, in every lane, or side by side
     repeat (count), when (flag), block        run the body; a count is at least 1
     switch (number)                           its body is cases, each with a number as its `detail`

@@ -38,7 +38,9 @@ class _Draft:
         self._origins = nest.origins
         self._slots: dict[Hashable, int] = {}
         self._pointers: list[tuple[Buffer, int]] = []
-        self._weights = {at: i.detail for at, i in enumerate(nest.code) if i.op == "load" and i.detail == nest.weights}
+        self._weights = {
+            at: i.detail for at, i in enumerate(nest.code) if i.op == "load" and i.detail == nest.weights
+        }
         code = [
             Instruction(i.op, i.dtype, i.args, self._access(i.detail, at in self._weights))
             if i.op in MEMORY_OPS

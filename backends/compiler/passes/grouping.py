@@ -43,7 +43,9 @@ def group_and_place(
             if run not in groups:
                 nests, step = [nest for nest in banded[run.start : run.stop] if nest], steps[run.start]
                 if len(nests) > 1:
-                    private = {buffer for buffer, (first, last) in spans.items() if first in run and last in run}
+                    private = {
+                        buffer for buffer, (first, last) in spans.items() if first in run and last in run
+                    }
                     groups[run] = _chained(nests, private, tile)
                 else:
                     groups[run] = _alone(tile(in_bands(step, math.inf))) if isinstance(step, Nest) else step
@@ -52,14 +54,18 @@ def group_and_place(
     return min(plans, key=lambda plan: plan[1].nbytes)
 
 
-def _spans(steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer]) -> dict[Buffer, tuple[int, int]]:
+def _spans(
+    steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer]
+) -> dict[Buffer, tuple[int, int]]:
     """The caller writes the inputs just before the first step, and reads the outputs just after the last."""
     spans = buffer_lifetimes(steps)
     spans |= {buffer: (-1, spans.get(buffer, (0, -1))[1]) for buffer in inputs}
     return spans | {buffer: (spans.get(buffer, (0,))[0], len(steps)) for buffer in outputs}
 
 
-def _group(tiled: Sequence[TiledNest], events: Sequence[tuple[int, int]], found: dict[Buffer, Reach]) -> Group:
+def _group(
+    tiled: Sequence[TiledNest], events: Sequence[tuple[int, int]], found: dict[Buffer, Reach]
+) -> Group:
     return Group(
         outputs=tuple(view for each in tiled for view in each.nest.outputs),
         inputs=tuple(view for each in tiled for view in each.nest.inputs),
@@ -81,11 +87,15 @@ def _chained(nests: Sequence[Nest], private: Collection[Buffer], tile: Callable[
     chain = Chain(nests)
     group = _group(list(map(tile, nests)), chain.events, chain.reaches())
     windows = {buffer: reach.window() for buffer, reach in group.reaches.items() if buffer in private}
-    group.windows = {buffer: size for buffer, size in windows.items() if size < WORTH_A_WINDOW * buffer.nbytes}
+    group.windows = {
+        buffer: size for buffer, size in windows.items() if size < WORTH_A_WINDOW * buffer.nbytes
+    }
     return group
 
 
-def _tenants(steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer]) -> dict[Buffer, Tenant]:
+def _tenants(
+    steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer]
+) -> dict[Buffer, Tenant]:
     wide = {view.buffer for step in steps for view in step.views() if view.dtype.itemsize > WORD}
     wide |= {buffer for buffer in (*inputs, *outputs) if buffer.nbytes % 8 == 0}
     tenants = {}
@@ -99,7 +109,9 @@ def _tenants(steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collect
                     nbytes = group.windows[buffer]
                     within[at] = Reach(0 * low, np.where(low < high, nbytes, 0))
                 else:
-                    within[at] = Reach(low if at == last else 0 * low, high if at == first else 0 * high + nbytes)
+                    within[at] = Reach(
+                        low if at == last else 0 * low, high if at == first else 0 * high + nbytes
+                    )
         tenants[buffer] = Tenant(nbytes, 2 * WORD if buffer in wide else WORD, first, last, within)
     for at, group in enumerate(steps):
         for number, tiled in enumerate(group.nests) if isinstance(group, Group) else ():

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...program import identity
 from ...steps import Jump, Label, Step
-from ...view import STAY, Buffer, Shift, View
+from ...view import Buffer, Shift, View
 from ..ir.kernel import split_code
 from ..ir.nest import Code, Nest, spread
 from .aliasing import align, overlap
@@ -27,11 +27,15 @@ def _users(steps: Sequence[Step]) -> dict[Buffer, set[int]]:
 
 
 def _is_whole_scratch(view: View) -> bool:
-    return view.buffer.storage is None and view.is_contiguous and view.size * view.dtype.itemsize == view.buffer.nbytes
+    return (
+        view.buffer.storage is None
+        and view.is_contiguous
+        and view.size * view.dtype.itemsize == view.buffer.nbytes
+    )
 
 
 def forward_copies(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[Step]:
-    """A tensor that is copied into a larger one, as for padding or concatenation, lives there from the start."""
+    """A tensor that is copied into a larger one, to pad or concatenate it, lives there from the start."""
     result, users, dropped = list(steps), _users(steps), set[int]()
     for position, step in enumerate(result):
         if not isinstance(step, Nest) or [i.op for i in step.code] != ["load", "store"]:
@@ -43,9 +47,15 @@ def forward_copies(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[St
         if target.shifts or source.buffer is target.buffer or target.strides[-1:] != source.strides[-1:]:
             continue
         others = users[source.buffer] - dropped - {position}
-        rewritten = any(view.buffer is source.buffer for at in others if at > position for view in result[at].outputs)
+        rewritten = any(
+            view.buffer is source.buffer for at in others if at > position for view in result[at].outputs
+        )
         rivals = (result[at] for at in users[target.buffer] - dropped - {position})
-        if rewritten or len(users[target.buffer]) > FURTHEST or any(overlap(target, view) for r in rivals for view in r.outputs):
+        if (
+            rewritten
+            or len(users[target.buffer]) > FURTHEST
+            or any(overlap(target, view) for r in rivals for view in r.outputs)
+        ):
             continue
         redirected = {at: _redirected(result[at], copy) for at in others}
         if all(redirected.values()):
@@ -77,9 +87,15 @@ def postpone_copies(steps: Sequence[Step]) -> list[Step]:
     result = list(steps)
     for position in reversed(range(len(result))):
         step = result[position]
-        if not isinstance(step, Nest) or step.reduction or any(view.buffer.storage is None for view in step.inputs):
+        if (
+            not isinstance(step, Nest)
+            or step.reduction
+            or any(view.buffer.storage is None for view in step.inputs)
+        ):
             continue
-        if any(view.shifts or view.buffer.storage is not None for view in step.outputs) or any(v.shifts for v in step.inputs):
+        if any(view.shifts or view.buffer.storage is not None for view in step.outputs) or any(
+            v.shifts for v in step.inputs
+        ):
             continue
         later = result[position + 1 : position + FURTHEST]
         passed = next((count for count, other in enumerate(later) if _must_follow(other, step)), len(later))
@@ -121,13 +137,24 @@ def _sink(steps: list[Step], position: int, top: int, end: int) -> None:
     reads = [view for at in users for view in steps[at].views() if view.buffer is out.buffer]
     if not reads or not all(top < at < end and isinstance(steps[at], Nest) for at in users):
         return
-    shifts = {(s.indices.buffer, s.stride, s.limit) if len(view.shifts) == 1 else None for view in reads for s in view.shifts or [None]}
+    if any(len(view.shifts) != 1 for view in reads):
+        return
+    shifts = {(shift.indices.buffer, shift.stride, shift.limit) for view in reads for shift in view.shifts}
     changed = {view.buffer for step in steps[position + 1 : end] for view in step.outputs}
     count = nest.shape[0] // turns
-    rows = nest.remap([turns, count, *nest.shape[1:]], [(0, count), *((a, 1) for a in range(len(nest.shape)))], (), nest.output_rank + 1)
-    turn = next((s.indices.buffer for s in reads[0].shifts), None)
+    rows = nest.remap(
+        [turns, count, *nest.shape[1:]],
+        [(0, count), *((a, 1) for a in range(len(nest.shape)))],
+        (),
+        nest.output_rank + 1,
+    )
+    turn = reads[0].shifts[0].indices.buffer
     firsts = [rows.outputs[0][0], *(dataclasses.replace(view, shifts=()) for view in reads)]
-    if shifts != {(turn, pitch, turns)} or rows.outputs[0].strides[0] != pitch or any(v.extent()[1] > pitch for v in firsts):
+    if (
+        shifts != {(turn, pitch, turns)}
+        or rows.outputs[0].strides[0] != pitch
+        or any(v.extent()[1] > pitch for v in firsts)
+    ):
         return
     if any(view.buffer in changed for view in nest.views()) or any(view.shifts for view in nest.inputs):
         return
@@ -151,8 +178,12 @@ def _sink(steps: list[Step], position: int, top: int, end: int) -> None:
 
 
 def split_reductions(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[Step]:
-    """A reduction of a large buffer to a few values takes it part by part, so that it need not exist whole."""
-    return [part for step in steps for part in (_split(step.coalesced(), pinned) if isinstance(step, Nest) else [step])]
+    """A reduction of a large buffer to a few values takes it in parts, so that it need not exist whole."""
+    return [
+        part
+        for step in steps
+        for part in (_split(step.coalesced(), pinned) if isinstance(step, Nest) else [step])
+    ]
 
 
 def _split(nest: Nest, pinned: Collection[Buffer]) -> list[Nest]:
@@ -162,21 +193,38 @@ def _split(nest: Nest, pinned: Collection[Buffer]) -> list[Nest]:
         return [nest]
     reduction, cells, size = nest.code[position], nest.shape[:rank], nest.shape[rank]
     reach = x.strides[rank] * size
-    if x.buffer.storage is not None or reach < max(LONG_REDUCTION_BYTES, x.buffer.nbytes, 32 * math.prod(cells)):
+    if x.buffer.storage is not None or reach < max(
+        LONG_REDUCTION_BYTES, x.buffer.nbytes, 32 * math.prod(cells)
+    ):
         return [nest]
-    step = next(n for n in range(1, size + 1) if size % n == 0 and n * x.strides[rank] >= PART_BYTES and n * x.strides[rank] % 16 == 0 or n == size)
+    step = next(
+        n
+        for n in range(1, size + 1)
+        if (size % n == 0 and n * x.strides[rank] >= PART_BYTES and n * x.strides[rank] % 16 == 0)
+        or n == size
+    )
     if step == size:
         return [nest]
     dtype, combine = reduction.dtype, "add" if reduction.detail == "fma" else reduction.detail
     sums = View.scratch(cells, dtype)
 
     start = Code()
-    start.add("store", dtype, (start.add("constant", dtype, (), identity(getattr(np, combine), dtype).tobytes()),), sums)
+    start.add(
+        "store",
+        dtype,
+        (start.add("constant", dtype, (), identity(getattr(np, combine), dtype).tobytes()),),
+        sums,
+    )
 
     part = Code()
     moved = dict(zip([*terms, position], _copy(nest, [*terms, position], part), strict=True))
     so_far = spread(sums, nest.shape)
-    part.add("store", dtype, (part.add(combine, dtype, (moved[position], part.add("load", dtype, (), so_far))),), so_far)
+    part.add(
+        "store",
+        dtype,
+        (part.add(combine, dtype, (moved[position], part.add("load", dtype, (), so_far))),),
+        so_far,
+    )
     shape = [size // step, *cells, step, *nest.shape[rank + 1 :]]
     moves = [(rank, step), *((axis, 1) for axis in range(len(nest.shape)))]
 
@@ -185,7 +233,9 @@ def _split(nest: Nest, pinned: Collection[Buffer]) -> list[Nest]:
     return [
         Nest.of(start.instructions, rank, nest.origins),
         Nest.of(part.instructions, rank, nest.origins).remap(shape, moves, (), rank + 1),
-        Nest.of(finish.instructions, rank, nest.origins).remap(cells, [(a, 1) for a in range(rank)], (), rank),
+        Nest.of(finish.instructions, rank, nest.origins).remap(
+            cells, [(a, 1) for a in range(rank)], (), rank
+        ),
     ]
 
 

@@ -58,7 +58,10 @@ def lower_simple(step: Step, isa: InstructionSet = GENERIC, recipes: Recipes | N
     if out.size == 1 or out not in step.inputs or not isa.overlaps_tiles:
         return [_lower_map(step, out, recipes)]
     result = View.scratch(out.shape, out.dtype)  # a cell that is computed twice must find the same inputs
-    return [_lower_map(step, result, recipes), _lower_map(Map(inputs=(result,), origins=step.origins), out, recipes)]
+    return [
+        _lower_map(step, result, recipes),
+        _lower_map(Map(inputs=(result,), origins=step.origins), out, recipes),
+    ]
 
 
 def _lower_map(step: Map, out: View, recipes: Recipes | None) -> Nest:

@@ -37,12 +37,16 @@ def _lower(step: Contract, core: Core) -> list[Step]:
     offset = _weight_offset(a, b, rank, core)
     if b.is_constant and b.dtype.kind in "iu":
         values = b.compact().array().astype(np.int64) - offset
-        b = View.of(values, narrowest_type(values, signed_first=core.has_signed_loads or not offset)).broadcast_to(b.shape)
+        b = View.of(
+            values, narrowest_type(values, signed_first=core.has_signed_loads or not offset)
+        ).broadcast_to(b.shape)
     trace = Trace(a.shape)
     left, right = trace.load(a), trace.load(b)
     total = left.astype(dtype).apply("reduce", right, detail="fma")
     if offset:
-        windows = a[tuple(slice(None) if axis >= rank or a.varies(axis) else slice(1) for axis in range(a.ndim))]
+        windows = a[
+            tuple(slice(None) if axis >= rank or a.varies(axis) else slice(1) for axis in range(a.ndim))
+        ]
         sums = program.reduce(np.add, windows, range(rank, a.ndim), dtype).broadcast_to(a.shape[:rank])
         total = total + trace.load(spread(sums, a.shape)) * offset
     trace.store(total, out)

@@ -1,1 +1,1 @@
-"""Writing a microcontroller's routines: one for each nest, from `tiles.py`, and the `driver.py` that calls them."""
+"""A microcontroller's routines: `tiles.py` writes one for each nest, and `driver.py` calls them."""

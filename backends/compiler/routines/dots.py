@@ -7,6 +7,7 @@ pixels' windows are first copied to a small buffer, the patch.
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..ir.kernel import Tiling
 from ..ir.nest import Nest
 from ..ir.statements import INT, Value, literal
 from ..targets.microcontroller import Core
-from .walk import WORD, Argument, Walk
+from .walk import WORD, Address, Argument, Walk
 
 SHORT = np.dtype(np.int16)
 PATCH_CELLS = 32  # copied in one turn
@@ -37,7 +38,9 @@ class Dots:
         self.patch: Buffer | None = None
         if tiling.patch:
             self._cell_type = SHORT if self._in_pairs else self._x.dtype
-            self._row_bytes = align(align(math.prod(self._window), tiling.group) * self._cell_type.itemsize, WORD)
+            self._row_bytes = align(
+                align(math.prod(self._window), tiling.group) * self._cell_type.itemsize, WORD
+            )
             self.patch = Buffer(math.prod(tiling.tile[: self._rank - 1]) * self._row_bytes)
             self._patch_start = self._writer.parameter("patch")
             walk.arguments.append(Argument(self.patch, 0, 0))
@@ -49,16 +52,23 @@ class Dots:
         rows = list(itertools.product(*map(range, extent)))
 
         def copy(cells: Shape) -> None:
-            for (number, row), outer in itertools.product(enumerate(rows), itertools.product(*map(range, cells[:-1]))):
+            for (number, row), outer in itertools.product(
+                enumerate(rows), itertools.product(*map(range, cells[:-1]))
+            ):
                 at = 0
                 while at < cells[-1]:
                     source, place = (walk.address(view, (*row, 0, *outer, at)) for view in (x, target))
-                    parts, count = self._patch_cells(lambda dtype, lanes: walk.load(source, dtype, lanes), cells[-1] - at)  # noqa: B023
+                    parts, count = self._patch_cells(source, cells[-1] - at)
                     for index, part in enumerate(parts):
-                        walk.store(place._replace(offset=place.offset + number * self._row_bytes + WORD * index), part)
+                        walk.store(
+                            place._replace(offset=place.offset + number * self._row_bytes + WORD * index),
+                            part,
+                        )
                     at += count
 
-        steps = [n if math.prod(self._window[axis:]) <= PATCH_CELLS else 1 for axis, n in enumerate(self._window)]
+        steps = [
+            n if math.prod(self._window[axis:]) <= PATCH_CELLS else 1 for axis, n in enumerate(self._window)
+        ]
         steps[-1] = min(self._window[-1], PATCH_CELLS * (1 if self._in_pairs else 2))
         with walk.visiting(target, self._patch_start):
             self._cover_window(steps, copy)
@@ -76,7 +86,10 @@ class Dots:
         accumulate = self._pairs if self._in_pairs else self._vectors
 
         if self.patch:
-            size, source = math.prod(self._window), self._patch_view((*[0] * len(self._window), self._cell_type.itemsize))
+            size, source = (
+                math.prod(self._window),
+                self._patch_view((*[0] * len(self._window), self._cell_type.itemsize)),
+            )
             stay = (0,) * len(self._window)
 
             def in_patch(count: int) -> None:
@@ -89,8 +102,12 @@ class Dots:
         else:
 
             def in_place(cells: Shape) -> None:
-                for *outer, at in itertools.product(*map(range, cells[:-1]), range(0, cells[-1], tiling.group)):
-                    start = min(at, cells[-1] - tiling.group)  # a last group steps back, and weighs repeats by 0
+                for *outer, at in itertools.product(
+                    *map(range, cells[:-1]), range(0, cells[-1], tiling.group)
+                ):
+                    start = min(
+                        at, cells[-1] - tiling.group
+                    )  # a last group steps back, and weighs repeats by 0
                     taps = [(*outer, k) if k >= at else None for k in range(start, start + tiling.group)]
                     accumulate(sums, rows, columns, self._x, (*outer, start), taps)
 
@@ -102,7 +119,13 @@ class Dots:
         return sums
 
     def _pairs(
-        self, sums: dict[Shape, Value], rows: Sequence[Shape], columns: range, x: View, start: Shape, taps: Sequence[Shape | None]
+        self,
+        sums: dict[Shape, Value],
+        rows: Sequence[Shape],
+        columns: range,
+        x: View,
+        start: Shape,
+        taps: Sequence[Shape | None],
     ) -> None:
         """A word of int8 weights holds two taps of two columns, as the bytes of its two halves."""
         walk, writer, weights = self._walk, self._writer, self._weights
@@ -114,7 +137,9 @@ class Dots:
             if (key, half) not in words:
                 address = walk.address(x, (*rows[number], column, *start))
                 if self.patch or not self._interleaves:
-                    words[key, half] = walk.load(address, INT, further=(key if self.patch else 0) + WORD * half)
+                    words[key, half] = walk.load(
+                        address, INT, further=(key if self.patch else 0) + WORD * half
+                    )
                 else:
                     words[key, 0], words[key, 1] = self._widened(walk.load(address, INT))
             return words[key, half]
@@ -122,19 +147,31 @@ class Dots:
         for half, pair in enumerate((taps[::2], taps[1::2]) if self._interleaves else (taps,)):
             for first in columns[::per_word]:
                 together = range(first, first + per_word)
-                cells = [(*rows[0], c, *tap) if tap and c in columns else None for tap in pair for c in together]
+                cells = [
+                    (*rows[0], c, *tap) if tap and c in columns else None for tap in pair for c in together
+                ]
                 for number in range(len(rows)):
                     inputs(number, first, half)
                 word = walk.load(walk.streamed(weights, cells, WORD), INT)
                 for column in reversed([column for column in together if column in columns]):
                     as_is = per_word == 1 or (self._shares and column > first)
-                    factor = word if as_is else writer.emit("widen_bytes", INT, word, detail=(column - first, True))
+                    factor = (
+                        word
+                        if as_is
+                        else writer.emit("widen_bytes", INT, word, detail=(column - first, True))
+                    )
                     for number, row in enumerate(rows):
                         total = sums[*row, column]
                         writer.assign(total, "pair_dot", total, inputs(number, column, half), factor)
 
     def _vectors(
-        self, sums: dict[Shape, Value], rows: Sequence[Shape], columns: range, x: View, start: Shape, taps: Sequence[Shape | None]
+        self,
+        sums: dict[Shape, Value],
+        rows: Sequence[Shape],
+        columns: range,
+        x: View,
+        start: Shape,
+        taps: Sequence[Shape | None],
     ) -> None:
         walk, writer, lanes = self._walk, self._writer, len(taps)
         vectors: dict[int, Value] = {}
@@ -152,16 +189,22 @@ class Dots:
                     vectors[key] = widened(walk.load(address, x.dtype, lanes, key if self.patch else 0))
                 writer.assign(sums[*row, column], "vector_dot", sums[*row, column], vectors[key], factor)
 
-    def _patch_cells(self, load: Callable[[np.dtype[np.generic], int], Value], left: int) -> tuple[Sequence[Value], int]:
+    def _patch_cells(self, source: Address, left: int) -> tuple[Sequence[Value], int]:
         """The next values to store in the patch, and how many cells they hold."""
-        dtype = self._x.dtype
+        dtype, load = self._x.dtype, partial(self._walk.load, source)
         if self._interleaves:
             return self._widened(load(INT, 1)), WORD
         if dtype != self._cell_type:
             return [self._writer.emit("cast", SHORT, load(dtype, 1))], 1
         is_run = self._x.strides[-1] == dtype.itemsize
-        nbytes = next(n for n in (16, 4, 2, 1) if n <= (left if is_run else 1) * dtype.itemsize and (n < 16 or not self._in_pairs))
-        return [load(np.dtype(np.uint8), 16) if nbytes == 16 else load(np.dtype(f"u{nbytes}"), 1)], nbytes // dtype.itemsize
+        nbytes = next(
+            n
+            for n in (16, 4, 2, 1)
+            if n <= (left if is_run else 1) * dtype.itemsize and (n < 16 or not self._in_pairs)
+        )
+        return [
+            load(np.dtype(np.uint8), 16) if nbytes == 16 else load(np.dtype(f"u{nbytes}"), 1)
+        ], nbytes // dtype.itemsize
 
     def _widened(self, word: Value) -> list[Value]:
         signed = self._x.dtype.kind == "i"
@@ -171,7 +214,12 @@ class Dots:
         if (axis := len(cells)) == len(self._window):
             body(cells)
         else:
-            self._walk.cover(self._rank + axis, self._window[axis], steps[axis], lambda n: self._cover_window(steps, body, (*cells, n)))
+            self._walk.cover(
+                self._rank + axis,
+                self._window[axis],
+                steps[axis],
+                lambda n: self._cover_window(steps, body, (*cells, n)),
+            )
 
     def _patch_view(self, strides: Shape) -> View:
         assert self.patch
@@ -181,8 +229,8 @@ class Dots:
 def _may_share(x: View, weights: View, rank: int) -> bool:
     """Whether the odd column of a pair may skip widening its weights.
 
-    Read as they are, a word's halves are 256 times the odd column's weights plus the even one's. So the odd sum
-    can be recovered afterwards, if it fits in 24 bits.
+    Read as they are, a word's halves are 256 times the odd column's weights plus the even one's. So the odd
+    sum can be recovered afterwards, if it fits in 24 bits.
     """
     if weights.dtype != np.int8 or x.varies(rank - 1) or x.dtype.itemsize > 1:
         return False

@@ -1,4 +1,4 @@
-"""The routine that runs a program: its groups' calls, its jumps and its checks, with every address worked out."""
+"""The routine that runs a program: its calls, jumps and checks, with every address worked out."""
 
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -39,11 +39,15 @@ class Module:
 class Driver:
     """It returns 0, or one more than the place in `checks` of the one that failed."""
 
-    def __init__(self, module: Module, scratch: Mapping[Buffer, int] | None, state: Mapping[Buffer, int]) -> None:
+    def __init__(
+        self, module: Module, scratch: Mapping[Buffer, int] | None, state: Mapping[Buffer, int]
+    ) -> None:
         self.checks: list[Check] = []
         self._module, self._writer = module, Writer()
         homes = {"scratch": scratch, "state": state}.items()
-        self._homes = [(self._writer.parameter(name), offsets) for name, offsets in homes if offsets is not None]
+        self._homes = [
+            (self._writer.parameter(name), offsets) for name, offsets in homes if offsets is not None
+        ]
 
     def write(self, steps: Sequence[Step], checked: bool = True) -> Routine:
         writer = self._writer
@@ -89,10 +93,20 @@ class Driver:
         def pointer(argument: Argument) -> Value:
             found = self._pointer(argument.buffer, argument.offset)
             if argument.stride and not band.literal:
-                found = writer.emit("offset", POINTER, found, writer.emit("multiply", INT, band, literal(argument.stride)))
-            return writer.emit("offset", POINTER, found, slid[argument.buffer]) if argument.buffer in slid else found
+                found = writer.emit(
+                    "offset", POINTER, found, writer.emit("multiply", INT, band, literal(argument.stride))
+                )
+            return (
+                writer.emit("offset", POINTER, found, slid[argument.buffer])
+                if argument.buffer in slid
+                else found
+            )
 
-        writer.do("call", *map(pointer, tiled.arguments()), detail=self._module.routine(tiled.routine, tiled.nest.origins))
+        writer.do(
+            "call",
+            *map(pointer, tiled.arguments()),
+            detail=self._module.routine(tiled.routine, tiled.nest.origins),
+        )
 
     def _chain(self, group: Group) -> None:
         """A loop over a table that has two bytes for each event: what to do, and for which band."""
@@ -100,7 +114,9 @@ class Driver:
         slid = {buffer: writer.variable("slid", literal(0)) for buffer, _ in slides}  # less than 0, in bytes
         event = writer.variable("event", self._symbol(bytes(byte for pair in events for byte in pair)))
         with writer.nested("repeat", literal(len(events))):
-            action, band = (writer.emit("cast", INT, writer.emit("load", BYTE, event, detail=(n, 1))) for n in (0, 1))
+            action, band = (
+                writer.emit("cast", INT, writer.emit("load", BYTE, event, detail=(n, 1))) for n in (0, 1)
+            )
             writer.move(event, 2)
             with writer.nested("switch", action):
                 for number, tiled in enumerate(group.nests):
@@ -110,7 +126,11 @@ class Driver:
                     with writer.nested("case", detail=number):
                         writer.assign(slid[buffer], "subtract", slid[buffer], literal(distance))
                         if blocks:
-                            readers = [t.nest.origins[0] for t in group.nests if buffer in {v.buffer for v in t.nest.inputs}]
+                            readers = [
+                                t.nest.origins[0]
+                                for t in group.nests
+                                if buffer in {v.buffer for v in t.nest.inputs}
+                            ]
                             name = self._module.routine(_slide_routine(), readers[:1])
                             ends = self._pointer(buffer, 0), self._pointer(buffer, distance)
                             writer.do("call", *ends, literal(blocks), detail=name)
@@ -128,18 +148,30 @@ def _with_slides(group: Group) -> tuple[list[tuple[int, int]], list[tuple[Buffer
             if high[at] > start + size:
                 distance = low[at] - low[at] % SLIDE_ALIGNMENT - start
                 start += distance
-                before[at].append((buffer, (distance, -(-max(high[at - 1] - start, 0) // SLIDE_BYTES) if at else 0)))
+                before[at].append(
+                    (buffer, (distance, -(-max(high[at - 1] - start, 0) // SLIDE_BYTES) if at else 0))
+                )
     slides = {slide: None for moves in before for slide in moves}
     numbers = {slide: number for number, slide in enumerate(slides, len(group.nests))}
-    events = [pair for moves, event in zip(before, group.events, strict=True) for pair in [*((numbers[m], 0) for m in moves), event]]
+    events = [
+        pair
+        for moves, event in zip(before, group.events, strict=True)
+        for pair in [*((numbers[m], 0) for m in moves), event]
+    ]
     return events, list(slides)
 
 
 def _slide_routine() -> Routine:
     writer = Writer()
-    target, source, blocks = writer.parameter("output"), writer.parameter("input"), writer.parameter("blocks", INT)
+    target, source, blocks = (
+        writer.parameter("output"),
+        writer.parameter("input"),
+        writer.parameter("blocks", INT),
+    )
     with writer.nested("repeat", blocks):
-        words = {at: writer.emit("load", INT, source, detail=(at, WORD)) for at in range(0, SLIDE_BYTES, WORD)}
+        words = {
+            at: writer.emit("load", INT, source, detail=(at, WORD)) for at in range(0, SLIDE_BYTES, WORD)
+        }
         for at, word in words.items():
             writer.do("store", target, word, detail=(at, WORD))
         writer.move(source, SLIDE_BYTES)

@@ -81,7 +81,9 @@ def _values(items: _Items) -> Array:
     places = np.array([offset or 0 for offset in offsets])
     for loop in reversed(loops):
         places = np.add.outer(np.arange(loop.count) * loop.step * source.strides[loop.axis], places)
-    values: Array = source.buffer.storage.view(source.dtype).take(places // source.dtype.itemsize, mode="clip")
+    values: Array = source.buffer.storage.view(source.dtype).take(
+        places // source.dtype.itemsize, mode="clip"
+    )
     values[..., [offset is None for offset in offsets]] = 0
     if nibbles:
         packed = (values[..., ::2] & 15).astype(np.uint8)

@@ -19,13 +19,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...program import identity
-from ...view import Buffer, Shape, View, aligned_bytes
+from ...view import Shape, View
 from ..ir.kernel import Tiling, split_code
 from ..ir.nest import Instruction, Nest
 from ..ir.statements import INT, POINTER, Routine, Value, Writer, literal
 from ..targets.microcontroller import Core
 from .dots import Dots
-from .walk import WORD, Address, Argument, Walk
+from .walk import Address, Argument, Walk
 
 BYTE = np.dtype(np.uint8)
 Known: TypeAlias = dict[Hashable, Value]
@@ -81,7 +81,9 @@ class TiledNest:
             return
         if self._dots and self.patch and axis == rank - 1:
             self._dots.fill_patch(extent)
-        self._walk.cover(axis, self.nest.shape[axis], self.tiling.tile[axis], lambda n: self._outputs((*extent, n)))
+        self._walk.cover(
+            axis, self.nest.shape[axis], self.tiling.tile[axis], lambda n: self._outputs((*extent, n))
+        )
 
     def _tile(self, extent: Shape) -> None:
         lanes, width = self.tiling.lanes, extent[-1]
@@ -95,7 +97,9 @@ class TiledNest:
             for corner in corners:
                 *row, at = corner.cell
                 parts = [scalars[*row, at + lane] for lane in range(corner.lanes)]
-                sums[corner] = self._writer.emit("join", INT, *parts, lanes=len(parts)) if parts[1:] else parts[0]
+                sums[corner] = (
+                    self._writer.emit("join", INT, *parts, lanes=len(parts)) if parts[1:] else parts[0]
+                )
         elif self._reduction is not None:
             sums = self._direct_sums(corners)
         known: Known = {}
@@ -106,14 +110,18 @@ class TiledNest:
         reduction = self.nest.reduction
         assert reduction is not None
         empty = literal(identity(getattr(np, reduction.detail, np.add), reduction.dtype), reduction.dtype)
-        sums = {corner: self._writer.variable("sum", empty._replace(lanes=corner.lanes)) for corner in corners}
+        sums = {
+            corner: self._writer.variable("sum", empty._replace(lanes=corner.lanes)) for corner in corners
+        }
 
         def loops(extent: Shape) -> None:
             axis = self.nest.output_rank + len(extent)
             if axis == len(self.nest.shape):
                 self._accumulate(reduction, sums, list(itertools.product(*map(range, extent))))
             else:
-                self._walk.cover(axis, self.nest.shape[axis], self.tiling.tile[axis], lambda n: loops((*extent, n)))
+                self._walk.cover(
+                    axis, self.nest.shape[axis], self.tiling.tile[axis], lambda n: loops((*extent, n))
+                )
 
         loops(())
         return sums
@@ -137,7 +145,9 @@ class TiledNest:
             for pair in updates:
                 update(*pair)
             return
-        for _, (*group,) in itertools.groupby(updates, lambda pair: self._walk.offset(first.detail, pair[1].cell)):
+        for _, (*group,) in itertools.groupby(
+            updates, lambda pair: self._walk.offset(first.detail, pair[1].cell)
+        ):
             (x,) = self._evaluate(self._terms[:1], group[0][1], known).values()
             with self._writer.nested("when", self._is_nonzero(self._writer.emit("bitcast", INT, x))):
                 for pair in group:
@@ -153,7 +163,10 @@ class TiledNest:
         ordered = list(dict.fromkeys(_place(view, cell) for cell in cells))
         if self.tiling.nibbles:
             start = self._walk.streamed(view, [distinct[key].cell for key in ordered], 1, nibbles=True)
-            return {key: (start._replace(offset=start.offset + n // 2), 28 - 4 * (n % 2)) for n, key in enumerate(ordered)}
+            return {
+                key: (start._replace(offset=start.offset + n // 2), 28 - 4 * (n % 2))
+                for n, key in enumerate(ordered)
+            }
         return {key: (self._stream(view, distinct[key]), 0) for key in ordered}
 
     def _stream(self, view: View, corner: Corner) -> Address:
@@ -216,8 +229,14 @@ class TiledNest:
         writer, start = self._writer, self._walk.address(table, ())
         if table.dtype.itemsize > 1:
             index = writer.emit("multiply", INT, index, literal(table.dtype.itemsize))
-        entry = Address(writer.emit("offset", POINTER, start.pointer, index), start.offset, table.dtype.itemsize)
-        return self._is_nonzero(self._walk.load(entry, BYTE)) if table.dtype.kind == "b" else self._walk.load(entry, table.dtype)
+        entry = Address(
+            writer.emit("offset", POINTER, start.pointer, index), start.offset, table.dtype.itemsize
+        )
+        return (
+            self._is_nonzero(self._walk.load(entry, BYTE))
+            if table.dtype.kind == "b"
+            else self._walk.load(entry, table.dtype)
+        )
 
     def _is_nonzero(self, value: Value) -> Value:
         return self._writer.emit("not_equal", np.bool_, value, literal(0, value.dtype))
@@ -225,18 +244,25 @@ class TiledNest:
 
 def _never_overflows(nest: Nest) -> bool:
     """Whether the types alone keep a sum of products within int32, so that C can say it plainly."""
-    bits = sum(8 * i.dtype.itemsize - (i.dtype.kind == "i") for i in nest.code[: split_code(nest.code)[1]] if i.op == "load")
+    bits = sum(
+        8 * i.dtype.itemsize - (i.dtype.kind == "i")
+        for i in nest.code[: split_code(nest.code)[1]]
+        if i.op == "load"
+    )
     return bool(nest.weights) and math.prod(nest.shape[nest.output_rank :]) << bits < 2**31
 
 
 def _place(view: View, corner: Corner) -> Hashable:
     """Equal for the accesses of one tile that touch the same elements."""
-    parts = [sum([at * stride for at, stride in zip(corner.cell, part.strides, strict=False)]) for part in view.parts()]
+    parts = [
+        sum([at * stride for at, stride in zip(corner.cell, part.strides, strict=False)])
+        for part in view.parts()
+    ]
     return view, corner.lanes, *parts
 
 
 def _streamed_constants(nest: Nest) -> tuple[set[View], list[int]]:
-    """The weights, or else the largest constant, with those that change along the same output axes; and their axes."""
+    """The weights or the largest constant, and others that vary along the same output axes; and the axes."""
     constants = [i.detail for i in nest.code if i.op == "load" and i.detail.is_constant]
     if not constants:
         return set(), []

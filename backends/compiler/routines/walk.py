@@ -1,4 +1,4 @@
-"""Walking a nest's loops with pointers that step along, so that every access is a pointer and a small offset."""
+"""Walking a nest's loops with pointers that step along, so that every access has only a small offset."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -37,7 +37,7 @@ class Cursor:
 
 
 class Walk:
-    """Cells are counted from the corner of the current tile. Axis 0 is the band, which the caller steps along."""
+    """Cells count from the corner of the current tile. Axis 0 is the band, which the caller steps along."""
 
     def __init__(self, writer: Writer, ndim: int) -> None:
         self.writer, self.stream = writer, Stream()
@@ -55,13 +55,15 @@ class Walk:
             return
         pointer = self.writer.parameter(name)
         self.arguments.append(Argument(view.buffer, view.offset, view.strides[0] * (view.shape[0] > 1)))
-        alignment = math.gcd(max(WORD, view.dtype.itemsize), self.arguments[-1].stride, *(s.stride for s in view.shifts))
+        alignment = math.gcd(
+            max(WORD, view.dtype.itemsize), self.arguments[-1].stride, *(s.stride for s in view.shifts)
+        )
         self._cursors[_key(view)] = Cursor(pointer, view.strides, view.offset, view.offset, alignment)
         if (start := self._shifted(pointer, view, (), fixed=True)) is not pointer:
             self.writer.assign(pointer, "copy", start)
 
     def add_stream(self, axes: Sequence[int]) -> None:
-        """`axes` are those along which its items change. Its argument is for the caller to add, as the last."""
+        """`axes` are those along which its items change. The caller adds its argument, as the last."""
         self._streaming, self._stream_axes = Cursor(self.writer.parameter("weights"), (), 0, 0, 8), axes
 
     @contextmanager
@@ -80,7 +82,9 @@ class Walk:
         pointer = self._shifted(cursor.pointer, view, cell, fixed=False)
         return Address(pointer, offset - cursor.stands, math.gcd(cursor.alignment, offset))
 
-    def streamed(self, view: View, cells: Sequence[Shape | None], alignment: int, nibbles: bool = False) -> Address:
+    def streamed(
+        self, view: View, cells: Sequence[Shape | None], alignment: int, nibbles: bool = False
+    ) -> Address:
         """Put these cells of a constant next in the stream. None stands for a zero."""
         assert self._streaming
         offsets = [None if cell is None else self.offset(view, cell) for cell in cells]
@@ -134,7 +138,9 @@ class Walk:
 
     def _home(self, cursor: Cursor) -> int:
         """Where it would stand at the tile's corner."""
-        return cursor.origin + sum([at * stride for at, stride in zip(self._corner, cursor.strides, strict=False)])
+        return cursor.origin + sum(
+            [at * stride for at, stride in zip(self._corner, cursor.strides, strict=False)]
+        )
 
     def _move(self, cursor: Cursor, offset: int) -> None:
         self.writer.move(cursor.pointer, offset - cursor.stands)
@@ -145,7 +151,9 @@ class Walk:
         for indices, stride, _ in view.shifts:
             if fixed != any(map(indices.varies, range(1, view.ndim))):
                 # An index has been checked against a buffer's size, so its low word is all of it.
-                index = self.load(self.address(indices, cell), INT if indices.dtype.itemsize > 4 else indices.dtype)
+                index = self.load(
+                    self.address(indices, cell), INT if indices.dtype.itemsize > 4 else indices.dtype
+                )
                 index = index if index.dtype == INT else self.writer.emit("cast", INT, index)
                 distance = self.writer.emit("multiply", INT, index, literal(stride))
                 pointer = self.writer.emit("offset", POINTER, pointer, distance)

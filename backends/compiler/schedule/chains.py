@@ -1,4 +1,4 @@
-"""Choosing which nests run as chains: enough to reach the least peak of memory, and no more, as they cost time."""
+"""Choosing which nests run as chains. They cost time, so only enough to reach the least peak of memory."""
 
 import math
 from collections import defaultdict
@@ -42,7 +42,9 @@ def choose_chains(
 class _Peaks:
     """Estimates, from the window that each buffer has when all its neighbours are chained."""
 
-    def __init__(self, nests: Sequence[Nest | None], spans: Mapping[Buffer, tuple[int, int]], overlaps: bool) -> None:
+    def __init__(
+        self, nests: Sequence[Nest | None], spans: Mapping[Buffer, tuple[int, int]], overlaps: bool
+    ) -> None:
         self._nests, self._spans, self._overlaps = nests, spans, overlaps
         self._born: defaultdict[int, list[Buffer]] = defaultdict(list)
         self._dying: defaultdict[int, list[Buffer]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Placing a microcontroller's buffers. One may grow into the bytes that another is done with, within a step."""
+"""Placing a microcontroller's buffers. Within a step, one may grow into bytes that another is done with."""
 
 import random
 from collections import defaultdict
@@ -24,14 +24,17 @@ class Tenant(NamedTuple):
 def place(tenants: Mapping[Buffer, Tenant]) -> Layout:
     clashes = _clashes(tenants)
     generator = random.Random(0)
-    orders = [sorted(tenants, key=lambda b: -tenants[b].nbytes), sorted(tenants, key=lambda b: tenants[b].first)]
+    orders = [
+        sorted(tenants, key=lambda b: -tenants[b].nbytes),
+        sorted(tenants, key=lambda b: tenants[b].first),
+    ]
     for _ in range(min(EFFORT // (len(tenants) + 1), 4 * len(tenants))):
         orders.append(sorted(tenants, key=lambda b: -tenants[b].nbytes * generator.lognormvariate(0, 1)))
     return min((_in_order(order, tenants, clashes) for order in orders), key=lambda layout: layout.nbytes)
 
 
 def _clashes(tenants: Mapping[Buffer, Tenant]) -> dict[Buffer, list[tuple[Buffer, int, int]]]:
-    """For each buffer, others with the open range of its offsets, less theirs, at which the two would collide."""
+    """For each buffer, others with the open range of its offset less theirs in which the two collide."""
     clashes: defaultdict[Buffer, list[tuple[Buffer, int, int]]] = defaultdict(list)
     alive: list[Buffer] = []
     for buffer in sorted(tenants, key=lambda buffer: tenants[buffer].first):
@@ -44,7 +47,10 @@ def _clashes(tenants: Mapping[Buffer, Tenant]) -> dict[Buffer, list[tuple[Buffer
                 ours, theirs = new.within[step], old.within[step]
                 if not (both := (ours.low < ours.high) & (theirs.low < theirs.high)).any():
                     continue
-                low, high = int((theirs.low - ours.high)[both].min()), int((theirs.high - ours.low)[both].max())
+                low, high = (
+                    int((theirs.low - ours.high)[both].min()),
+                    int((theirs.high - ours.low)[both].max()),
+                )
             clashes[buffer].append((other, low, high))
             clashes[other].append((buffer, -high, -low))
         alive.append(buffer)
@@ -52,14 +58,20 @@ def _clashes(tenants: Mapping[Buffer, Tenant]) -> dict[Buffer, list[tuple[Buffer
 
 
 def _in_order(
-    order: Sequence[Buffer], tenants: Mapping[Buffer, Tenant], clashes: Mapping[Buffer, list[tuple[Buffer, int, int]]]
+    order: Sequence[Buffer],
+    tenants: Mapping[Buffer, Tenant],
+    clashes: Mapping[Buffer, list[tuple[Buffer, int, int]]],
 ) -> Layout:
     """Each goes where the arena grows least, at either end."""
     offsets: dict[Buffer, int] = {}
     bottom = top = 0
     for buffer in order:
         nbytes, alignment = tenants[buffer][:2]
-        barred = sorted((offsets[other] + low, offsets[other] + high) for other, low, high in clashes[buffer] if other in offsets)
+        barred = sorted(
+            (offsets[other] + low, offsets[other] + high)
+            for other, low, high in clashes[buffer]
+            if other in offsets
+        )
         choices, start = [], -(1 << 60)
         for low, high in [*barred, (1 << 60, 0)]:
             first, last = align(start, alignment), low - low % alignment

@@ -16,12 +16,15 @@ from ..ir.nest import Nest
 
 MOST_BANDS = 255  # so that a byte can name one
 FEWEST_PIXELS = 4  # in a band of a contraction, whose tiles need several
-SLIDE_ALIGNMENT, SLIDE_BYTES = 8, 16  # a window moves by multiples of the first, and copies in blocks of the second
+SLIDE_ALIGNMENT, SLIDE_BYTES = (
+    8,
+    16,
+)  # a window moves by multiples of the first, and copies in blocks of the second
 NEVER = 1 << 60
 
 
 class Reach(NamedTuple):
-    """For each of a series of events, the first byte of a buffer that it touches and the one after the last."""
+    """For each of some events, the first byte of a buffer that it touches and the one after the last."""
 
     low: Array
     high: Array
@@ -36,13 +39,17 @@ class Reach(NamedTuple):
 
 
 def in_bands(nest: Nest, least_bytes: float) -> Nest:
-    """With a new first axis that counts its bands. Each band steps over at least so many bytes of some buffer."""
+    """With a new first axis that counts its bands. Each steps over at least so many bytes of a buffer."""
     size, weights = nest.shape[0], nest.weights
     pitch = max([view.strides[0] for view in nest.inputs + nest.outputs if not view.buffer.constant])
     least = max(least_bytes / pitch, size / MOST_BANDS) if pitch > 0 else size
     if weights and not weights.varies(0):
         least = max(least, FEWEST_PIXELS / math.prod(nest.shape[1 : nest.output_rank - 1]))
-    rows = next(n for n in range(1, size + 1) if n == size or (n >= least and size % n == 0)) if least < size else size
+    rows = (
+        next(n for n in range(1, size + 1) if n == size or (n >= least and size % n == 0))
+        if least < size
+        else size
+    )
     moves = [(0, rows), *((axis, 1) for axis in range(len(nest.shape)))]
     return nest.remap([size // rows, rows, *nest.shape[1:]], moves, (), nest.output_rank + 1)
 
@@ -50,11 +57,13 @@ def in_bands(nest: Nest, least_bytes: float) -> Nest:
 def reaches(views: Iterable[View], axis: int = 0, step: int = 1) -> dict[Buffer, Reach]:
     """Of views of one shape, as the loop along an axis takes `step` cells a turn."""
     found: dict[Buffer, Reach] = {}
-    for view in (part for view in views for part in view.parts() if not part.buffer.constant):
+    for view in (part for whole in views for part in whole.parts() if not part.buffer.constant):
         starts, stride = np.arange(0, view.shape[axis], step), view.strides[axis]
         if stride > 0:
             low, high = view.along(axis, slice(1)).extent()
-            reach = Reach(low + starts * stride, high + (np.minimum(starts + step, view.shape[axis]) - 1) * stride)
+            reach = Reach(
+                low + starts * stride, high + (np.minimum(starts + step, view.shape[axis]) - 1) * stride
+            )
         else:
             reach = Reach(*(np.full(len(starts), end) for end in view.extent()))
         other = found.get(view.buffer, reach)
@@ -72,7 +81,12 @@ class Chain:
         self._needs = self._dependencies()
         self._done = [0] * len(nests)
         awaited = {earlier for needs in self._needs for earlier, _ in needs}
-        ends = [(band / nest.shape[0], at, band + 1) for at, nest in enumerate(nests) if at not in awaited for band in range(nest.shape[0])]
+        ends = [
+            (band / nest.shape[0], at, band + 1)
+            for at, nest in enumerate(nests)
+            if at not in awaited
+            for band in range(nest.shape[0])
+        ]
         for _, at, count in sorted(ends):
             self._run(at, count)
         for at, nest in enumerate(nests):

@@ -23,7 +23,7 @@ FREE = "cast", "bitcast", "splat"
 
 
 def upright(nest: Nest, core: Core) -> Nest:
-    """With its output axes in the order of its loops, the last being the one along which tiles have columns."""
+    """With its output axes in the order of its loops. A tile's columns lie along the last."""
     nest = _in_words(nest.coalesced(), core)
     x, weights, axes = nest.code[0].detail, nest.weights, list(range(nest.output_rank))
     if weights:
@@ -40,18 +40,26 @@ def _in_words(nest: Nest, core: Core) -> Nest:
     """A copy or a fill of short elements moves several at once."""
     views = nest.inputs + nest.outputs
     size = views[0].dtype.itemsize
-    if any(i.op not in ("load", "store", "constant") or i.dtype.itemsize != size for i in nest.code) or not nest.shape:
+    if (
+        any(i.op not in ("load", "store", "constant") or i.dtype.itemsize != size for i in nest.code)
+        or not nest.shape
+    ):
         return nest
     if any(v.strides[-1] != size or any(s.indices.varies(-1) for s in v.shifts) for v in views):
         return nest
     places = [n for v in views for n in (v.offset, *v.strides[:-1], *(shift.stride for shift in v.shifts))]
-    width = math.gcd(4, nest.shape[-1] * size, *([] if core.has_unaligned_access and not core.vector_bytes else places))
+    width = math.gcd(
+        4, nest.shape[-1] * size, *([] if core.has_unaligned_access and not core.vector_bytes else places)
+    )
     if width <= size or (core.vector_bytes and width < 4):
         return nest
     count, dtype, code = width // size, np.dtype(f"u{width}"), Code()
     moves = [(axis, count if axis == len(nest.shape) - 1 else 1) for axis in range(len(nest.shape))]
     wide = nest.remap([*nest.shape[:-1], nest.shape[-1] // count], moves, (), nest.output_rank)
-    instructions = [i._replace(dtype=dtype, detail=i.detail * count if i.op == "constant" else i.detail.bitcast(dtype)) for i in wide.code]
+    instructions = [
+        i._replace(dtype=dtype, detail=i.detail * count if i.op == "constant" else i.detail.bitcast(dtype))
+        for i in wide.code
+    ]
     code.extend(instructions, {})
     return Nest.of(code.instructions, nest.output_rank, nest.origins).coalesced()
 
@@ -93,7 +101,9 @@ class _Options:
         self.nest, self.core, self.rank = nest, core, nest.output_rank
         self.columns, self.window = self.rank - 1, nest.shape[self.rank :]
         weights = nest.weights
-        rows = [a for a in range(1, self.columns) if nest.shape[a] > 1 and all(v.varies(a) for v in nest.outputs)]
+        rows = [
+            a for a in range(1, self.columns) if nest.shape[a] > 1 and all(v.varies(a) for v in nest.outputs)
+        ]
         self.rows = next((axis for axis in reversed(rows) if not (weights and weights.varies(axis))), None)
         self.height, self.width = nest.shape[self.rows] if self.rows else 1, nest.shape[self.columns]
         self.nibbles = bool(weights and weights.dtype == np.int8 and _are_nibbles(weights))
@@ -109,20 +119,35 @@ class _Options:
         in_floats = reduction.dtype.kind == "f" and core.float_registers > 0
         is_soft = reduction.dtype == np.float32 and not in_floats
         skips = bool(is_soft and nest.weights and np.isfinite(nest.weights.compact().array()).all())
-        registers = core.vector_registers if lanes > 1 else core.float_registers if in_floats else core.registers - 2
+        registers = (
+            core.vector_registers if lanes > 1 else core.float_registers if in_floats else core.registers - 2
+        )
         registers = min(registers, 12) if is_soft else registers // -(-reduction.dtype.itemsize // 4)
         x, slides = nest.code[0].detail, self._slides()
         shared = isinstance(x, View) and not x.varies(self.columns)  # by all the columns of a row
         sizes = []
         for height, count in itertools.product(range(1, min(self.height, 8) + 1), range(1, 9)):
             width = count * lanes
-            held = self.window[-1] * count if slides and not shared else count if lanes > 1 else min(height, count)
+            held = (
+                self.window[-1] * count
+                if slides and not shared
+                else count
+                if lanes > 1
+                else min(height, count)
+            )
             held = held if len(reduction.args) > 1 and height * count > 1 else 0
-            if (height * count + held + 1 + (not in_floats and core.registers > 8) <= registers or height * count == 1) and width < self.width + lanes:
-                sizes.append((self._loads(height, min(width, self.width), shared), height, min(width, self.width)))
+            if (
+                height * count + held + 1 + (not in_floats and core.registers > 8) <= registers
+                or height * count == 1
+            ) and width < self.width + lanes:
+                sizes.append(
+                    (self._loads(height, min(width, self.width), shared), height, min(width, self.width))
+                )
         for (_, height, width), updates in itertools.product(sorted(sizes)[:LIKELIEST], UPDATES):
             steps = self._steps(max(updates * lanes // (height * width) // (4 if is_soft else 1), 1))
-            by_input = isinstance(x, View) and (skips or (slides and not shared) or (shared and width <= height * lanes))
+            by_input = isinstance(x, View) and (
+                skips or (slides and not shared) or (shared and width <= height * lanes)
+            )
             yield Tiling(self._tile(height, width) + steps, lanes, by_input, skips, self.nibbles)
 
     def dots(self, may_patch: bool) -> Iterator[Tiling]:
@@ -130,7 +155,13 @@ class _Options:
         if not (core.has_pair_dot and weights and reduction and reduction.dtype == np.int32 and self.window):
             return
         x = nest.code[0].detail
-        if self.nibbles or weights.dtype not in (np.int8, np.int16) or not np.can_cast(x.dtype, np.int16) or x.shifts[1:] or any(s.indices.varies(a) for s in x.shifts for a in range(1, x.ndim)):
+        if (
+            self.nibbles
+            or weights.dtype not in (np.int8, np.int16)
+            or not np.can_cast(x.dtype, np.int16)
+            or x.shifts[1:]
+            or any(s.indices.varies(a) for s in x.shifts for a in range(1, x.ndim))
+        ):
             return
         is_run, cells = x.strides[-1] == x.dtype.itemsize, math.prod(self.window)
         if core.vector_bytes:
@@ -148,15 +179,30 @@ class _Options:
             # Bytes that are widened in registers take two each.
             roomy = core.vector_bytes or x.dtype.itemsize > 1 or height == 1 or height * width <= 4
             for group in in_place if is_run and roomy else ():
-                if group <= self.window[-1] and (x.strides[self.columns] == 0 or height == 1 or core.vector_bytes):
+                if group <= self.window[-1] and (
+                    x.strides[self.columns] == 0 or height == 1 or core.vector_bytes
+                ):
                     yield Tiling(tile + self._steps(steps * group, group), lanes, group=group, width=at_once)
-            if may_patch and not x.varies(self.columns) and 2 * height * cells <= MOST_PATCH_BYTES and self.height > 1:
+            if (
+                may_patch
+                and not x.varies(self.columns)
+                and 2 * height * cells <= MOST_PATCH_BYTES
+                and self.height > 1
+            ):
                 for group in patched:
                     step = _step(-(-cells // group), steps * (1 if core.vector_bytes else 4 // group)) * group
-                    yield Tiling((*tile, *[1] * (len(self.window) - 1), step), lanes, group=group, width=at_once, patch=True)
+                    yield Tiling(
+                        (*tile, *[1] * (len(self.window) - 1), step),
+                        lanes,
+                        group=group,
+                        width=at_once,
+                        patch=True,
+                    )
 
     def _tile(self, height: int, width: int) -> Shape:
-        return tuple([width if a == self.columns else height if a == self.rows else 1 for a in range(self.rank)])
+        return tuple(
+            [width if a == self.columns else height if a == self.rows else 1 for a in range(self.rank)]
+        )
 
     def _steps(self, cells: int, group: int = 1) -> Shape:
         """Along each axis of the reduction, for about so many cells a turn. A short window is never cut."""
@@ -188,9 +234,16 @@ class _Options:
     def _lanes(self) -> int:
         nest, widest = self.nest, max(i.dtype.itemsize for i in self.nest.code)
         views = [i.detail for i in nest.code if i.op in MEMORY_OPS and i.detail != nest.weights]
-        if not self.core.vector_bytes or widest > 4 or self.nibbles or any(i.op == "lookup" for i in nest.code):
+        if (
+            not self.core.vector_bytes
+            or widest > 4
+            or self.nibbles
+            or any(i.op == "lookup" for i in nest.code)
+        ):
             return 1
-        in_line = all(v.strides[self.columns] == v.dtype.itemsize or not v.varies(self.columns) for v in views)
+        in_line = all(
+            v.strides[self.columns] == v.dtype.itemsize or not v.varies(self.columns) for v in views
+        )
         gathers = any(shift.indices.varies(self.columns) for view in views for shift in view.shifts)
         lanes = min(self.core.vector_bytes // widest, 1 << self.width.bit_length() - 1)
         return lanes if in_line and not gathers and lanes >= 4 else 1

@@ -48,9 +48,12 @@ class CortexM(Core):
         return None
 
     def frame_bytes(self, assembly: str) -> int:
-        saved = re.findall(r"\.(v?save)\s+\{(.*)\}", assembly)
-        registers = sum((names.count(",") + 1) * (8 if kind == "vsave" else 4) for kind, names in saved)
-        return registers + sum(map(int, re.findall(r"\.pad\s+#(\d+)", assembly)))
+        lists = re.findall(r"\tv?push(?:\.w)?\t\{(.*)\}", assembly)
+        saved = sum(8 if name[0] == "d" else 4 for names in lists for name in names.split(", "))
+        steps = re.findall(r"\tsubw?(?:\.w)?\tsp, (?:sp, )?#(\d+)|\[sp, #-(\d+)\]!", assembly)
+        if re.search(r"\tadd\tsp, r", assembly):  # Thumb-1 loads the size of a large frame from a literal
+            steps += [(2**32 - int(word), "") for word in re.findall(r"\.long\t(42949\d{5})", assembly)]
+        return saved + sum(int(one or other) for one, other in steps) + 8 * ("\tbfc\t" in assembly)
 
     def uses_fpu(self, assembly: str) -> bool:
         return bool(re.search(r"^\tv\w", assembly, re.MULTILINE))
