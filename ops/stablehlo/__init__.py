@@ -1,0 +1,1 @@
+"""The StableHLO operators that JAX and PyTorch exports leave in a model."""
