@@ -16,11 +16,15 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
+class DelegateError(ValueError, OSError):
+    """Scripts catch either type: LiteRT raises OSError for an absent library, else ValueError."""
+
+
 class Delegate:
-    """Never loads. The ValueError is the one on which scripts fall back to the CPU."""
+    """Never loads, so that a script falls back to the CPU."""
 
     def __init__(self, library: str, options: Mapping[str, Any] | None = None) -> None:
-        raise ValueError(f"Failed to load delegate from {library}: {NO_DELEGATES}")
+        raise DelegateError(f"Failed to load delegate from {library}: {NO_DELEGATES}")
 
 
 load_delegate = Delegate

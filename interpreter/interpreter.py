@@ -1,6 +1,7 @@
 """`Interpreter`: LiteRT's Python API, and a little more."""
 
 import copy
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from threading import get_ident
@@ -33,7 +34,7 @@ class Interpreter:
 
     def __init__(
         self,
-        model_path: str | os.PathLike[str] | None = None,
+        model_path: str | bytes | os.PathLike[str] | None = None,
         model_content: bytes | Model | None = None,
         experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
@@ -80,12 +81,12 @@ class Interpreter:
 
     def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
         """Give an input a new shape. With `strict`, only dimensions that the model leaves open may change."""
-        sizes = np.array(tensor_size, np.int64)
+        input_index, sizes = operator.index(input_index), np.array(tensor_size, np.int64)
         if sizes.ndim != 1:
             raise ValueError(f"A shape is a list of sizes, not {tensor_size!r}")
         with self._guard.held():
-            self._main.resize(int(input_index), tuple(sizes.tolist()), strict)
-            self._guard.take_over(int(input_index))
+            self._main.resize(input_index, tuple(sizes.tolist()), strict)
+            self._guard.take_over(input_index)
             self._guard.unread = NOT_RUN
 
     # On a tiny model the next three methods are all the time there is, so each has its usual case inline.
@@ -97,7 +98,11 @@ class Interpreter:
             guard.check_idle()
         guard.user = thread
         try:
-            if tensor_index not in self._writers or not self._writers[tensor_index](value):
+            try:
+                is_written = self._writers[tensor_index](value)
+            except (KeyError, TypeError):  # its first value, or an index that is a 0-d array
+                tensor_index, is_written = operator.index(tensor_index), False
+            if not is_written:
                 self._main.write(tensor_index, value)
             if guard.setters.get(tensor_index) != thread:
                 guard.take_over(tensor_index)
@@ -125,10 +130,11 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value."""
-        if subgraph_index == 0 and tensor_index in self._readers:
-            value = self._readers[tensor_index]()
-        else:
-            value = self._runner(subgraph_index).read(tensor_index)
+        try:
+            reader = None if subgraph_index else self._readers[tensor_index]
+        except (KeyError, TypeError):  # its first reading, or an index that is a 0-d array
+            reader = None
+        value = reader() if reader else self._runner(subgraph_index).read(operator.index(tensor_index))
         guard = self._guard
         if guard.user and guard.user != get_ident():  # a hook may look at tensors during its own run
             guard.check_idle()
@@ -204,6 +210,7 @@ class Interpreter:
         return self._runner(subgraph_index).details(tensor_index)
 
     def _get_op_details(self, op_index: int) -> Details:
+        op_index = operator.index(op_index)
         if not 0 <= op_index < (count := len(self._main.graph.sites)):
             raise ValueError(f"Invalid node index {op_index}: there are {count} operators")
         return operator_details(self.model, op_index)
@@ -221,6 +228,7 @@ class Interpreter:
         self._output_count = len(self._outputs)
 
     def _runner(self, subgraph: int) -> Runner:
+        subgraph = operator.index(subgraph)
         if subgraph not in self._runners:
             if not 0 <= subgraph < self.num_subgraphs():
                 raise ValueError(
@@ -260,10 +268,12 @@ class InterpreterWithCustomOps(Interpreter):
         super().__init__(**keywords)
 
 
-def _load(path: str | os.PathLike[str] | None, content: bytes | Model | None) -> Model:
+def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | Model | None) -> Model:
+    if isinstance(path, bytes) and b"\0" in path:
+        raise ValueError("`model_path` is not a path; pass a model's bytes as `model_content`")
     if path and content:
         raise ValueError("Can't both provide `model_path` and `model_content`")
-    if not (source := path or content):
+    if not (source := os.fsdecode(path) if path else content):
         raise ValueError("`model_path` or `model_content` must be specified")
     model = source if isinstance(source, Model) else load(source)
     validate(model)

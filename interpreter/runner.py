@@ -1,12 +1,11 @@
 """A subgraph that the user runs: its input shapes, its arrays, and what can be read from it just now."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from threading import get_ident
 from typing import Any
-
-import numpy as np
 
 from ..backends import Array, OperatorError, Shape
 from ..ops import MAX_RANK, Eager, Site
@@ -40,11 +39,11 @@ class Runner:
         tensor = self.graph.declared(index)
         if not all(0 <= size < 2**31 for size in shape) or len(shape) > MAX_RANK:
             raise RuntimeError(f"Cannot resize {tensor} to {list(shape)}")
-        allowed = tensor.spec.shape_signature or self._shape(index)
+        allowed = tensor.spec.shape_signature or self.shape(index)
         fits = len(shape) == len(allowed) and all(a in (-1, b) for a, b in zip(allowed, shape, strict=True))
         if strict and not fits:
             raise RuntimeError(f"Cannot resize {tensor} to {list(shape)}: strict allows only {list(allowed)}")
-        if index in self.graph.writer or shape == self._shape(index):
+        if index in self.graph.writer or shape == self.shape(index):
             return  # what an operator writes gets its shape from that operator
         if index not in self.shapes and not tensor.spec.is_variable:
             raise RuntimeError(f"Cannot resize {tensor}, which is a constant")
@@ -82,10 +81,10 @@ class Runner:
         if index not in self.shapes and not tensor.spec.is_variable:
             raise ValueError(f"Cannot set {tensor}: it is neither an input nor a variable")
         array = as_input(value, tensor)
-        if array.shape != self._shape(index):
+        if array.shape != self.shape(index):
             raise ValueError(
                 f"Cannot set tensor: Dimension mismatch. Got the shape {list(array.shape)}, but {tensor} has"
-                f" {list(self._shape(index))}; reshape the value, or call resize_tensor_input()"
+                f" {list(self.shape(index))}; reshape the value, or call resize_tensor_input()"
             )
         if self.first is None:
             raise ValueError(f"Cannot set tensor: {tensor} is unallocated; call allocate_tensors() first")
@@ -147,7 +146,8 @@ class Runner:
 
     def array(self, index: int) -> Array:
         """A tensor's elements in place, if they are its true value."""
-        tensor = self.graph.declared(self._check_index(index))
+        index = self._check_index(index)
+        tensor = self.graph.declared(index)
         is_computed = index in self.graph.writer
         if not is_computed and index not in self.shapes and not tensor.spec.is_variable:
             if (constant := self._model.constant(tensor.spec)) is not None:
@@ -171,9 +171,16 @@ class Runner:
             " to keep it, pass experimental_preserve_all_tensors=True"
         )
 
+    def shape(self, index: int) -> Shape:
+        """A tensor's present shape, or the file's if nothing has sized it yet."""
+        if index in self.shapes:
+            return self.shapes[index]
+        sized = (stage.tensors[index].shape for stage in self._stages() if index in stage.tensors)
+        return next(sized, self.graph.spec.tensors[index].shape)
+
     def details(self, index: int) -> Details:
         index = self._check_index(index)
-        return tensor_details(self._model, self.graph.spec, index, self._shape(index))
+        return tensor_details(self._model, self.graph.spec, index, self.shape(index))
 
     def timings(self) -> list[Timing]:
         self.forget()
@@ -202,7 +209,7 @@ class Runner:
         pairs = zip(indices, values, strict=True)
         arrays = {index: as_input(value, self.graph.declared(index), convert) for index, value in pairs}
         for index, array in arrays.items():
-            if array.shape != self._shape(index):
+            if array.shape != self.shape(index):
                 self.resize(index, array.shape)
         self.allocate()
         for index, array in arrays.items():
@@ -246,17 +253,10 @@ class Runner:
             yield stage
             stage = stage.parent
 
-    def _shape(self, index: int) -> Shape:
-        if index in self.shapes:
-            return self.shapes[index]
-        sized = (stage.tensors[index].shape for stage in self._stages() if index in stage.tensors)
-        return next(sized, self.graph.spec.tensors[index].shape)
-
     def _check_index(self, index: int) -> int:
-        if not isinstance(index, int | np.integer):
-            raise TypeError(f"A tensor's index is an integer, not {type(index).__name__}")
+        index = operator.index(index)
         if not 0 <= index < len(self.graph.spec.tensors):
             raise ValueError(
                 f"Invalid tensor index {index}: there are {len(self.graph.spec.tensors)} tensors"
             )
-        return int(index)
+        return index

@@ -23,15 +23,16 @@ def tensors_by_name(signature: SignatureDef) -> dict[str, dict[str, int]]:
 class SignatureRunner:
     """Keywords in, a dict out. It resizes and allocates by itself, and shares its interpreter's state."""
 
-    def __init__(self, interpreter: Owner, signature_key: str) -> None:
+    def __init__(self, interpreter: Owner, signature_key: str | None = None) -> None:
         signatures = {found.signature_key: found for found in interpreter.model.signature_defs}
-        if signature_key not in signatures:
+        if signature_key is None or signature_key not in signatures:
             raise ValueError(f"Invalid signature_key {signature_key!r}: the model has {list(signatures)}")
         names = tensors_by_name(signatures[signature_key])
         self._interpreter, self._key = interpreter, signature_key
         self._inputs, self._outputs = names["inputs"], names["outputs"]
         self._indices = list(self._inputs.values())
-        self._runner = interpreter._runner(signatures[signature_key].subgraph_index)
+        self._subgraph_index = signatures[signature_key].subgraph_index  # LiteRT's name, which scripts read
+        self._runner = interpreter._runner(self._subgraph_index)
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         values = []

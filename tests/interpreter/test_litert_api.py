@@ -85,6 +85,25 @@ def test_a_whole_script_sees_the_same_values_of_the_same_types(backend):
     assert_identical(list(script(ours)), list(script(theirs)))
 
 
+def test_an_index_may_be_a_0d_array_and_a_path_may_be_bytes(backend, tmp_path):
+    def script(it):
+        first, output = np.array(0), np.array(OUTPUT, np.int32)
+        it.resize_tensor_input(first, [2, 3])
+        it.allocate_tensors()
+        it.set_tensor(OTHER, Y)
+        for x in (X, Y):
+            it.set_tensor(first, np.tile(x, (2, 1)))
+            it.invoke()
+            yield it.get_tensor(output), it.get_tensor(output, first), it.tensor(output)().copy()
+        yield it.get_tensor_details(first)[0], it._get_tensor_details(output, first)
+        yield it.get_signature_runner()._subgraph_index
+
+    (path := tmp_path / "modèle.tflite").write_bytes(MODEL)
+    ours = minirt.Interpreter(bytes(path), backend=backend)
+    theirs = litert.Interpreter(bytes(path), None, None, 1, litert.OpResolverType.BUILTIN_REF)
+    assert_identical(list(script(ours)), list(script(theirs)))
+
+
 def test_strings_come_back_as_bytes(backend):
     def script(it):
         it.allocate_tensors()
@@ -123,6 +142,10 @@ MISTAKES = {
     "keyword missing": (True, ValueError, lambda it: it.get_signature_runner()(x=X)),
     "keyword unknown": (True, ValueError, lambda it: it.get_signature_runner()(x=X, b=Y)),
     "keyword type": (True, ValueError, lambda it: it.get_signature_runner()(x=X, a=Y.astype(float))),
+    "no key": (True, ValueError, lambda it: type(it.get_signature_runner())(it)),
+    "index of text": (True, TypeError, lambda it: it.resize_tensor_input("0", [2, 3])),
+    "index in a list": (True, TypeError, lambda it: it.set_tensor([INPUT], X)),
+    "content as a path": (False, ValueError, lambda it: type(it)(MODEL)),
     "no model": (False, ValueError, lambda it: type(it)()),
     "two models": (False, ValueError, lambda it: type(it)("model.tflite", MODEL)),
     "no file": (False, ValueError, lambda it: type(it)("absent.tflite")),
@@ -142,7 +165,8 @@ def test_mistakes_raise_the_same_errors(name):
 
 
 def test_delegates_are_refused_with_the_error_that_scripts_catch():
-    with pytest.raises(ValueError, match="leave the delegate out"):
-        minirt.load_delegate("libedgetpu.so.1")
+    for error in (ValueError, OSError):
+        with pytest.raises(error, match="leave the delegate out"):
+            minirt.load_delegate("libedgetpu.so.1")
     with pytest.raises(ValueError, match="leave the delegate out"):
         minirt.Interpreter(model_content=MODEL, experimental_delegates=[object()])
