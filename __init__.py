@@ -12,6 +12,18 @@ if TYPE_CHECKING:
         SignatureRunner,
         load_delegate,
     )
+    from .interpreter.compiled_model import (
+        CompiledModel,
+        CpuKernelMode,
+        CpuOptions,
+        Environment,
+        EnvironmentOptions,
+        GpuOptions,
+        HardwareAccelerator,
+        LogSeverity,
+        Options,
+        TensorBuffer,
+    )
     from .models import Builder, cut, drop_unused, expose, with_batch_size
     from .ops import Limits, custom_operator, register_operator
     from .schema import ModelError, load, save
@@ -19,13 +31,23 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Builder",
+    "CompiledModel",
+    "CpuKernelMode",
+    "CpuOptions",
     "Delegate",
+    "Environment",
+    "EnvironmentOptions",
+    "GpuOptions",
+    "HardwareAccelerator",
     "Interpreter",
     "InterpreterWithCustomOps",
     "Limits",
+    "LogSeverity",
     "ModelError",
     "OpResolverType",
+    "Options",
     "SignatureRunner",
+    "TensorBuffer",
     "custom_operator",
     "cut",
     "drop_unused",
@@ -41,6 +63,9 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("Interpreter", "InterpreterWithCustomOps", "SignatureRunner"), "interpreter"),
     **dict.fromkeys(("Delegate", "OpResolverType", "load_delegate"), "interpreter"),
+    **dict.fromkeys(("CompiledModel", "TensorBuffer", "HardwareAccelerator"), "interpreter.compiled_model"),
+    **dict.fromkeys(("Options", "CpuOptions", "CpuKernelMode", "GpuOptions"), "interpreter.compiled_model"),
+    **dict.fromkeys(("Environment", "EnvironmentOptions", "LogSeverity"), "interpreter.compiled_model"),
     **dict.fromkeys(("Limits", "custom_operator", "register_operator"), "ops"),
     **dict.fromkeys(("ModelError", "load", "save"), "schema"),
     **dict.fromkeys(("Builder", "cut", "drop_unused", "expose", "with_batch_size"), "models"),
