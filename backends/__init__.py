@@ -1,7 +1,7 @@
 """The primitives that operators are written in, and their two implementations."""
 
 from .program import Operand, Program
-from .scalars import Value, convert, lookup, requantize, round_away
+from .scalars import Value, convert, lookup, multiply_high, requantize, round_away
 from .steps import Executable, Formula, Jump, OperatorError, Step
 from .view import Array, Buffer, DType, Memory, Shape, View
 
@@ -22,6 +22,7 @@ __all__ = [
     "View",
     "convert",
     "lookup",
+    "multiply_high",
     "requantize",
     "round_away",
 ]

@@ -59,6 +59,12 @@ def requantize(
 
 
 @_primitive
+def multiply_high(x: Value, y: Value) -> Value:
+    """The high half of the product of two int32 values, rounded down."""
+    return ((x.astype(np.int64) * y) >> 32).astype(np.int32)
+
+
+@_primitive
 def lookup(table: Array, index: Value) -> Value:
     """`table[index]` for a constant 1-D table, with the index clamped into it."""
     return table.take(index, mode="clip")

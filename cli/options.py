@@ -60,7 +60,7 @@ class ShapeType(click.ParamType):  # type: ignore[type-arg]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         sizes = re.split(r"[,x]", value.strip("[]() ").removesuffix(","))
-        return tuple(click.INT.convert(size, param, ctx) for size in sizes if sizes != [""])
+        return tuple(click.INT(size, param, ctx) for size in sizes if sizes != [""])
 
 
 # Settings for a command whose INPUT may be a number like -1.5, which click would take for an option.

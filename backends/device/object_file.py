@@ -41,7 +41,6 @@ def object_file(firmware: Firmware) -> ObjectFile:
         builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
         passes.run(parsed, builder)
         with parsed.clone() as twin:  # generating code changes a module
             assembly = machine.emit_assembly(twin)

@@ -115,7 +115,7 @@ def plan_sums(node: Node, x: Tensor, weights: View, bias: View | None, ratio: Ar
     negligible = (largest if factor.shift.ndim else largest.max(initial=0)) * 2.0**factor.shift <= 1
     drop = (factor.shift < -31) & negligible
     factor = Multiplier(*(np.where(drop, 0, part).astype(np.int32) for part in factor))
-    dtype = np.int64 if wide else integer_type(largest.max(initial=0))
+    dtype = integer_type(largest.max(initial=0)) if bias is None or bias.is_constant or not wide else np.int64
     if bias is not None and bias.is_constant:
         bias = View.of(bias.array(), dtype)
     return Sums(dtype, bias, requantizer(node, factor, largest, wide), factor)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ...backends import Array, Formula, Value, convert, requantize, round_away
+from ...backends import Array, Formula, Value, convert, multiply_high, requantize, round_away
+from ...backends.scalars import INT32_MAX, INT32_MIN
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
@@ -59,6 +60,9 @@ def requantize_wide(x: Value, mantissa: Value, shift: Value, zero_point: int, lo
     It needs `abs(x) <= 2**47`, and a shift from -31 to 14.
     """
     short = np.minimum((mantissa.astype(np.int64) + (1 << 15)) >> 16, 32767)
+    if x.dtype == np.int32 and isinstance(shift, np.ndarray) and shift.max(initial=-2) <= -2:
+        halves = multiply_high(x, (short << 16).astype(np.int32)) >> (-2 - shift)  # the same, in 32 bits
+        return np.clip((halves + (1 + 2 * zero_point)) >> 1, low, high)
     right = 15 - shift.astype(np.int64)
     scaled = (x.astype(np.int64) * short + (1 << (right - 1))) >> right
     return np.clip(scaled + zero_point, low, high).astype(np.int32)
@@ -68,6 +72,9 @@ def saturating_requantize(
     x: Value, mantissa: Value, shift: Value, zero_point: int, low: int, high: int
 ) -> Value:
     """`requantize` for any int64 and any shift. It gives the same answer wherever that does not overflow."""
+    if isinstance(shift, np.ndarray) and ((shift <= 0) & (mantissa * 2.0**shift > 2 * (high - low + abs(zero_point)))).all():
+        narrow = np.clip(x, INT32_MIN + 1, INT32_MAX).astype(np.int32)  # all beyond that saturates anyway
+        return requantize(narrow, mantissa, shift, zero_point, low, high)
     shift = shift.astype(np.int64)
     x = _shift_left(x, np.maximum(shift, 0), 2**61)
     product = (x >> 31) * mantissa + fixed_point.multiply(x & (2**31 - 1), mantissa)

@@ -14,7 +14,7 @@ from .arithmetic import Arithmetic
 from .vectors import BYTE, POINTER, Builder, Vector, constant, undefined, value_type
 
 CONSTANT_ALIGNMENT = 8
-INT32 = np.dtype(np.int32)
+FENCE = "llvm.fake.use"
 
 
 def emit_routines(
@@ -64,12 +64,25 @@ class _Function:
         self.slots.branch(self.function.blocks[1])
 
     def _run(self, body: tuple[Statement, ...]) -> None:
+        loading = False
         for statement in body:
             args = list(map(self._read, statement.args))
+            is_access = statement.op in ("load", "store")
+            if self.core.keeps_order and statement.op != "cast":
+                if is_access or loading:
+                    self._fence(args[0] if is_access else pointer)
+                loading, pointer = statement.op == "load", args[0] if is_access else None
             if statement.result is None:
                 self._act(statement, args)
             else:
                 self._write(statement.result, self._compute(statement, statement.result, args))
+
+    def _fence(self, pointer: Vector) -> None:
+        """LLVM moves no instruction past this, which itself becomes none. Left free, it runs out of registers."""
+        module = self.builder.module
+        if FENCE not in module.globals:
+            ir.Function(module, ir.FunctionType(ir.VoidType(), [], var_arg=True), FENCE)
+        self.builder.call(module.globals[FENCE], [pointer])
 
     def _read(self, value: Value) -> Vector:
         if value.literal:
@@ -131,7 +144,12 @@ class _Function:
                 return args[0]
             case "load":
                 kind = _type(result.dtype, result.lanes)
-                return builder.load(builder.at(args[0], detail[0]), align=detail[1], typ=kind)
+                # Words that LLVM knows to be aligned get loaded in pairs, which breaks a pipelined run.
+                alignment = 1 if self.core.pipelines_loads and result.dtype == np.int32 else detail[1]
+                return builder.load(builder.at(args[0], detail[0]), align=alignment, typ=kind)
+            case "offset" if result.is_variable:
+                # LLVM would rewrite a loop's pointers as an index and their starts, which takes more registers.
+                return builder.opaque(builder.at(*args))
             case "offset":
                 return builder.at(*args)
             case "symbol":

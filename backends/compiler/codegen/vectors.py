@@ -132,6 +132,12 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def absolute(self, vector: Vector) -> Vector:
         return self.intrinsic("llvm.abs.{}", vector.type, vector, integer(0, BIT))
 
+    def opaque(self, value: Vector) -> Vector:
+        """The same value, which LLVM's analysis of loops does not see through."""
+        frozen = ir.Instruction(self.block, value.type, "freeze", [value])
+        self._insert(frozen)
+        return frozen
+
     def fenced(self, sums: Vector) -> Vector:
         """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
         floats = self.bitcast(sums, vector_type(ir.FloatType(), sums.type.count))

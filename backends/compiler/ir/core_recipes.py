@@ -15,6 +15,7 @@ def core_recipes(core: Core) -> dict[str, Callable[..., Value]]:
     """One that gives NotImplemented leaves the case to the usual recipe or instruction."""
     return {
         "requantize": functools.partial(_requantize, core),
+        "multiply_high": lambda x, y: NotImplemented if core.has_long_multiply else _high_half(x, y),
         "lookup": _lookup,
         "quotient": lambda x, y: x.apply("quotient", y),
         "sqrt": lambda x: NotImplemented if core.float_registers and x.dtype == np.float32 else _sqrt(x),
@@ -66,10 +67,15 @@ def _doubled_high_half(core: Core, x: Value, multiplier: Array) -> Value:
         return (x >> 1) + (x & 1)
     if core.has_long_multiply:
         return x.apply("multiply_add_high", excess, x)
-    x_high, x_low, high, low = x >> 16, x & 0xFFFF, np.asarray(excess >> 16), np.asarray(excess & 0xFFFF)
+    return x + _high_half(x, excess, rounded=True)
+
+
+def _high_half(x: Value, y: Value, rounded: bool = False) -> Value:
+    """Of a 64-bit product, from four of 16 bits by 16. Rounding it needs a negative y, or it could overflow."""
+    x_high, x_low, high, low = x >> 16, x & 0xFFFF, y >> 16, y & 0xFFFF
     first = x_high * low + ((x_low * low).view(np.uint32) >> 16).view(np.int32)
     second = x_low * high + (first & 0xFFFF)
-    return x + x_high * high + (first >> 16) + (((second >> 15) + 1) >> 1)
+    return x_high * high + (first >> 16) + (((second >> 15) + 1) >> 1 if rounded else second >> 16)
 
 
 def _lookup(table: Array, index: Value) -> Value:

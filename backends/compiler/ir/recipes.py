@@ -144,6 +144,11 @@ def requantize(
 
 
 @recipe
+def multiply_high(x: Value, y: Value) -> Value:
+    return x.apply("multiply_high", y, detail=(0, False)) if isinstance(x, Tracer) else NotImplemented
+
+
+@recipe
 def lookup(table: Array, index: Value) -> Value:
     require(index.dtype.kind in "iu")
 

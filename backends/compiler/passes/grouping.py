@@ -8,9 +8,9 @@ import numpy as np
 
 from ...layout import Layout, buffer_lifetimes
 from ...steps import Step
-from ...view import Buffer
+from ...view import Buffer, View
 from ..ir.nest import Nest
-from ..routines.tiles import TiledNest
+from ..routines.tiles import BYTE, TiledNest
 from ..routines.walk import WORD
 from ..schedule.chains import choose_chains
 from ..schedule.placement import Tenant, place
@@ -58,9 +58,9 @@ def _spans(
     steps: Sequence[Step], inputs: Collection[Buffer], outputs: Collection[Buffer]
 ) -> dict[Buffer, tuple[int, int]]:
     """The caller writes the inputs just before the first step, and reads the outputs just after the last."""
-    spans = buffer_lifetimes(steps)
-    spans |= {buffer: (-1, spans.get(buffer, (0, -1))[1]) for buffer in inputs}
-    return spans | {buffer: (spans.get(buffer, (0,))[0], len(steps)) for buffer in outputs}
+    writing, reading = (Step(inputs=tuple(View(b, BYTE, (), ()) for b in side)) for side in (inputs, outputs))
+    spans = buffer_lifetimes([writing, *steps, reading])
+    return {buffer: (first - 1, last - 1) for buffer, (first, last) in spans.items()}
 
 
 def _group(

@@ -23,6 +23,7 @@ from ...view import Shape, View
 from ..ir.kernel import Tiling, split_code
 from ..ir.nest import Instruction, Nest
 from ..ir.statements import INT, POINTER, Routine, Value, Writer, literal
+from ..schedule.registers import gather_loads
 from ..targets.microcontroller import Core
 from .dots import Dots
 from .walk import Address, Argument, Walk
@@ -64,7 +65,8 @@ class TiledNest:
         self._outputs((1,))
         if 0 in axes:
             self._band_bytes = walk.stream.close()
-        self.routine: Routine = self._writer.routine()
+        routine = self._writer.routine()
+        self.routine = routine._replace(body=gather_loads(routine.body, core))
 
     def arguments(self) -> list[Argument]:
         """This packs the weights."""

@@ -13,13 +13,12 @@ from ..ir.nest import MEMORY_OPS, Code, Nest
 from ..ir.statements import Statement
 from ..routines.tiles import TiledNest
 from ..targets.microcontroller import Core
+from .registers import FREE, cycles
 
-SOFT_FLOAT_CYCLES = 60  # of one call to a helper
-UPDATES = 12, 48  # of sums, in one turn of the innermost loop: a short loop and a long one
-DOT_STEPS = 2, 8
+UPDATES = 12, 24, 48  # of sums, in one turn of the innermost loop
+DOT_STEPS = 2, 4, 8
 LIKELIEST = 3  # tiles that are written out
 MOST_PATCH_BYTES = 4096
-FREE = "cast", "bitcast", "splat"
 
 
 def upright(nest: Nest, core: Core) -> Nest:
@@ -73,25 +72,6 @@ def best_tiling(nest: Nest, core: Core, statement_cycles: float, may_patch: bool
 
     tilings = dict.fromkeys([*_Options(nest, core).direct(), *_Options(nest, core).dots(may_patch)])
     return min((TiledNest(nest, tiling, core) for tiling in tilings), key=cost)
-
-
-def cycles(body: Sequence[Statement], core: Core) -> float:
-    total = 0.0
-    for op, result, args, _, inner in body:
-        if op == "repeat":
-            total += args[0].number * (cycles(inner, core) + core.loop_cycles)
-        elif op == "when":
-            total += 2 + cycles(inner, core) / 2
-        elif op == "load":
-            total += core.load_cycles
-        elif result and result.dtype.kind == "f" and op not in ("copy", "splat"):
-            each = 1 if core.float_registers and result.dtype.itemsize == 4 else SOFT_FLOAT_CYCLES
-            total += each * (2 if op == "multiply_add" and result.lanes == 1 else 1)
-        elif op == "multiply_add" and result:
-            total += 1.7 if result.lanes > 1 else core.multiply_add_cycles
-        elif op not in FREE:
-            total += 2 if op == "join" else 1
-    return total
 
 
 class _Options:

@@ -70,22 +70,22 @@ class CortexM(Core):
 
 
 M0_PLUS = CortexM(
-    "cortex-m0plus", "thumbv6m-none-eabi", "+strict-align", 0, 8, cpu="cortex-m0plus",
-    has_long_multiply=False, has_signed_loads=False, load_cycles=1.5, multiply_add_cycles=2.5, loop_cycles=5,
+    "cortex-m0plus", "thumbv6m-none-eabi", "+strict-align,+use-misched", 0, 8, cpu="cortex-m0plus",
+    has_long_multiply=False, has_signed_loads=False, multiply_add_cycles=2.5, loop_cycles=5,
 )  # fmt: skip
 M3 = CortexM(
     "cortex-m3", "thumbv7m-none-eabi", "", 0, 14, cpu="cortex-m3",
-    has_unaligned_access=True, load_cycles=1.4, loop_cycles=4,
+    has_unaligned_access=True, pipelines_loads=True, loop_cycles=4,
 )  # fmt: skip
 # Each FPU is taken to be of single precision, as on most chips, so that the code runs on all of them.
 M4 = replace(
     M3, name="cortex-m4", cpu="cortex-m4", architecture="thumbv7em-none-eabihf", features="-fp64",
     float_registers=32, has_pair_dot=True, multiply_add_cycles=1,
 )  # fmt: skip
-M7 = replace(M4, name="cortex-m7", cpu="cortex-m7")
+M7 = replace(M4, name="cortex-m7", cpu="cortex-m7", pipelines_loads=False, keeps_order=False)
 M33 = replace(M4, name="cortex-m33", cpu="cortex-m33", architecture="thumbv8m.main-none-eabihf")
 M55 = replace(
     M4, name="cortex-m55", cpu="cortex-m55", architecture="thumbv8.1m.main-none-eabihf",
-    vector_bytes=16, vector_registers=8, load_cycles=1, loop_cycles=1.5,
+    vector_bytes=16, vector_registers=8, pipelines_loads=False, keeps_order=False, loop_cycles=1.5,
 )  # fmt: skip
 M85 = replace(M55, name="cortex-m85", cpu="cortex-m85")

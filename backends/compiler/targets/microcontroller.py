@@ -23,8 +23,9 @@ class Core(InstructionSet):
     has_long_multiply: bool = True  # of two words, to 64 bits
     has_signed_loads: bool = True  # whether a signed byte is as cheap to load as an unsigned one
     has_unaligned_access: bool = False
-    load_cycles: float = 1  # these three only guide the choice of tiles
-    multiply_add_cycles: float = 2
+    pipelines_loads: bool = False  # whether a load takes a cycle less after another
+    keeps_order: bool = True  # false if LLVM's scheduling gains more, by pairing instructions, than it spills
+    multiply_add_cycles: float = 2  # these two only guide the choice of tiles
     loop_cycles: float = 2
 
     def without_fpu(self) -> Core:
