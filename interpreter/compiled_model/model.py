@@ -151,11 +151,11 @@ class CompiledModel(Closable):
         return {"total_node_count": sum(self._operator_counts), "accelerators": [cpu]}
 
     def _at(self, index: int) -> Signature:
+        if 0 <= index < len(self._signatures):
+            return self._signatures[index]
         if not self._signatures:
             raise RuntimeError("This CompiledModel has been closed")
-        if not 0 <= index < len(self._signatures):
-            raise RuntimeError(f"Signature index {index} is out of range: there are {len(self._signatures)}")
-        return self._signatures[index]
+        raise RuntimeError(f"Signature index {index} is out of range: there are {len(self._signatures)}")
 
     def _named(self, key: str) -> Signature:
         if key not in self._positions:

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ...backends import Shape
+from ...backends import Array, Shape
 from ...schema import SignatureDef, SubGraph, TensorMap, plain
 from ..details import Details
 from ..interpreter import Interpreter
@@ -83,13 +83,14 @@ class Signature:
                 f"Signature {self.key!r} needs {len(indices)} input and {len(self.indices['outputs'])} output"
                 f" buffers, but got {len(inputs)} and {len(outputs)}"
             )
-        arrays, shapes = [buffer.array for buffer in inputs], self._runner.shapes
-        for index, array in zip(indices, arrays, strict=False):
-            if array.shape != shapes.get(index):
+        arrays: list[Array] = []
+        for buffer in inputs:  # plain loops, since on a tiny model a zip costs as much as a layer
+            index, array = indices[len(arrays)], buffer.array
+            if array.shape != self._runner.shapes.get(index):
                 self.resize(index, array.shape, strict=True)
-        results = self._runner.call(indices, arrays, self.indices["outputs"], False)
-        for buffer, result in zip(outputs, results, strict=False):
-            buffer.write(np.asarray(result))
+            arrays.append(array)
+        for position, result in enumerate(self._runner.call(indices, arrays, self.indices["outputs"], False)):
+            outputs[position].write(result)
 
     def _add(self, role: Role, entries: list[TensorMap], order: Sequence[int]) -> None:
         places = {index: place for place, index in enumerate(dict.fromkeys(order))}
