@@ -269,11 +269,11 @@ class InterpreterWithCustomOps(Interpreter):
 
 
 def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | Model | None) -> Model:
-    if isinstance(path, bytes) and b"\0" in path:
-        raise ValueError("`model_path` is not a path; pass a model's bytes as `model_content`")
+    if isinstance(path, bytes) and b"\0" not in path:  # a model always holds a zero byte, and a path never
+        path = os.fsdecode(path)
     if path and content:
         raise ValueError("Can't both provide `model_path` and `model_content`")
-    if not (source := os.fsdecode(path) if path else content):
+    if not (source := path or content):
         raise ValueError("`model_path` or `model_content` must be specified")
     model = source if isinstance(source, Model) else load(source)
     validate(model)

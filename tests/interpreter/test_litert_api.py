@@ -145,7 +145,6 @@ MISTAKES = {
     "no key": (True, ValueError, lambda it: type(it.get_signature_runner())(it)),
     "index of text": (True, TypeError, lambda it: it.resize_tensor_input("0", [2, 3])),
     "index in a list": (True, TypeError, lambda it: it.set_tensor([INPUT], X)),
-    "content as a path": (False, ValueError, lambda it: type(it)(MODEL)),
     "no model": (False, ValueError, lambda it: type(it)()),
     "two models": (False, ValueError, lambda it: type(it)("model.tflite", MODEL)),
     "no file": (False, ValueError, lambda it: type(it)("absent.tflite")),
