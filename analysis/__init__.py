@@ -7,6 +7,7 @@ _MODULES = {
     "check_micro": "micro",
     "memory_report": "memory",
     "shrink_model": "shrink",
+    "quantize_model": "quantize",
     "open_model": "data.c_arrays",
     "Preparation": "data.preparation",
     "prepare_inputs": "data.samples",

@@ -14,7 +14,7 @@ import click
 
 from .. import __version__
 
-COMMANDS = ["run", "inspect", "profile", "diff", "eval", "compile", "export", "memory", "shrink"]
+COMMANDS = ["run", "inspect", "profile", "diff", "eval", "quantize", "compile", "export", "memory", "shrink"]
 
 
 class Refusal(click.ClickException):

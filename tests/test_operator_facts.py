@@ -20,7 +20,13 @@ SHARED = [
     for source in (ROOT / folder).rglob("*.py")
     if "micro" not in source.relative_to(ROOT).parts
 ]
-BUILDS_BY_NAME = {"op", "add", "StripeOperator", "_added_state"}  # calls that name an operator to write
+BUILDS_BY_NAME = {
+    "op",
+    "add",
+    "StripeOperator",
+    "make_operator",
+    "_added_state",
+}  # calls that name an operator to write
 
 
 def operator_names_in(tree):

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schema import Model, SubGraph
-from ..data.ports import Port, find_ports
+from ..data.ports import find_ports
 from ..graph.caller import ModelCaller
 from ..graph.entry import entered_at, with_main
 from ..graph.nodes import StoredNode, is_constant, nodes, weight_sources
+from .stretches import tensor_ports
 
 Values = dict[int, np.ndarray]  # by tensor
 Progress = Callable[[int, int], None] | None
@@ -54,7 +55,7 @@ class Layers:
                     self.readers[read].append(index)
         self.numeric = [index for index in self.layers if graph.tensors[index].dtype.kind in "biufc"]
         self.shapes = {index: graph.tensors[index].shape for index in self.layers}
-        self.ports = [Port(self.model, 0, i, x.name, frozenset()) for i, x in enumerate(graph.tensors)]
+        self.ports = tensor_ports(self.model)
 
     def measure(self, values: Values) -> None:
         """Take the shapes from a run, since those in the file may be placeholders."""

@@ -13,7 +13,7 @@ import numpy as np
 from ...backends import Array, Program, View
 from ...backends.costs import operations
 from ..core.node import Dynamic, Eager, Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..core.tensor import Tensor
 from ..numerics.common_scale import expect_same_codes
 from .loop_limits import count_iterations, counter, has_fixed_condition, is_endless, overrun, refuse_early
@@ -73,10 +73,12 @@ def prepare_while(node: Node) -> Program:
     raise Eager(lambda *arrays: _iterate(node, condition, body, invariant, arrays))
 
 
-@register("STABLEHLO_COMPOSITE", prepare_composite, inputs=ANY, outputs=ANY, stateful=True)
-@register("IF", prepare_if, inputs=(1, None), outputs=ANY, stateful=True)
+@register("STABLEHLO_COMPOSITE", prepare_composite, inputs=ANY, outputs=ANY, stateful=True, role="composite")
+@register("IF", prepare_if, inputs=(1, None), outputs=ANY, stateful=True, type_versions=quantized(1, 1))
 @register("CALL_ONCE", prepare_call_once, inputs=0, outputs=0, stateful=True)
-@register("WHILE", prepare_while, inputs=ANY, outputs=ANY, stateful=True)
+@register(
+    "WHILE", prepare_while, inputs=ANY, outputs=ANY, stateful=True, role="loop", type_versions=quantized(1, 1)
+)
 def eval_inlined(node: Node, program: Program, inlined: Program) -> None:
     program.extend(inlined)
 

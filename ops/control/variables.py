@@ -11,7 +11,7 @@ import numpy as np
 from ...backends import Array, DType, Program, View
 from ...schema import ModelError
 from ..core.node import Eager, Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..core.tensor import Tensor
 
 UNASSIGNED, IN_BUFFER, IN_OBJECT = range(3)
@@ -78,7 +78,7 @@ def prepare_read(node: Node) -> tuple[Variable, View]:
     return variable, buffer
 
 
-@register("READ_VARIABLE", prepare_read, inputs=1, stateful=True, data=())
+@register("READ_VARIABLE", prepare_read, inputs=1, stateful=True, data=(), type_versions=quantized(1, 1))
 def eval_read(node: Node, program: Program, plan: tuple[Variable, View]) -> None:
     variable, buffer = plan
     message = f"the variable has not been assigned a value of the shape {list(buffer.shape)} of {node.output}"
@@ -86,7 +86,7 @@ def eval_read(node: Node, program: Program, plan: tuple[Variable, View]) -> None
     program.copy(buffer, node.output.view)
 
 
-@register("ASSIGN_VARIABLE", Variable, inputs=2, outputs=0, stateful=True)
+@register("ASSIGN_VARIABLE", Variable, inputs=2, outputs=0, stateful=True, type_versions=quantized(1, 1))
 def eval_assign(node: Node, program: Program, variable: Variable) -> None:
     value = node.input(1)
     if buffer := variable.buffer_for(value):

@@ -1,19 +1,21 @@
 """The registry: an operator's name gives its Prepare, its Eval and the facts declared about it."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...backends import Program
+from ...backends import Array, Program
 from ...schema import BUILTIN_CODES, OPTIONS_TABLES, Options
 from .node import Node
+from .tensor import Tensor
 
 Plan = TypeVar("Plan")
 Count = int | tuple[int, int | None]
 """Exactly so many, or (least, most)."""
 ALL_INPUTS = range(2**31)
+Role = Literal["activation", "conversion", "pad", "reshape", "resize", "reduction", "loop", "composite"]
 
 
 class Weights(NamedTuple):
@@ -23,6 +25,32 @@ class Weights(NamedTuple):
     input: int = 1
     bias: int = 2
     needs_bias: bool = False  # another runtime refuses the operator without one
+    transposed: bool = False  # its window slides over the output, not the input
+
+
+class Gates(NamedTuple):
+    """Where the integer form of a recurrent layer takes its operands. It takes no others."""
+
+    weights: range  # a matrix for each gate, which multiplies the input
+    recurrent: range  # and one that multiplies the hidden state
+    biases: range
+    hidden: int  # quantized like the output
+    cell: int  # int16, whatever the other types are
+    cell_scale: float
+    intermediates: int  # how many it needs; the last is quantized like the output
+
+
+class Substitute(NamedTuple):
+    """Another operator that gives the same result. Each input is a tensor, a constant or an inner result."""
+
+    name: str
+    inputs: Sequence["Tensor | Array | Substitute"]
+    options: Mapping[str, Any] = {}
+
+
+def quantized(int8: int, int16: int | None = None) -> dict[str, int]:
+    """The `type_versions` of an operator for which LiteRT has an int8 kernel, and perhaps an int16 one."""
+    return {"INT8": int8} | ({} if int16 is None else {"INT16": int16})
 
 
 @dataclass(frozen=True)
@@ -51,9 +79,11 @@ class Registration:
     output_types: tuple[str | None, ...] = ()  # for the outputs that do not have the data's type
     window_padding: Literal["zero", "lowest", "uncounted"] | None = None
     axis: Callable[[Options], int] | None = None  # the only axis along which it mixes or moves elements
-    role: Literal["activation", "conversion", "pad", "reshape", "resize", "reduction"] | None = None
+    role: Role | None = None
     version: int = 1
-    type_versions: Mapping[str, int] = field(default_factory=dict, hash=False)
+    type_versions: Mapping[str, int] = field(default_factory=dict, hash=False)  # its quantized forms
+    gates: Gates | None = None
+    substitute: Callable[[Node, str], Substitute | None] | None = None  # what to quantize to a type instead
 
     @property
     def code(self) -> int:

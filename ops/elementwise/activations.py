@@ -7,7 +7,7 @@ import numpy as np
 
 from ...backends import Array, Formula, Value
 from ..core.node import Node
-from ..core.registry import Weights
+from ..core.registry import Substitute, Weights, quantized
 from ..core.tensor import CODES, FLOATS, NUMBERS
 from ..numerics.common_scale import same_codes
 from ..numerics.fixed_point import shift_right
@@ -28,7 +28,8 @@ from .formula import broadcast_shape, define_broadcast, elementwise
 ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)
 
 
-@elementwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", role="activation")
+@elementwise("RELU", "RELU6", role="activation", type_versions=quantized(2, 3))
+@elementwise("RELU_N1_TO_1", "RELU_0_TO_1", role="activation", type_versions=quantized(1))
 def prepare_relu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
     if not x.holds_codes:
@@ -52,7 +53,7 @@ def _leak_codes(node: Node, slope_scale: float, largest_slope: int = 1) -> Formu
     return lambda steps, slope: np.where(steps >= 0, above(steps), below(steps.astype(dtype) * slope))
 
 
-@elementwise("LEAKY_RELU")
+@elementwise("LEAKY_RELU", type_versions=quantized(1, 2))
 def prepare_leaky_relu(node: Node) -> Formula:
     (x,), alpha = define_broadcast(node, *FLOATS, *CODES), node.options.alpha
     if x.dtype in FLOATS:
@@ -63,7 +64,22 @@ def prepare_leaky_relu(node: Node) -> Formula:
     return tabulate(x, node.output, lambda steps: leak(steps, 1))
 
 
-@elementwise("PRELU", inputs=2, scales="multiplied", weights=Weights(()))
+def _prelu_in_parts(node: Node, type_name: str) -> Substitute | None:
+    x, alpha = node.inputs
+    if type_name == "INT8" or x.shape != node.output.shape:
+        return None
+    below = Substitute("MUL", [Substitute("MINIMUM", [x, np.zeros((), np.float32)]), alpha])
+    return Substitute("ADD", [Substitute("RELU", [x]), below])
+
+
+@elementwise(
+    "PRELU",
+    inputs=2,
+    scales="multiplied",
+    weights=Weights(()),
+    type_versions=quantized(1),
+    substitute=_prelu_in_parts,
+)
 def prepare_prelu(node: Node) -> Formula:
     x, alpha = node.inputs
     node.expect(x, *FLOATS, *CODES)
@@ -80,7 +96,7 @@ def _elu(x: Value) -> Value:
     return np.where(x < -0.01, np.exp(x) - 1, x + 0.5 * np.square(np.minimum(x, 0)))
 
 
-@elementwise("ELU")
+@elementwise("ELU", type_versions=quantized(1))
 def prepare_elu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *FLOATS, *CODES)
     if x.dtype in FLOATS:
@@ -98,7 +114,7 @@ def _erfc(x: Value) -> Value:
     return np.where(x < 0, 2 - tail, tail)
 
 
-@elementwise("GELU")
+@elementwise("GELU", type_versions=quantized(2, 2))
 def prepare_gelu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *FLOATS, *CODES)
 
@@ -123,7 +139,13 @@ def _hard_swish(x: Value) -> Value:
     return x * np.clip(x * (1 / 6) + 0.5, 0, 1)
 
 
-@elementwise("HARD_SWISH")
+def _hard_swish_in_parts(node: Node, type_name: str) -> Substitute | None:
+    x, three, sixth = node.input(0), np.array(3, np.float32), np.array(1 / 6, np.float32)
+    gate = Substitute("ADD", [x, three], {"fused_activation_function": "RELU6"})
+    return None if type_name == "INT8" else Substitute("MUL", [x, Substitute("MUL", [gate, sixth])])
+
+
+@elementwise("HARD_SWISH", type_versions=quantized(1), substitute=_hard_swish_in_parts)
 def prepare_hard_swish(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, np.int8, np.uint8), node.output
     if x.dtype in FLOATS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...backends import Formula, Program, requantize
 from ..core.node import Node
-from ..core.registry import ALL_INPUTS, register
+from ..core.registry import ALL_INPUTS, Substitute, quantized, register
 from ..core.tensor import COMPLEX, NUMBERS, Tensor
 from ..numerics.common_scale import CommonScale
 from ..numerics.quantization import (
@@ -44,7 +44,8 @@ def _on_shared_scale(a: Tensor, b: Tensor, bits: int) -> tuple[Formula, Formula,
     return convert(a), convert(b), common / 2**bits
 
 
-@elementwise("ADD", "SUB", inputs=2)
+@elementwise("ADD", inputs=2, type_versions=quantized(2, 3))
+@elementwise("SUB", inputs=2, type_versions=quantized(2, 5))
 def prepare_add(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     combine = np.add if node.site.name == "ADD" else np.subtract
@@ -62,7 +63,12 @@ def prepare_add(node: Node) -> Formula:
     return lambda a, b: narrow(combine(left(a), right(b)))
 
 
-@elementwise("SQUARED_DIFFERENCE", inputs=2)
+def _difference_squared(node: Node, type_name: str) -> Substitute | None:
+    difference = Substitute("SUB", node.inputs)
+    return None if type_name == "INT8" else Substitute("MUL", [difference, difference])
+
+
+@elementwise("SQUARED_DIFFERENCE", inputs=2, type_versions=quantized(2), substitute=_difference_squared)
 def prepare_squared_difference(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS)
     if not a.holds_codes:
@@ -74,7 +80,7 @@ def prepare_squared_difference(node: Node) -> Formula:
     return lambda a, b: finish(np.square((left(a) - right(b)).astype(integer_type(largest))))
 
 
-@elementwise("MUL", inputs=2, scales="multiplied")
+@elementwise("MUL", inputs=2, scales="multiplied", type_versions=quantized(3, 4))
 def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     if not a.holds_codes:
@@ -98,7 +104,24 @@ def prepare_add_n(node: Node) -> tuple[list[Formula], Formula] | None:
     return [common.widener(x) for x in inputs], common.narrower(node.output)
 
 
-@register("ADD_N", prepare_add_n, inputs=(1, None), data=ALL_INPUTS, scales="shared", broadcasts=False)
+def _in_pairs(node: Node, _: str) -> Substitute | None:
+    if len(node.inputs) < 2:
+        return None
+    total = Substitute("ADD", node.inputs[:2])
+    for term in node.inputs[2:]:
+        total = Substitute("ADD", [total, term])
+    return total
+
+
+@register(
+    "ADD_N",
+    prepare_add_n,
+    inputs=(1, None),
+    data=ALL_INPUTS,
+    scales="shared",
+    broadcasts=False,
+    substitute=_in_pairs,
+)
 def eval_add_n(node: Node, program: Program, plan: tuple[list[Formula], Formula] | None) -> None:
     terms = [tensor.view for tensor in node.inputs]
     if plan:

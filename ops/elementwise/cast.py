@@ -4,7 +4,7 @@ import numpy as np
 
 from ...backends import Program, Value, View, convert
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import Substitute, register
 from ..core.tensor import COMPLEX, NUMBERS
 from ..numerics.half import from_half, to_half
 from ..numerics.layout import complex_parts
@@ -24,7 +24,13 @@ def prepare_cast(node: Node) -> None:
     node.define(node.input(0).shape)
 
 
-@register("CAST", prepare_cast, inputs=1)
+def _as_choice(node: Node, _: str) -> Substitute | None:
+    """A mask that is cast to floats chooses between 1 and 0."""
+    x, one, zero = node.input(0), np.ones((), np.float32), np.zeros((), np.float32)
+    return Substitute("SELECT_V2", [x, one, zero]) if x.dtype == np.bool_ else None
+
+
+@register("CAST", prepare_cast, inputs=1, substitute=_as_choice)
 def eval_cast(node: Node, program: Program, _: None) -> None:
     """Codes count as plain integers. Floats saturate, and NaN becomes the largest integer, as in LiteRT."""
     x, output = node.input(0).view, node.output

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Formula, Program, View, requantize
 from ..core.node import Node
-from ..core.registry import ALL_INPUTS
+from ..core.registry import ALL_INPUTS, quantized
 from ..core.tensor import NUMBERS, Tensor
 from ..numerics.common_scale import register_same_scale, same_codes
 from ..numerics.quantization import centred, integer_type, multiplier, reach
@@ -58,7 +58,7 @@ def prepare_comparison(node: Node) -> Formula:
 
 
 for _name, _compare in COMPARISONS.items():
-    elementwise(_name, inputs=2, comparison=_compare)(prepare_comparison)
+    elementwise(_name, inputs=2, comparison=_compare, type_versions=quantized(2))(prepare_comparison)
 
 
 def prepare_extreme(node: Node) -> Formula:
@@ -68,8 +68,12 @@ def prepare_extreme(node: Node) -> Formula:
     return (lambda a, b: np.where(beats(a, b), a, b)) if a.dtype.kind == "f" else extreme
 
 
-register_same_scale("MAXIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS)(eval_elementwise)
-register_same_scale("MINIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS)(eval_elementwise)
+register_same_scale("MAXIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS, type_versions=quantized(2, 4))(
+    eval_elementwise
+)
+register_same_scale("MINIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS, type_versions=quantized(2, 4))(
+    eval_elementwise
+)
 
 
 def prepare_select(node: Node) -> View:
@@ -83,7 +87,7 @@ def prepare_select(node: Node) -> View:
     return condition.view
 
 
-@register_same_scale("SELECT", prepare_select, inputs=3, data=(1, 2))
-@register_same_scale("SELECT_V2", prepare_select, inputs=3, data=(1, 2))
+@register_same_scale("SELECT", prepare_select, inputs=3, data=(1, 2), type_versions=quantized(2, 1))
+@register_same_scale("SELECT_V2", prepare_select, inputs=3, data=(1, 2), type_versions=quantized(1, 1))
 def eval_select(node: Node, program: Program, condition: View) -> None:
     program.map(np.where, condition, node.input(1).view, node.input(2).view, out=node.output.view)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...backends import Formula, Program, Value
 from ..core.node import Node
-from ..core.registry import ALL_INPUTS, register
+from ..core.registry import ALL_INPUTS, Substitute, register
 from ..core.tensor import FLOATS, NUMBERS
 from ..numerics import fixed_point
 from ..numerics.fixed_point import divide_toward_zero
@@ -53,7 +53,15 @@ def prepare_floor_mod(node: Node) -> Formula:
     return np.remainder
 
 
-@register("DIV", prepare_div, inputs=2, data=ALL_INPUTS, scales="divided")
+def _times_reciprocal(node: Node, _: str) -> Substitute | None:
+    """The quantized DIV is of no use: it garbles small quotients, and fails if a divisor rounds to zero."""
+    x, divisor = node.inputs
+    if not (divisor.is_constant and node.value(divisor).all()):
+        return None
+    return Substitute("MUL", [x, np.asarray(1 / node.value(divisor))], node.options.fields)
+
+
+@register("DIV", prepare_div, inputs=2, data=ALL_INPUTS, scales="divided", substitute=_times_reciprocal)
 @register("FLOOR_DIV", prepare_floor_div, inputs=2, data=ALL_INPUTS)
 @register("FLOOR_MOD", prepare_floor_mod, inputs=2, data=ALL_INPUTS)
 def eval_divide(node: Node, program: Program, formula: Formula) -> None:
@@ -73,7 +81,16 @@ def prepare_pow(node: Node) -> Formula:
     return (lambda x, y: np.exp(np.log(x) * y)) if known % 1 > 0 else np.power
 
 
-@register("POW", prepare_pow, inputs=2, data=ALL_INPUTS)
+def _simple_power(node: Node, _: str) -> Substitute | None:
+    x, exponent = node.inputs
+    if not (exponent.is_constant and exponent.size == 1 and x.shape == node.output.shape):
+        return None
+    square = Substitute("MUL", [x, x])
+    roots = {0.5: Substitute("SQRT", [x]), -0.5: Substitute("RSQRT", [x])}
+    return (roots | {2.0: square, 3.0: Substitute("MUL", [square, x])}).get(node.value(exponent).item())
+
+
+@register("POW", prepare_pow, inputs=2, data=ALL_INPUTS, substitute=_simple_power)
 def eval_pow(node: Node, program: Program, formula: Formula) -> None:
     if (exponent := node.input(1)).dtype not in FLOATS:
         check_values(node, program, exponent, lambda b: b >= 0, "holds a negative exponent for integers")

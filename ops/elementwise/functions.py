@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Array, Formula, Program, Value, convert, lookup, requantize
 from ..core.node import Node, UnsupportedError
-from ..core.registry import register
+from ..core.registry import Substitute, quantized, register
 from ..core.tensor import CODES, FLOATS, INTEGERS, NUMBERS, Tensor
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import corrected, rounded_once, tabulate_real
@@ -50,7 +50,13 @@ BINARY: dict[str, tuple[Formula, tuple[type, ...]]] = {
 SAME_SHAPE = [name for name in BINARY if name.startswith(("ATAN2", "STABLEHLO"))]
 
 
-@elementwise(*UNARY)
+def _as_product(node: Node, _: str) -> Substitute | None:
+    x = node.input(0)
+    factors: dict[str, Tensor | Array] = {"SQUARE": x, "NEG": np.array(-1, np.float32)}
+    return Substitute("MUL", [x, factors[node.site.name]]) if node.site.name in factors else None
+
+
+@elementwise(*UNARY, substitute=_as_product)
 @elementwise(*(name for name in BINARY if name not in SAME_SHAPE), inputs=2, scales="ignored")
 @elementwise(*SAME_SHAPE, inputs=2, scales="ignored", broadcasts=False)
 def prepare_function(node: Node) -> Formula:
@@ -61,7 +67,7 @@ def prepare_function(node: Node) -> Formula:
     return formula
 
 
-@elementwise("ABS")
+@elementwise("ABS", type_versions=quantized(2, 3))
 def prepare_abs(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
     if not x.holds_codes:
@@ -70,7 +76,7 @@ def prepare_abs(node: Node) -> Formula:
     return lambda code: finish(np.abs(centred(code, x.zero_point)))
 
 
-@elementwise("EXP")
+@elementwise("EXP", type_versions=quantized(2, 2))
 def prepare_exp(node: Node) -> Formula:
     (x,) = define_broadcast(node, *FLOATS, *CODES)
     return (
@@ -80,7 +86,7 @@ def prepare_exp(node: Node) -> Formula:
     )
 
 
-@elementwise("LOG")
+@elementwise("LOG", type_versions=quantized(2, 2))
 def prepare_log(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
     if x.dtype in FLOATS:
@@ -126,8 +132,8 @@ def prepare_rsqrt(node: Node) -> Formula:
     return lambda code: lookup(table, centred(code, x.zero_point))
 
 
-@register("SQRT", prepare_sqrt, inputs=1)
-@register("RSQRT", prepare_rsqrt, inputs=1)
+@register("SQRT", prepare_sqrt, inputs=1, type_versions=quantized(2, 2))
+@register("RSQRT", prepare_rsqrt, inputs=1, type_versions=quantized(2, 3))
 def eval_root(node: Node, program: Program, formula: Formula) -> None:
     if (x := node.input(0)).holds_codes:
         check_values(node, program, x, lambda code: code >= x.zero_point, "holds a negative value")

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...backends import Formula, Program, Value, round_away
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..core.tensor import CODES, FLOATS
 from ..numerics.half import from_half
 from ..numerics.quantization import channel_parameters, dequantize, quantize, rescale, saturate
@@ -18,7 +18,7 @@ def prepare_quantize(node: Node) -> None:
     node.define(x.shape)
 
 
-@register("QUANTIZE", prepare_quantize, inputs=1, role="conversion")
+@register("QUANTIZE", prepare_quantize, inputs=1, role="conversion", type_versions=quantized(1, 2))
 def eval_quantize(node: Node, program: Program, _: None) -> None:
     x, output = node.input(0), node.output
 
@@ -39,7 +39,7 @@ def prepare_dequantize(node: Node) -> None:
         node.departs("uses the first channel's scale and zero point for every channel")
 
 
-@register("DEQUANTIZE", prepare_dequantize, inputs=1, role="conversion")
+@register("DEQUANTIZE", prepare_dequantize, inputs=1, role="conversion", type_versions=quantized(2, 3))
 def eval_dequantize(node: Node, program: Program, _: None) -> None:
     x = node.input(0)
     if x.dtype == np.float16:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Array, Formula, requantize
 from ..core.node import Node
-from ..core.registry import range_quantization
+from ..core.registry import quantized, range_quantization
 from ..core.tensor import CODES, FLOATS, Tensor
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import corrected, rounded_once, tabulate, tabulate_real
@@ -29,8 +29,8 @@ def _in_fixed_point(x: Tensor, output: Tensor, function: Formula, bits: int) -> 
     return codes
 
 
-@elementwise("LOGISTIC", output_range=LOGISTIC_RANGE)
-@elementwise("TANH", output_range=TANH_RANGE)
+@elementwise("LOGISTIC", output_range=LOGISTIC_RANGE, type_versions=quantized(2, 3))
+@elementwise("TANH", output_range=TANH_RANGE, type_versions=quantized(2, 3))
 def prepare_sigmoid(node: Node) -> Formula:
     (x,), output = define_broadcast(node, *FLOATS, *CODES), node.output
     tanh = node.site.name == "TANH"

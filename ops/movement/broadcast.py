@@ -5,7 +5,7 @@ import itertools
 from ...backends import View
 from ...schema import ModelError
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..numerics.common_scale import register_same_scale
 from .reshape import eval_view, read_shape
 
@@ -41,6 +41,8 @@ def prepare_tile(node: Node) -> View:
     return x.view[(None, slice(None)) * x.ndim].broadcast_to(list(itertools.chain(*pairs)))
 
 
-register_same_scale("BROADCAST_TO", prepare_broadcast_to, inputs=2, size_input=1, version=2)(eval_view)
+register_same_scale(
+    "BROADCAST_TO", prepare_broadcast_to, inputs=2, size_input=1, version=2, type_versions=quantized(3, 3)
+)(eval_view)
 register("BROADCAST_ARGS", prepare_broadcast_args, inputs=2)(eval_view)
-register_same_scale("TILE", prepare_tile, inputs=2)(eval_view)
+register_same_scale("TILE", prepare_tile, inputs=2, type_versions=quantized(3, 3))(eval_view)

@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, View, round_away
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
-from ..core.registry import ALL_INPUTS
+from ..core.registry import ALL_INPUTS, quantized
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale, same_codes
 from ..numerics.layout import cut
@@ -60,9 +60,16 @@ def rescale_uint8(x: Tensor, output: Tensor) -> Formula | None:
     data=ALL_INPUTS,
     rescales=[np.uint8],
     axis=lambda options: options.axis,
-    type_versions={"INT8": 2, "INT16": 3},
+    type_versions=quantized(2, 3),
 )
-@register_same_scale("PACK", prepare_pack, inputs=(1, None), data=ALL_INPUTS, rescales=[np.uint8])
+@register_same_scale(
+    "PACK",
+    prepare_pack,
+    inputs=(1, None),
+    data=ALL_INPUTS,
+    rescales=[np.uint8],
+    type_versions=quantized(2, 3),
+)
 def eval_join(node: Node, program: Program, places: list[View]) -> None:
     for x, place in zip(node.inputs, places, strict=True):
         program.map(rescale_uint8(x, node.output), x.view.reshape(*place.shape), out=place)
@@ -101,9 +108,11 @@ def prepare_split_v(node: Node) -> list[View]:
     return define_pieces(node, cut(x.view, axis, sizes))
 
 
-@register_same_scale("UNPACK", prepare_unpack, inputs=1, outputs=(1, None))
-@register_same_scale("SPLIT", prepare_split, inputs=2, outputs=(1, None), data=(1,))
-@register_same_scale("SPLIT_V", prepare_split_v, inputs=3, outputs=(1, None))
+@register_same_scale("UNPACK", prepare_unpack, inputs=1, outputs=(1, None), type_versions=quantized(2, 4))
+@register_same_scale(
+    "SPLIT", prepare_split, inputs=2, outputs=(1, None), data=(1,), type_versions=quantized(2, 4)
+)
+@register_same_scale("SPLIT_V", prepare_split_v, inputs=3, outputs=(1, None), type_versions=quantized(2, 1))
 def eval_split(node: Node, program: Program, pieces: list[View]) -> None:
     for output, piece in zip(node.outputs, pieces, strict=True):
         output.assign(program, piece)

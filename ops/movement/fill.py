@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import ALL_INPUTS, register
+from ..core.registry import ALL_INPUTS, Substitute, quantized, register
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
@@ -32,6 +32,10 @@ def prepare_zeros_like(node: Node) -> View:
     return zero(output).broadcast_to(x.shape)
 
 
+def _times_zero(node: Node, _: str) -> Substitute:
+    return Substitute("MUL", [node.input(0), np.zeros((), np.float32)])
+
+
 def prepare_range(node: Node) -> View:
     dtype = node.input(0).dtype
     node.expect(node.input(0), np.float32, np.float64, *INDEX_TYPES)
@@ -51,8 +55,10 @@ def prepare_range(node: Node) -> View:
     return View.of(np.add.accumulate(values, dtype=dtype, out=values))
 
 
-register_same_scale("FILL", prepare_fill, inputs=2, data=(1,), size_input=0)(eval_view)
-register("ZEROS_LIKE", prepare_zeros_like, inputs=1)(eval_view)
+register_same_scale("FILL", prepare_fill, inputs=2, data=(1,), size_input=0, type_versions=quantized(3, 3))(
+    eval_view
+)
+register("ZEROS_LIKE", prepare_zeros_like, inputs=1, substitute=_times_zero)(eval_view)
 register("RANGE", prepare_range, inputs=3, data=ALL_INPUTS)(eval_view)
 
 

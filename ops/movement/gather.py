@@ -7,6 +7,7 @@ import numpy as np
 from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..numerics.common_scale import register_same_scale
 
 
@@ -25,7 +26,7 @@ def prepare_gather(node: Node) -> tuple[int, int]:
     return axis, shared
 
 
-@register_same_scale("GATHER", prepare_gather, inputs=2)
+@register_same_scale("GATHER", prepare_gather, inputs=2, type_versions=quantized(2, 4))
 def eval_gather(node: Node, program: Program, axes: tuple[int, int]) -> None:
     (x, indices), (axis, shared) = node.inputs, axes
     if not node.output.size:
@@ -47,7 +48,7 @@ def prepare_gather_nd(node: Node) -> int:
     return depth
 
 
-@register_same_scale("GATHER_ND", prepare_gather_nd, inputs=2)
+@register_same_scale("GATHER_ND", prepare_gather_nd, inputs=2, type_versions=quantized(1, 3))
 def eval_gather_nd(node: Node, program: Program, depth: int) -> None:
     x, indices = node.inputs
     if not node.output.size:

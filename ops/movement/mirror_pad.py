@@ -8,7 +8,7 @@ import numpy as np
 from ...backends import Program, Shape, View
 from ...schema import ModelError
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import Paddings, interior, padded_shape
 from .pad import read_paddings
@@ -55,7 +55,7 @@ def prepare_mirror_pad(node: Node) -> Mirror:
     return mirror
 
 
-@register_same_scale("MIRROR_PAD", prepare_mirror_pad, inputs=2)
+@register_same_scale("MIRROR_PAD", prepare_mirror_pad, inputs=2, type_versions=quantized(2, 3))
 def eval_mirror_pad(node: Node, program: Program, mirror: Mirror) -> None:
     out = node.output.view
     program.copy(node.input(0).view, out[interior(out.shape, mirror.paddings)])

@@ -5,7 +5,7 @@ import numpy as np
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
-from ..core.registry import ALL_INPUTS
+from ..core.registry import ALL_INPUTS, quantized
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
 from .fill import scalar
@@ -64,7 +64,9 @@ def prepare_dynamic_update_slice(node: Node) -> None:
     node.define(x.shape, x.dtype)
 
 
-@register_same_scale("DYNAMIC_UPDATE_SLICE", prepare_dynamic_update_slice, inputs=3, data=(0, 1))
+@register_same_scale(
+    "DYNAMIC_UPDATE_SLICE", prepare_dynamic_update_slice, inputs=3, data=(0, 1), type_versions=quantized(1, 4)
+)
 def eval_dynamic_update_slice(node: Node, program: Program, _: None) -> None:
     """An update that would stick out is moved back inside."""
     x, update, start = node.inputs

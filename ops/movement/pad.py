@@ -5,6 +5,7 @@ import numpy as np
 from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import Paddings, pad, padded_shape, zero
@@ -33,10 +34,10 @@ def prepare_pad(node: Node) -> Paddings:
 
 
 @register_same_scale(
-    "PAD", prepare_pad, inputs=(2, 3), data=(0, 2), role="pad", type_versions={"INT8": 2, "INT16": 3}
+    "PAD", prepare_pad, inputs=(2, 3), data=(0, 2), role="pad", type_versions=quantized(2, 3)
 )
 @register_same_scale(
-    "PADV2", prepare_pad, inputs=(2, 3), data=(0, 2), role="pad", type_versions={"INT8": 2, "INT16": 3}
+    "PADV2", prepare_pad, inputs=(2, 3), data=(0, 2), role="pad", type_versions=quantized(2, 3)
 )
 def eval_pad(node: Node, program: Program, paddings: Paddings) -> None:
     value = node.optional(2)

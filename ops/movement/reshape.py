@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, MAX_RANK, Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 
@@ -86,12 +86,16 @@ def prepare_rank(node: Node) -> View:
     return View.of(node.input(0).ndim, np.int32)
 
 
-@register_same_scale("RESHAPE", prepare_reshape, inputs=(1, 2), size_input=1, role="reshape")
-@register_same_scale("SQUEEZE", prepare_squeeze, inputs=1, role="reshape")
-@register_same_scale("EXPAND_DIMS", prepare_expand_dims, inputs=2, role="reshape")
+@register_same_scale(
+    "RESHAPE", prepare_reshape, inputs=(1, 2), size_input=1, role="reshape", type_versions=quantized(1, 1)
+)
+@register_same_scale("SQUEEZE", prepare_squeeze, inputs=1, role="reshape", type_versions=quantized(1, 1))
+@register_same_scale(
+    "EXPAND_DIMS", prepare_expand_dims, inputs=2, role="reshape", type_versions=quantized(1, 1)
+)
 @register("BITCAST", prepare_bitcast, inputs=1)
-@register("SHAPE", prepare_shape, inputs=1)
-@register("RANK", prepare_rank, inputs=1)
+@register("SHAPE", prepare_shape, inputs=1, type_versions=quantized(1, 1))
+@register("RANK", prepare_rank, inputs=1, type_versions=quantized(1, 1))
 def eval_view(node: Node, program: Program, source: View) -> None:
     """The Eval of any operator whose Prepare can name the output's elements, in order, as a view."""
     node.output.assign(program, source)

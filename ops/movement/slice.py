@@ -3,6 +3,7 @@
 from ...backends import Program
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..numerics.common_scale import register_same_scale
 
 
@@ -31,7 +32,7 @@ def prepare_slice(node: Node) -> list[int] | None:
     return corner
 
 
-@register_same_scale("SLICE", prepare_slice, inputs=3, size_input=2, type_versions={"INT8": 2, "INT16": 4})
+@register_same_scale("SLICE", prepare_slice, inputs=3, size_input=2, type_versions=quantized(2, 4))
 def eval_slice(node: Node, program: Program, corner: list[int] | None) -> None:
     x, begin, _ = node.inputs
     box = x.view

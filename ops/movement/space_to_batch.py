@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import Node
+from ..core.registry import quantized
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import Paddings, interior, pad, padded_shape, zero
 from .pad import read_paddings
@@ -38,8 +39,8 @@ def prepare_depth_to_space(node: Node) -> View:
     return x.view.reshape(batch * height, width, block, depth // block).transpose(0, 2, 1, 3)
 
 
-register_same_scale("SPACE_TO_DEPTH", prepare_space_to_depth, inputs=1)(eval_view)
-register_same_scale("DEPTH_TO_SPACE", prepare_depth_to_space, inputs=1)(eval_view)
+register_same_scale("SPACE_TO_DEPTH", prepare_space_to_depth, inputs=1, type_versions=quantized(2))(eval_view)
+register_same_scale("DEPTH_TO_SPACE", prepare_depth_to_space, inputs=1, type_versions=quantized(2))(eval_view)
 
 
 class Blocks(NamedTuple):
@@ -80,7 +81,7 @@ def prepare_space_to_batch(node: Node) -> Blocks:
     return blocks
 
 
-@register_same_scale("SPACE_TO_BATCH_ND", prepare_space_to_batch, inputs=3)
+@register_same_scale("SPACE_TO_BATCH_ND", prepare_space_to_batch, inputs=3, type_versions=quantized(2, 4))
 def eval_space_to_batch(node: Node, program: Program, blocks: Blocks) -> None:
     space = pad(program, node.input(0).view, blocks.margins, zero(node.output))
     node.output.assign(program, blocks.phases(space))
@@ -95,7 +96,7 @@ def prepare_batch_to_space(node: Node) -> Blocks:
     return blocks
 
 
-@register_same_scale("BATCH_TO_SPACE_ND", prepare_batch_to_space, inputs=3)
+@register_same_scale("BATCH_TO_SPACE_ND", prepare_batch_to_space, inputs=3, type_versions=quantized(2, 4))
 def eval_batch_to_space(node: Node, program: Program, blocks: Blocks) -> None:
     if not node.output.size:
         return

@@ -7,6 +7,7 @@ import numpy as np
 from ...backends import Program, View
 from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..numerics.common_scale import register_same_scale
 
 
@@ -87,7 +88,9 @@ def take_cells(node: Node, program: Program, x: View, axis: int, cells: range, s
     return program.take(x, axis, first, message, abs(reach) + 1).along(axis, slice(None, None, cells.step))
 
 
-@register_same_scale("STRIDED_SLICE", prepare_strided_slice, inputs=4, size_input=2)
+@register_same_scale(
+    "STRIDED_SLICE", prepare_strided_slice, inputs=4, size_input=2, type_versions=quantized(2, 2)
+)
 def eval_strided_slice(node: Node, program: Program, picked: list[Cells]) -> None:
     box = node.input(0).view
     for axis, (cells, entry) in enumerate(picked):

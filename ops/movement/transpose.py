@@ -4,6 +4,7 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 from .reshape import eval_view, read_shape
@@ -31,8 +32,8 @@ def prepare_reverse(node: Node) -> View:
     return x.view[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]
 
 
-register_same_scale("TRANSPOSE", prepare_transpose, inputs=2)(eval_view)
-register_same_scale("REVERSE_V2", prepare_reverse, inputs=2)(eval_view)
+register_same_scale("TRANSPOSE", prepare_transpose, inputs=2, type_versions=quantized(2, 5))(eval_view)
+register_same_scale("REVERSE_V2", prepare_reverse, inputs=2, type_versions=quantized(3, 1))(eval_view)
 
 
 def prepare_reverse_sequence(node: Node) -> tuple[int, int]:

@@ -1,10 +1,12 @@
 """BATCH_MATMUL: matrix products over broadcast batches, with either side transposed."""
 
+import math
+
 import numpy as np
 
 from ...backends import Program, View
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import Substitute, quantized, register
 from ..core.tensor import Tensor
 from ..numerics.linear import Linear
 
@@ -37,7 +39,22 @@ def _is_product_of_codes(x: Tensor, y: Tensor, output: Tensor) -> bool:
     )
 
 
-@register("BATCH_MATMUL", prepare_batch_matmul, inputs=2)
+def as_fully_connected(node: Node, _: str) -> Substitute | None:
+    """A constant matrix is a layer's weights, which can then have a scale for each channel."""
+    (x, y), options = node.inputs, node.options
+    if options.adj_x or not y.is_constant or y.ndim > x.ndim or y.size != math.prod(y.shape[-2:]):
+        return None
+    matrix = node.value(y).reshape(y.shape[-2:])
+    return Substitute("FULLY_CONNECTED", [x, matrix if options.adj_y else matrix.T], {"keep_num_dims": True})
+
+
+@register(
+    "BATCH_MATMUL",
+    prepare_batch_matmul,
+    inputs=2,
+    type_versions=quantized(2, 3),
+    substitute=as_fully_connected,
+)
 def eval_batch_matmul(node: Node, program: Program, layer: Linear | None) -> None:
     (x, y), options, out = node.inputs, node.options, node.output.view
     left = _matrices(x.view, options.adj_x)[(*[None] * (out.ndim - x.ndim), ..., None, slice(None))]

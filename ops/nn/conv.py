@@ -7,7 +7,7 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import Node
-from ..core.registry import Weights, register
+from ..core.registry import Weights, quantized, register
 from ..numerics.linear import Linear, Rows
 from ..numerics.window import Span, Window, slide
 
@@ -49,9 +49,21 @@ def note_ignored_zero_points(node: Node, layer: Linear) -> None:
         node.departs("ignores the weights' zero point")
 
 
-@register("CONV_2D", prepare_conv, (2, 3), weights=WEIGHTS["CONV_2D"], window_padding="zero")
 @register(
-    "DEPTHWISE_CONV_2D", prepare_conv, (2, 3), weights=WEIGHTS["DEPTHWISE_CONV_2D"], window_padding="zero"
+    "CONV_2D",
+    prepare_conv,
+    (2, 3),
+    weights=WEIGHTS["CONV_2D"],
+    window_padding="zero",
+    type_versions=quantized(3, 4),
+)
+@register(
+    "DEPTHWISE_CONV_2D",
+    prepare_conv,
+    (2, 3),
+    weights=WEIGHTS["DEPTHWISE_CONV_2D"],
+    window_padding="zero",
+    type_versions=quantized(3, 5),
 )
 @register("CONV_3D", prepare_conv, (2, 3), weights=WEIGHTS["CONV_3D"], window_padding="zero")
 def eval_conv(node: Node, program: Program, plan: Convolution) -> None:

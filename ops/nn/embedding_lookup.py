@@ -6,6 +6,7 @@ import numpy as np
 
 from ...backends import Array, Program, View
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..numerics.blockwise import block_scales
 from ..numerics.common_scale import register_same_scale
 from ..numerics.linear import channel_scales
@@ -25,7 +26,9 @@ def prepare_embedding_lookup(node: Node) -> Array | None:
     return scales
 
 
-@register_same_scale("EMBEDDING_LOOKUP", prepare_embedding_lookup, inputs=2, data=(1,))
+@register_same_scale(
+    "EMBEDDING_LOOKUP", prepare_embedding_lookup, inputs=2, data=(1,), type_versions=quantized(1)
+)
 def eval_embedding_lookup(node: Node, program: Program, scales: Array | None) -> None:
     ids, table = node.inputs
     blocks = 1 if scales is None else scales.shape[1]

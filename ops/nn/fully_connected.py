@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Program, View
 from ..core.node import Node, UnsupportedError
-from ..core.registry import Weights, register
+from ..core.registry import Weights, quantized, register
 from ..numerics.blockwise import block_scales
 from ..numerics.linear import Linear, hybrid_product, precompute
 
@@ -56,7 +56,14 @@ def _check_format(node: Node) -> None:
         raise UnsupportedError(f"the weights format {stored}; convert the model with the default one")
 
 
-@register("FULLY_CONNECTED", prepare_fully_connected, inputs=(2, 3), outputs=(1, 2), weights=Weights((0, 1)))
+@register(
+    "FULLY_CONNECTED",
+    prepare_fully_connected,
+    inputs=(2, 3),
+    outputs=(1, 2),
+    weights=Weights((0, 1)),
+    type_versions=quantized(4, 7),
+)
 def eval_fully_connected(node: Node, program: Program, layer: Linear) -> None:
     units, depth = layer.weights.shape
     batch = math.prod(node.output.shape[:-1])

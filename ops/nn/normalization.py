@@ -4,7 +4,7 @@ import numpy as np
 
 from ...backends import Program, Value, requantize
 from ..core.node import Node, UnsupportedError
-from ..core.registry import range_quantization, register
+from ..core.registry import quantized, range_quantization, register
 from ..core.tensor import FLOATS
 from ..elementwise.formula import define_broadcast
 from ..numerics.fixed_point import inverse_sqrt
@@ -32,6 +32,7 @@ def prepare_l2_normalization(node: Node) -> None:
     options="L2NormOptions",
     output_range=L2_RANGE,
     axis=lambda _: -1,
+    type_versions=quantized(2),
 )
 def eval_l2_normalization(node: Node, program: Program, _: None) -> None:
     x, output = node.input(0), node.output

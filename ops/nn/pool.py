@@ -5,7 +5,7 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, View
 from ...backends.program import identity
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import Substitute, quantized, register
 from ..numerics.common_scale import mean_in_output_codes, same_codes
 from ..numerics.fixed_point import divide
 from ..numerics.quantization import clamp, integer_type, output_codes
@@ -22,7 +22,13 @@ def prepare_pool(node: Node) -> list[Span]:
 
 
 @register(
-    "MAX_POOL_2D", prepare_pool, inputs=1, options="Pool2DOptions", scales="kept", window_padding="lowest"
+    "MAX_POOL_2D",
+    prepare_pool,
+    inputs=1,
+    options="Pool2DOptions",
+    scales="kept",
+    window_padding="lowest",
+    type_versions=quantized(2, 3),
 )
 def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
     x = node.input(0).view
@@ -35,13 +41,27 @@ def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
         program.map(lambda code: convert(code, 1), largest, out=node.output.view)
 
 
+def as_mean(node: Node, _: str) -> Substitute | None:
+    """The average of a whole image has a far smaller range than its input, and MEAN can use a finer scale."""
+    x, options = node.input(0), node.options
+    is_whole = (options.filter_height, options.filter_width) == x.shape[1:3] and node.output.shape[1:3] == (
+        1,
+        1,
+    )
+    if not is_whole or -1 in x.spec.shape_signature[1:3] or options.fused_activation_function != "NONE":
+        return None
+    return Substitute("MEAN", [x, np.array([1, 2], np.int32)], {"keep_dims": True})
+
+
 @register(
     "AVERAGE_POOL_2D",
     prepare_pool,
     inputs=1,
     options="Pool2DOptions",
     scales="kept",
+    substitute=as_mean,
     window_padding="uncounted",
+    type_versions=quantized(2, 3),
 )
 def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
     x, out, activate, cells = node.input(0).view, node.output.view, _activation(node), _cells(spans)

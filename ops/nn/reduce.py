@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Formula, Program, Value, View
 from ...backends.scalars import INT32_MAX, INT32_MIN
 from ..core.node import INDEX_TYPES, Node, UnsupportedError
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..core.tensor import NUMBERS
 from ..numerics.common_scale import register_same_scale
 from ..numerics.fixed_point import divide_toward_zero
@@ -49,8 +49,17 @@ def _finish(node: Node, program: Program, formula: Formula, reduced: View) -> No
     program.map(formula, reduced, out=node.output.view.reshape(*reduced.shape))
 
 
-@register("SUM", prepare_reduce, inputs=2, options="ReducerOptions", role="reduction")
-@register("MEAN", prepare_reduce, inputs=2, options="ReducerOptions", role="reduction")
+@register(
+    "SUM", prepare_reduce, inputs=2, options="ReducerOptions", role="reduction", type_versions=quantized(2, 2)
+)
+@register(
+    "MEAN",
+    prepare_reduce,
+    inputs=2,
+    options="ReducerOptions",
+    role="reduction",
+    type_versions=quantized(2, 3),
+)
 def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
     x, output = node.input(0), node.output
     count = math.prod(x.shape[axis] for axis in axes)
@@ -91,9 +100,9 @@ def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
 for _name in ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_PROD"):
     register(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
 for _name in ("REDUCE_MAX", "REDUCE_MIN"):
-    register_same_scale(_name, prepare_reduce, inputs=2, options="ReducerOptions", role="reduction")(
-        eval_reduce
-    )
+    register_same_scale(
+        _name, prepare_reduce, 2, options="ReducerOptions", role="reduction", type_versions=quantized(2, 3)
+    )(eval_reduce)
 
 
 def _multiply_codes(node: Node, program: Program, axes: list[int]) -> None:
@@ -134,8 +143,8 @@ def prepare_arg(node: Node) -> int:
     return axis
 
 
-@register("ARG_MAX", prepare_arg, inputs=2)
-@register("ARG_MIN", prepare_arg, inputs=2)
+@register("ARG_MAX", prepare_arg, inputs=2, type_versions=quantized(2))
+@register("ARG_MIN", prepare_arg, inputs=2, type_versions=quantized(2))
 def eval_arg(node: Node, program: Program, axis: int) -> None:
     """The first place where the extreme stands. NaN never wins, and a row of nothing else gives 0."""
     x = node.input(0).view

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Array, Program, Value, View, round_away
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import quantized, register
 from ..numerics.common_scale import mean_in_output_codes, register_same_scale, same_codes
 
 HEIGHT, WIDTH = 1, 2
@@ -50,7 +50,9 @@ def pick(program: Program, image: View, axis: int, pixels: Array) -> View:
     return program.take(image, axis, inside, "a pixel lies outside the image")
 
 
-@register_same_scale("RESIZE_NEAREST_NEIGHBOR", prepare_resize, inputs=2, role="resize")
+@register_same_scale(
+    "RESIZE_NEAREST_NEIGHBOR", prepare_resize, inputs=2, role="resize", type_versions=quantized(2, 4)
+)
 def eval_nearest_neighbor(node: Node, program: Program, _: None) -> None:
     image, snap = node.input(0).view, round_away if node.options.align_corners else np.floor
     rows, columns = (snap(positions(node, axis)) for axis in (HEIGHT, WIDTH))
@@ -119,7 +121,9 @@ def prepare_bilinear(node: Node) -> None:
     prepare_resize(node)
 
 
-@register("RESIZE_BILINEAR", prepare_bilinear, inputs=2, scales="kept", role="resize")
+@register(
+    "RESIZE_BILINEAR", prepare_bilinear, inputs=2, scales="kept", role="resize", type_versions=quantized(2, 4)
+)
 def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...backends import Array, Formula, Program, Value, View, lookup, requantize
 from ..core.node import Node
-from ..core.registry import range_quantization, register
+from ..core.registry import quantized, range_quantization, register
 from ..core.tensor import CODES, FLOATS
 from ..elementwise.formula import define_broadcast
 from ..numerics import fixed_point
@@ -30,7 +30,14 @@ def prepare_softmax(node: Node) -> None:
         expect_quantization(output, *fixed)
 
 
-@register("SOFTMAX", prepare_softmax, inputs=1, output_range=SOFTMAX_RANGE, axis=lambda _: -1)
+@register(
+    "SOFTMAX",
+    prepare_softmax,
+    inputs=1,
+    output_range=SOFTMAX_RANGE,
+    axis=lambda _: -1,
+    type_versions=quantized(2, 3),
+)
 def eval_softmax(node: Node, program: Program, _: None) -> None:
     x = node.input(0)
     kernel = (
@@ -129,7 +136,14 @@ def prepare_log_softmax(node: Node) -> None:
         expect_quantization(node.output, *range_quantization(LOG_SOFTMAX_RANGE, x.dtype))
 
 
-@register("LOG_SOFTMAX", prepare_log_softmax, inputs=1, output_range=LOG_SOFTMAX_RANGE, axis=lambda _: -1)
+@register(
+    "LOG_SOFTMAX",
+    prepare_log_softmax,
+    inputs=1,
+    output_range=LOG_SOFTMAX_RANGE,
+    axis=lambda _: -1,
+    type_versions=quantized(2),
+)
 def eval_log_softmax(node: Node, program: Program, _: None) -> None:
     x, out = node.input(0), node.output.view
     largest = _reduce_rows(program, np.maximum, x.view)

@@ -5,9 +5,11 @@ import math
 import struct
 from typing import NamedTuple
 
+import numpy as np
+
 from ...backends import Program, Shape, View
 from ..core.node import Node, UnsupportedError
-from ..core.registry import Weights, register
+from ..core.registry import Substitute, Weights, quantized, register
 from ..core.tensor import Tensor
 from ..numerics.layout import pad
 from ..numerics.linear import Linear
@@ -17,7 +19,9 @@ from .conv import convolve, note_ignored_zero_points
 MAX_PHASES = 4096
 MEDIAPIPE_OPTIONS = struct.Struct("<3i")  # padding, stride_w, stride_h
 MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
-WEIGHTS_2D, WEIGHTS_3D = Weights((0, 1, 2, 3), bias=3), Weights((3, 0, 1, 2, 4), bias=3)
+WEIGHTS_2D, WEIGHTS_3D = (
+    Weights(layout, bias=3, transposed=True) for layout in ((0, 1, 2, 3), (3, 0, 1, 2, 4))
+)
 
 
 class Phase(NamedTuple):
@@ -66,8 +70,22 @@ def prepare_transpose_conv_bias(node: Node) -> Transposed:
     return _plan(node, Linear(node, x, weights, node.optional(2), 0), layout, window)
 
 
+def as_builtin(node: Node, _: str) -> Substitute:
+    """MediaPipe's operator has no quantized form, but TRANSPOSE_CONV has."""
+    code, stride_w, stride_h = MEDIAPIPE_OPTIONS.unpack_from(node.custom_options)
+    x, weights, *bias = filter(None, node.operands)
+    options = {"padding": MEDIAPIPE_PADDINGS[code], "stride_w": stride_w, "stride_h": stride_h}
+    return Substitute("TRANSPOSE_CONV", [np.array(node.output.shape, np.int32), weights, x, *bias], options)
+
+
 @register(
-    "TRANSPOSE_CONV", prepare_transpose_conv, inputs=(3, 4), data=(2,), size_input=0, weights=WEIGHTS_2D
+    "TRANSPOSE_CONV",
+    prepare_transpose_conv,
+    inputs=(3, 4),
+    data=(2,),
+    size_input=0,
+    weights=WEIGHTS_2D,
+    type_versions=quantized(4, 4),
 )
 @register(
     "CONV_3D_TRANSPOSE",
@@ -82,7 +100,8 @@ def prepare_transpose_conv_bias(node: Node) -> Transposed:
     "Convolution2DTransposeBias",
     prepare_transpose_conv_bias,
     inputs=(2, 3),
-    weights=Weights(WEIGHTS_2D.layout),
+    weights=WEIGHTS_2D._replace(bias=2),
+    substitute=as_builtin,
 )
 def eval_transpose_conv(node: Node, program: Program, plan: Transposed) -> None:
     layer, out = plan.layer, node.output.view

@@ -72,7 +72,10 @@ def saturating_requantize(
     x: Value, mantissa: Value, shift: Value, zero_point: int, low: int, high: int
 ) -> Value:
     """`requantize` for any int64 and any shift. It gives the same answer wherever that does not overflow."""
-    if isinstance(shift, np.ndarray) and ((shift <= 0) & (mantissa * 2.0**shift > 2 * (high - low + abs(zero_point)))).all():
+    if (
+        isinstance(shift, np.ndarray)
+        and ((shift <= 0) & (mantissa * 2.0**shift > 2 * (high - low + abs(zero_point)))).all()
+    ):
         narrow = np.clip(x, INT32_MIN + 1, INT32_MAX).astype(np.int32)  # all beyond that saturates anyway
         return requantize(narrow, mantissa, shift, zero_point, low, high)
     shift = shift.astype(np.int64)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...backends import Program, Value, View
 from ..core.node import INDEX_TYPES, Node
+from ..core.registry import quantized
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import pad
 from ..numerics.quantization import integer_type
@@ -76,7 +77,13 @@ def prepare_top_k(node: Node) -> int:
 
 
 @register_same_scale(
-    "TOPK_V2", prepare_top_k, inputs=2, outputs=2, results=slice(1), output_types=(None, "INT32")
+    "TOPK_V2",
+    prepare_top_k,
+    inputs=2,
+    outputs=2,
+    results=slice(1),
+    output_types=(None, "INT32"),
+    type_versions=quantized(2, 3),
 )
 def eval_top_k(node: Node, program: Program, k: int) -> None:
     x = node.input(0)

@@ -6,12 +6,33 @@ from functools import partial
 import numpy as np
 
 from ..core.node import Node, UnsupportedError
-from ..core.registry import register
+from ..core.registry import Gates, quantized, register
 from ..core.tensor import Tensor
 from .lstm_cell import Lstm, RealLstm
-from .lstm_integer import IntegerLstm, MicroLstm
-from .lstm_operands import AUXILIARY_INPUT, AUXILIARY_WEIGHTS, FORGET, NORMS, PEEPHOLES, PROJECTION, WEIGHTS
+from .lstm_integer import HIDDEN, IntegerLstm, MicroLstm
+from .lstm_operands import (
+    AUXILIARY_INPUT,
+    AUXILIARY_WEIGHTS,
+    BIASES,
+    FORGET,
+    NORMS,
+    PEEPHOLES,
+    PROJECTION,
+    RECURRENT,
+    STATE,
+    WEIGHTS,
+)
 from .sequence import Pass, eval_passes, plan_passes
+
+GATES = Gates(
+    weights=range(WEIGHTS, WEIGHTS + 4),
+    recurrent=range(RECURRENT, RECURRENT + 4),
+    biases=range(BIASES, BIASES + 4),
+    hidden=STATE,
+    cell=STATE + 1,
+    cell_scale=2.0**-11,  # up to 16, which is past Keras's clip of 10 and deep in the flat part of tanh
+    intermediates=HIDDEN + 1,
+)
 
 
 def make_layer(node: Node, direction: int, inputs: Sequence[Tensor]) -> Lstm:
@@ -30,5 +51,12 @@ def prepare_lstm(node: Node) -> list[Pass]:
 
 
 register("LSTM", prepare_lstm, inputs=(5, 24), stateful=True)(eval_passes)
-register("UNIDIRECTIONAL_SEQUENCE_LSTM", prepare_lstm, inputs=(20, 24), stateful=True)(eval_passes)
+register(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    prepare_lstm,
+    inputs=(20, 24),
+    stateful=True,
+    type_versions=quantized(1, 5),
+    gates=GATES,
+)(eval_passes)
 register("BIDIRECTIONAL_SEQUENCE_LSTM", prepare_lstm, inputs=48, outputs=(1, 2), stateful=True)(eval_passes)

@@ -1,0 +1,193 @@
+"""Giving each channel of an activation the whole range of codes, where that costs nothing at run time.
+
+A layer can multiply each of its output channels by a gain, and add an offset, by a change of its weights
+and bias. The layers that read the result can undo both in the same way. The operators in between must not
+care, and whether one does is found by trying it on random values.
+"""
+
+from collections.abc import Container, Iterator, Mapping
+
+import numpy as np
+
+from ...ops import Site
+from ...schema import Model
+from ..diff.stretches import Stretch
+from ..graph.nodes import is_constant
+from ..graph.prepared import PreparedNode
+from .calibration import is_replayable
+from .extremes import Extremes
+from .graphs import Place, activations, run_operator
+from .groups import Partition
+from .layers import pads_with_zeros, weight_matrices
+
+MOST_GAIN = 16  # a channel that calibration found dead, or nearly, may come alive on other data
+FIXED, ZEROS = 0, -1  # the class of the channels that must stay as they are, and of those that are padding
+
+Bounds = tuple[np.ndarray, np.ndarray]
+"""The low and the high end of each channel."""
+
+
+class ChannelClasses:
+    """Sorts channels into classes that must have one gain and offset, as the two terms of a sum must."""
+
+    def __init__(
+        self,
+        model: Model,
+        operators: Mapping[Site, PreparedNode],
+        quantized: Container[Site],
+        layers: Container[Site],
+        extremes: Mapping[Place, Extremes],
+    ) -> None:
+        """`layers` are the operators that can scale each channel that they read or write."""
+        self.model, self.extremes = model, extremes
+        self.classes: dict[Place, np.ndarray] = {}  # of each channel; a tensor that is not here is all FIXED
+        self.count = FIXED + 1
+        self.partition = Partition[int]()
+        self.unshiftable: set[int] = set()  # the classes that may have a gain, but no offset
+        self.random = np.random.default_rng(0)
+        for site, node in operators.items():
+            reads = [Place(site.subgraph, x) for x in activations(model, node.graph, node.reads)]
+            if site in layers:
+                self._add_layer(site, node)
+            elif any(place in self.classes for place in reads):
+                is_known = node.prepared and all(self._channels(place) for place in reads)
+                if not (
+                    site in quantized
+                    and is_known
+                    and is_replayable(model, node)
+                    and self._follow(site, node, reads)
+                ):
+                    self._fix(*reads)
+        for number, graph in enumerate(model.subgraphs):
+            self._fix(*(Place(number, index) for index in graph.outputs))
+        self._resolve()
+
+    def stretches(self, bounds: Mapping[Place, Bounds]) -> dict[Place, Stretch]:
+        """The largest gains that keep every channel within the range that its tensor would have anyway."""
+        lowest, highest = np.full(self.count, np.inf), np.full(self.count, -np.inf)
+        for place, classes in self.classes.items():
+            np.minimum.at(lowest, classes, bounds[place][0])
+            np.maximum.at(highest, classes, bounds[place][1])
+        shifts = np.isfinite(lowest)
+        shifts[[FIXED, *self.unshiftable]] = False
+        centres = np.zeros(self.count)
+        centres[shifts] = (lowest[shifts] + highest[shifts]) / 2
+        gains = np.full(self.count, float(MOST_GAIN))
+        for place, classes in self.classes.items():
+            low, high = (end - centres[classes] for end in bounds[place])
+            for reach in (-low, high):
+                room = np.divide(reach.max(), reach, out=np.full(len(reach), np.inf), where=reach > 0)
+                np.minimum.at(gains, classes, room)
+        gains[FIXED] = 1
+        return {place: Stretch(gains[x], -gains[x] * centres[x]) for place, x in self.classes.items()}
+
+    def _channels(self, place: Place) -> int:
+        """The length of the tensor's last axis; 0 if that varies."""
+        seen = self.extremes.get(place)
+        return seen.channels if seen and not any(seen.masked) else 0
+
+    def _of(self, place: Place) -> np.ndarray:
+        return self.classes.get(place, np.full(self._channels(place), FIXED))
+
+    def _fix(self, *places: Place) -> None:
+        for place in (place for place in places if place in self.classes):
+            self.partition.join([FIXED, *set(self.classes[place].tolist()) - {ZEROS}])
+
+    def _add_layer(self, site: Site, node: PreparedNode) -> None:
+        source, result = Place(site.subgraph, node.data), Place(site.subgraph, node.writes[0])
+        if source in self.classes:
+            groups, _, depth = weight_matrices(self.model, node, self._channels(source)).shape
+            if groups * depth % self._channels(source):  # a dense layer whose rows cut through the channels
+                self._fix(source)
+            if pads_with_zeros(node):
+                self.unshiftable.update(self.classes[source].tolist())
+        activation = node.option("fused_activation_function", "NONE")
+        # Under a clamp at 6, the gains keep each channel below 6, and leave alone those that reach it.
+        if channels := self._channels(result):
+            self.classes[result] = np.arange(self.count, self.count + channels)
+            self.count += channels
+            if activation != "NONE":
+                self.unshiftable.update(self.classes[result].tolist())
+
+    def _follow(self, site: Site, node: PreparedNode, reads: list[Place]) -> bool:
+        """Give the outputs the classes of the inputs, if the operator hands the gains on."""
+        writes = [Place(site.subgraph, index) for index in node.writes]
+        if not all(map(self._channels, writes)):
+            return False
+        for inputs, outputs in self._proposals(node, reads, writes):
+            if not self._commutes(node, inputs, outputs, shift=False):
+                continue
+            self._fix(*(place for place in reads if place not in inputs))
+            has_padding = any(ZEROS in self._of(place) for place in inputs)
+            if has_padding or not self._commutes(node, inputs, outputs, shift=True):
+                self.unshiftable.update(x for place in inputs for x in self._of(place).tolist())
+            if node.is_elementwise:
+                merged = np.stack([self._of(place) for place in inputs])
+                for column in merged.T.tolist():
+                    self.partition.join(x for x in column if x != ZEROS)
+                outputs = {writes[0]: merged.max(axis=0)}
+            self.classes |= outputs
+            return True
+        return False
+
+    def _proposals(
+        self, node: PreparedNode, reads: list[Place], writes: list[Place]
+    ) -> Iterator[tuple[dict[Place, np.ndarray], dict[Place, np.ndarray]]]:
+        """Guesses at which output channels follow which input channels: those with the same label do."""
+        if node.is_elementwise:
+            labels = np.arange(1, self._channels(writes[0]) + 1)
+            alike = [place for place in reads if self._channels(place) == len(labels)]
+            # All the terms of a sum carry the gain, but only one factor of a product.
+            for carriers in [alike] * (len(alike) > 1) + [[x] for x in alike if x in self.classes]:
+                yield dict.fromkeys(carriers, labels), {writes[0]: labels}
+            return
+        # Fill each channel with its class, counted from 1 so that padding shows, and see where that lands.
+        inputs = {place: self._of(place) for place in reads}
+        results = self._run(node, {place.index: labels + 1 for place, labels in inputs.items()})
+        found = [np.rint(x.reshape(-1, x.shape[-1] if x.ndim else 1).max(axis=0)) - 1 for x in results]
+        if all(((labels >= ZEROS) & (labels < self.count)).all() for labels in found):
+            yield inputs, {place: labels.astype(int) for place, labels in zip(writes, found, strict=True)}
+
+    def _commutes(
+        self,
+        node: PreparedNode,
+        inputs: dict[Place, np.ndarray],
+        outputs: dict[Place, np.ndarray],
+        shift: bool,
+    ) -> bool:
+        """Whether stretching the inputs only stretches the outputs."""
+        assert node.prepared
+        count = 2 + max(int(labels.max()) for labels in (*inputs.values(), *outputs.values()))
+        gains, offsets = self.random.uniform(1.5, 3, count), self.random.uniform(5, 10, count) * shift
+        gains[FIXED], offsets[[FIXED, ZEROS]] = 1, 0
+        # Values of several sizes find both a curve near zero and a clamp far from it.
+        plain = {
+            x.index: self.random.normal(size=x.shape) * 10 ** self.random.uniform(-1, 2, x.shape)
+            for x in node.prepared.operands
+            if x and x.dtype == np.float32 and not is_constant(self.model, x.spec)
+        }
+        stretched = plain | {p.index: plain[p.index] * gains[x] + offsets[x] for p, x in inputs.items()}
+        results = zip(outputs.values(), self._run(node, plain), self._run(node, stretched), strict=True)
+        return all(np.allclose(y * gains[x] + offsets[x], z, 1e-3, 1e-3) for x, y, z in results)
+
+    def _run(self, node: PreparedNode, given: Mapping[int, np.ndarray]) -> list[np.ndarray]:
+        """Run the operator on these floats. Its other inputs are sizes, which are known, or else zeros."""
+        assert node.prepared
+        values = {
+            x.index: [
+                np.broadcast_to(given.get(x.index, x.view.array() if x.is_constant else 0), x.shape).astype(
+                    x.dtype
+                )
+            ]
+            for x in node.prepared.operands
+            if x and not is_constant(self.model, x.spec)
+        }
+        return [runs[0] for runs in run_operator(self.model, node.graph, node.operator, values)]
+
+    def _resolve(self) -> None:
+        """Name each class by one number, and forget the tensors that must stay as they are."""
+        fixed = self.partition.find(FIXED)
+        names = np.array([*map(self.partition.find, range(self.count)), fixed])  # the last is for ZEROS
+        names[names == fixed] = FIXED
+        self.unshiftable = set(names[list(self.unshiftable)].tolist())
+        self.classes = {place: names[x] for place, x in self.classes.items() if names[x].any()}

@@ -1,0 +1,172 @@
+"""Rewrites that keep a float model's answers, and leave it fit to be quantized."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from ... import ops
+from ...models.edit import drop_unused, without_plan
+from ...ops.core.registry import Substitute
+from ...ops.numerics.quantization import channel_parameters, dequantize
+from ...schema import ENUMS, Model, Operator, SubGraph, Tensor, called_subgraphs
+from ..graph.nodes import is_constant, nodes
+from ..graph.prepared import PreparedNode, prepare_nodes, with_computed_shapes
+from .graphs import add_tensor, editable, holding, make_operator, reachable, with_options
+
+
+def simplify(model: Model, type: str) -> Model:
+    """The model with plain float32 weights, and with operators that have a form in this type if possible."""
+    model = editable(without_plan(model))
+    for graph in model.subgraphs:
+        _inline_composites(model, graph)
+    model = _without_unused_subgraphs(model)
+    for graph, prepared in zip(model.subgraphs, prepare_nodes(model), strict=True):
+        _fold_constants(model, graph, prepared)
+        _expand_weights(model, graph, prepared)
+    for graph, prepared in zip(model.subgraphs, prepare_nodes(model), strict=True):
+        graph.operators = [new for node in prepared for new in _substituted(model, graph, node, type)]
+        _fuse_activations(model, graph)
+    return with_computed_shapes(drop_unused(model))
+
+
+def with_fixed_shapes(model: Model) -> Model:
+    """The model for its stored shapes alone, with its arithmetic on shapes done in advance."""
+    model = editable(model)
+    prepared = prepare_nodes(model)[0]
+    graph = model.subgraphs[0]
+    _fold_constants(model, graph, prepared, shapes=True)
+    graph.tensors = [replace(tensor, shape_signature=()) for tensor in graph.tensors]
+    return drop_unused(model)
+
+
+def _inline_composites(model: Model, graph: SubGraph) -> None:
+    """Put each composite operator's decomposition in its place."""
+    operators, waiting = [], nodes(model, graph)[::-1]
+    while waiting:
+        node = waiting.pop()
+        if node.registration.role != "composite":
+            operators.append(node.operator)
+            continue
+        called = model.subgraphs[called_subgraphs(node.operator)[0]]
+        moved = {-1: -1, **dict(zip(called.inputs, node.operator.inputs, strict=True))}
+        written = {index for operator in called.operators for index in operator.outputs}
+        results = dict(zip(called.outputs, node.writes, strict=True))
+        if len(results) < len(node.writes) or not written.issuperset(results):
+            operators.append(node.operator)  # a result that no operator of its own writes cannot be renamed
+            continue
+        moved |= results
+        moved |= {at: add_tensor(graph, x) for at, x in enumerate(called.tensors) if at not in moved}
+        for inner in reversed(nodes(model, called)):
+            old = inner.operator
+            reads, writes, spare = (
+                tuple(moved[x] for x in xs) for xs in (old.inputs, old.outputs, old.intermediates)
+            )
+            operator = replace(old, inputs=reads, outputs=writes, intermediates=spare)
+            waiting.append(replace(inner, operator=operator, graph=graph))
+    graph.operators = operators
+
+
+def _without_unused_subgraphs(model: Model) -> Model:
+    """Nothing runs such a subgraph, so it could not be calibrated."""
+    kept = sorted(reachable(model, [0, *(entry.subgraph_index for entry in model.signature_defs)]))
+    graphs = [model.subgraphs[number] for number in kept]
+    for graph in graphs:
+        for at, operator in enumerate(graph.operators):
+            fields = operator.options.fields if operator.options else {}
+            callees = {
+                name: kept.index(old) for name, old in fields.items() if name.endswith("subgraph_index")
+            }
+            graph.operators[at] = with_options(operator, **callees)
+    signatures = [replace(x, subgraph_index=kept.index(x.subgraph_index)) for x in model.signature_defs]
+    return replace(model, subgraphs=graphs, signature_defs=signatures)
+
+
+def _fold_constants(
+    model: Model, graph: SubGraph, prepared: list[PreparedNode], shapes: bool = False
+) -> None:
+    """Store what follows from constants, such as unpacked float16 weights, and if asked from `shapes`."""
+    graph.operators = []
+    for node in prepared:
+        outputs = node.prepared.outputs if node.prepared else []
+        is_known = outputs and all(x.is_constant and x.size and x.dtype.kind in "biuf" for x in outputs)
+        is_fixed = shapes or all(is_constant(model, graph.tensors[index]) for index in node.reads)
+        if is_known and is_fixed and not node.registration.stateful and not {*node.writes} & {*graph.outputs}:
+            for x in outputs:
+                stored = holding(model, x.spec, x.view.array())
+                graph.tensors[x.index] = replace(stored, quantization=x.spec.quantization)
+        else:
+            graph.operators.append(node.operator)
+
+
+def _expand_weights(model: Model, graph: SubGraph, prepared: list[PreparedNode]) -> None:
+    """Give float operators float32 weights in place of float16, sparse or dynamic-range ones."""
+    for node in prepared:
+        if node.output.type != "FLOAT32" or node.operator not in graph.operators:
+            continue
+        for position, index in enumerate(node.operator.inputs):
+            if index < 0 or (values := model.constant(graph.tensors[index])) is None:
+                continue
+            weights = ops.Tensor.declared(graph.tensors[index], index)
+            if weights.spec.sparsity and node.prepared:
+                values = node.prepared.input(position).view.array()
+            if weights.holds_codes:
+                is_mislabelled = values.dtype == np.uint8 and not weights.zero_points.any()  # as in old files
+                values = dequantize(
+                    values.view(np.int8) if is_mislabelled else values, *channel_parameters(weights)
+                )
+            if values.dtype.kind == "f" and (weights.dtype != np.float32 or weights.spec.sparsity):
+                graph.tensors[index] = holding(model, weights.spec, values.astype(np.float32))
+
+
+def _substituted(model: Model, graph: SubGraph, node: PreparedNode, type: str) -> list[Operator]:
+    """The operators to quantize in place of this one."""
+    declared = node.registration.substitute
+    if not (declared and node.prepared and node.output.type == "FLOAT32"):
+        return [node.operator]
+    if (substitute := declared(node.prepared, type)) is None:
+        return [node.operator]
+    operators: list[Operator] = []
+    made: dict[int, int] = {}  # by identity, so that an inner result which is used twice is computed once
+
+    def operand(given: ops.Tensor | np.ndarray | Substitute) -> int:
+        if isinstance(given, ops.Tensor):
+            return given.index
+        if id(given) not in made:
+            name = f"{node.output.name}/part_{len(graph.tensors)}"
+            if isinstance(given, Substitute):
+                made[id(given)] = write(given, add_tensor(graph, replace(node.output, name=name)))
+            else:
+                made[id(given)] = add_tensor(graph, holding(model, Tensor(name=name), given))
+        return made[id(given)]
+
+    def write(part: Substitute, output: int) -> int:
+        inputs = [operand(given) for given in part.inputs]
+        operators.append(make_operator(part.name, model, inputs, output, "FLOAT32", part.options))
+        return output
+
+    write(substitute, node.writes[0])
+    return operators
+
+
+def _fuse_activations(model: Model, graph: SubGraph) -> None:
+    """Move each RELU into the layer or the arithmetic before it, which saves a rounding."""
+    reads = Counter([*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)])
+    operators: list[Operator] = []
+    fusable: dict[int, int] = {}  # the position of each tensor's writer, if that has no activation yet
+    for node in nodes(model, graph):
+        facts = node.registration
+        is_fusable = facts.role == "activation" and node.name in ENUMS["ActivationFunctionType"]
+        if is_fusable and node.data in fusable and reads[node.data] == 1:
+            fused = with_options(operators[fusable[node.data]], fused_activation_function=node.name)
+            operators[fusable[node.data]] = replace(fused, outputs=node.operator.outputs)
+            continue
+        has_own_scale = facts.scales != "kept" and not facts.output_range and not facts.stateful
+        if (
+            has_own_scale
+            and node.option("fused_activation_function") == "NONE"
+            and node.output.type == "FLOAT32"
+        ):
+            fusable[node.writes[0]] = len(operators)
+        operators.append(node.operator)
+    graph.operators = operators

@@ -1,0 +1,112 @@
+"""`minirt quantize`: from a float model to a full-integer one."""
+
+from pathlib import Path
+
+import click
+
+from ...analysis.data.c_arrays import C_SUFFIXES
+from ...analysis.data.preparation import Preparation
+from ...analysis.evaluate.classes import ORDERS
+from ...analysis.quantize import Quantized, quantize_model
+from ...analysis.quantize.pipeline import ACTIVATION_TYPES, IO_TYPES
+from ...schema import plain, write_atomically
+from .. import CheckFailed, options
+from ..files import OUTPUT_FILE
+from ..printing import note, print_json, print_table, progress, shorten
+
+
+@click.command()
+@options.model_argument
+@click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The .tflite file to write.")
+@click.option(
+    "--activations",
+    type=click.Choice(list(ACTIVATION_TYPES)),
+    default="int8",
+    show_default=True,
+    help="The type of the activations. Weights are int8 with either.",
+)
+@click.option(
+    "--io",
+    type=click.Choice(list(IO_TYPES)),
+    help="The type of the inputs and outputs. [default: as --activations]",
+)
+@click.option(
+    "--min-snr",
+    type=float,
+    metavar="DB",
+    help="Widen the worst layers to int16 until every output reaches this, or else exit with 1.",
+)
+@click.option("--allow-float", is_flag=True, help="Leave operators that have no int8 form in float32.")
+@options.data_options
+@options.labels_option
+@click.option("--order", type=click.Choice(ORDERS), help="How the model numbered the classes' names.")
+@options.json_option
+def command(
+    model_path: Path,
+    data: tuple[str, ...],
+    output: Path,
+    activations: str,
+    io: str | None,
+    min_snr: float | None,
+    allow_float: bool,
+    preparation: Preparation,
+    labels: Path | None,
+    order: str | None,
+    as_json: bool,
+) -> None:
+    """Quantize a float model to int8.
+
+    DATA is a hundred or more typical inputs, as `minirt eval` takes them; labels are optional. A fifth of
+    them are kept aside, to measure how close the result stays to the float model.
+
+    \b
+      minirt quantize float.tflite photos/ --range -1:1 -o int8.tflite
+      minirt quantize float.tflite samples.npy -o mixed.tflite --min-snr 30
+    """
+    if output.suffix.lower() in C_SUFFIXES:
+        raise ValueError(f"-o writes a .tflite file, not {output.name}: `minirt export` then makes a C array")
+    with progress("Quantizing") as report:
+        result = quantize_model(
+            model_path,
+            data,
+            preparation,
+            activations=activations,
+            io=io,
+            min_snr=min_snr,
+            allow_float=allow_float,
+            labels=labels,
+            order=order,
+            progress=report,
+        )
+    write_atomically(output, result.data)
+    note(*result.notes)
+    if as_json:
+        print_json({name: value for name, value in vars(result).items() if name != "data"})
+    else:
+        _show(result, output)
+    if not result.reaches_min_snr:
+        advice = "; try --io int16" if (io or activations) in ("int8", "uint8") else ""
+        raise CheckFailed(
+            f"int16 is not enough for {min_snr:g} dB: the best found gives {result.snr_db:.1f} dB, "
+            f"and is written to {output}{advice}"
+        )
+
+
+def _show(result: Quantized, output: Path) -> None:
+    click.echo(
+        f"Calibrated on {result.calibrated_on:,} inputs, and measured on {result.measured_on:,} others.\n"
+    )
+    if result.outputs:
+        print_table(
+            ["output", ">signal to noise"], [(shorten(x.name), f"{x.snr_db:.1f} dB") for x in result.outputs]
+        )
+        click.echo()
+    if result.agreement is not None:
+        click.echo(f"Same class as the float model: {result.agreement:.1%}")
+    if result.accuracy is not None:
+        click.echo(f"Accuracy: {result.accuracy:.1%}, and {result.float_accuracy:.1%} for the float model")
+    if result.worst:
+        click.echo(plain(f"Worst layer: {result.worst} '{shorten(result.worst.name)}': {result.reason}"))
+    if result.widened:
+        click.echo(plain(f"Widened to int16: {', '.join(shorten(name, 40) for name in result.widened)}"))
+    click.echo(plain(f"Wrote {output} ({len(result.data):,} bytes)"))
