@@ -13,12 +13,15 @@ _MODULES = {
     "prepare_inputs": "data.samples",
     "Samples": "data.samples",
     "run_model": "run",
+    "run_samples": "run",
+    "run_to_sound": "run",
     "inspect_model": "inspect",
     "profile_model": "profile",
     "diff_models": "diff",
     "diff_runtime": "diff",
     "evaluate_model": "evaluate",
     "compile_model": "compile",
+    "evaluate_models": "evaluate",
     "export_model": "export",
 }
 __all__ = list(_MODULES)

@@ -1,113 +1,172 @@
 """Running a model on what the user has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..backends import Shape
 from ..schema import plain
 from .data.c_arrays import ModelSource, open_model
-from .data.labels import Labels, holds_scores, labels_for, read_labels
+from .data.labels import Labels, read_labels
 from .data.ports import Port
 from .data.preparation import Preparation
-from .data.samples import prepare_inputs
+from .data.samples import Sample, Samples
 from .data.sources import Sources
 from .graph.caller import ModelCaller
+from .readings.findings import READINGS, Findings, read_outputs
+from .readings.scene import Output, Scene
 
-DEFAULT_TOP = 5
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-
-@dataclass(frozen=True)
-class Score:
-    """One class of a score vector."""
-
-    index: int
-    label: str | None
-    score: float
+Progress = Callable[[int, int], None] | None
 
 
-@dataclass(frozen=True)
-class Output:
-    """One output. With several windows of sound, its arrays gain a first axis that counts them."""
-
-    name: str
-    values: np.ndarray  # as the model gives them: codes, if the tensor is quantized
-    real: np.ndarray  # dequantized
-    top: list[Score] | None  # the best classes, if this is a score vector
-
-
-@dataclass(frozen=True)
-class RunResult:
-    """A model's outputs, and how its inputs were prepared."""
+@dataclass
+class RunResult(Findings):
+    """One sample's outputs, what they show, and how its inputs were prepared."""
 
     outputs: list[Output]
     windows: int
     notes: list[str]
     input_shapes: list[Shape]
+    scene: Scene
+    is_one_of_many: bool
+
+    @property
+    def title(self) -> str:
+        """The sample's file, or its place in an array."""
+        return self.scene.sample.title
+
+    def draw(self) -> "Image":
+        """The photo with what was found in it, or else the first output that is a picture."""
+        from .readings.drawing import draw
+
+        return draw(self.scene, self)
 
 
 def run_model(
+    model: ModelSource, inputs: Sources = (), preparation: Preparation | None = None, **options: Any
+) -> RunResult:
+    """Run a model on one sample. The options are those of `run_samples`."""
+    result = next(run_samples(model, inputs, preparation, **options))
+    if result.is_one_of_many:
+        raise ValueError("the inputs hold several samples: use run_samples")
+    return result
+
+
+def run_samples(
     model: ModelSource,
     inputs: Sources = (),
     preparation: Preparation | None = None,
     *,
     labels: Labels = None,
     top: int | None = None,
+    read_as: str | None = None,
+    threshold: float | None = None,
     backend: str = "auto",
     threads: int = 1,
-    progress: Callable[[int, int], None] | None = None,
-) -> RunResult:
-    """Run a model on files, literals or arrays. A model's state carries on from window to window.
+    progress: Progress = None,
+) -> Iterator[RunResult]:
+    """Run a model on each sample. Its state carries on from window to window, and is reset between samples.
 
-    Each vector of scores is ranked, down to its `top` classes or else 5.
+    Each vector of scores is ranked, down to its `top` classes or else 5. `read_as` names a layout of outputs
+    that the model does not declare, and boxes, keypoints and events must score above `threshold`.
     """
+    if read_as not in (None, *READINGS):
+        raise ValueError(f"--as takes {', '.join(READINGS)}, not '{read_as}'")
+    if threshold is not None and np.isnan(threshold):
+        raise ValueError("--threshold takes a number")
     model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
-    prepared = prepare_inputs(model, inputs, preparation, backend)
-    caller = ModelCaller(model, preparation.signature, backend, threads, len(prepared.runs))
-    windows = []
-    for arrays in prepared.runs:
-        try:
-            windows.append(caller(arrays))
-        except ValueError as error:  # the inputs may be to blame, above all if they were made up
-            error.add_note("\n".join(map(plain, prepared.notes)))
-            raise
-        if progress and len(prepared.runs) > 1:
-            progress(len(windows), len(prepared.runs))
-
-    shapes, notes, outputs = [array.shape for array in windows[0]], prepared.notes, []
-    are_labels_used = False
-    for port, shape, arrays in zip(caller.outputs, shapes, zip(*windows, strict=True), strict=True):
-        if any(array.shape != shape for array in arrays):
-            raise ValueError(f"output '{port.name}' changes shape between windows: give one window at a time")
-        values = np.stack(arrays) if len(arrays) > 1 else arrays[0]
-        real = port.decode(values)
-        best = None
-        if _is_score_vector(port, shape, shapes):
-            class_names = labels_for(port, shape[-1], names, notes)
-            are_labels_used |= class_names is not None
-            best = _rank(real, class_names, top or DEFAULT_TOP)
-        if real.dtype.kind == "f" and (count := np.count_nonzero(np.isnan(real))):
-            notes.append(f"warning: {count} of the {real.size} values of output '{port.name}' are NaN")
-        outputs.append(Output(port.name, values, real, best))
-    if (names is not None or top) and all(output.top is None for output in outputs):
-        option = "--top" if names is None else "--labels"
-        raise ValueError(
-            f"{option} would have no effect: no output is a vector of class scores among {shapes}"
+    samples, caller = Samples(model, inputs, preparation, backend, batches=True), None
+    for number, sample in enumerate(samples):
+        caller = caller or ModelCaller(
+            model, preparation.signature, backend, threads, len(samples) * sample.count
         )
-    if names is not None and not are_labels_used:
-        raise ValueError(f"there are {len(names)} labels, but no vector of as many scores among {shapes}")
-    return RunResult(outputs, len(windows), notes, [array.shape for array in prepared.runs[0]])
+        outputs = _gather(_invoke(caller, sample, progress), sample.count, caller.outputs)
+        scene = Scene(sample, outputs, names, threshold, samples.notes * (number == 0) + sample.notes)
+        found = read_outputs(scene, read_as, top)
+        _refuse_unused(scene, found, {"labels": names, "top": top, "threshold": threshold})
+        scene.notes += _remarks(outputs, found)
+        shapes = [array.shape for array in sample.first]
+        yield RunResult(outputs, sample.count, scene.notes, shapes, scene, len(samples) > 1, **vars(found))
 
 
-def _is_score_vector(port: Port, shape: Shape, all_shapes: list[Shape]) -> bool:
-    counts_boxes = (*shape, 4) in all_shapes  # a detector's vectors have an entry for each box, not class
-    return holds_scores(port, shape) and shape[-1] > 1 and not counts_boxes
+def run_to_sound(
+    model: ModelSource,
+    path: str | Path,
+    inputs: Sources = (),
+    preparation: Preparation | None = None,
+    *,
+    backend: str = "auto",
+    threads: int = 1,
+    progress: Progress = None,
+) -> list[str]:
+    """Write a model's output to a .wav file, keeping none of it in memory. The result is the notes."""
+    from .readings.sound import write_sound
+
+    model, preparation = open_model(model), preparation or Preparation()
+    samples = Samples(model, inputs, preparation, backend, batches=True)
+    if len(samples) > 1:
+        raise ValueError(f"a .wav holds one sample's output, and the inputs hold {len(samples)} samples")
+    sample = samples.read(next(samples.entries())._replace(options=("rate",)))  # it is the output's rate too
+    caller = ModelCaller(model, preparation.signature, backend, threads, sample.count)
+    written = write_sound(
+        Path(path), caller.outputs, _invoke(caller, sample, progress), sample.timing, preparation
+    )
+    return samples.notes + sample.notes + written
 
 
-def _rank(real: np.ndarray, names: list[str] | None, top: int) -> list[Score]:
-    """The best classes by their mean score. There are none if a score is NaN, since that one may be best."""
-    with np.errstate(invalid="ignore"):
-        scores = real.reshape(-1, real.shape[-1]).mean(axis=0, dtype=float)
-    best = [] if np.isnan(scores).any() else np.argsort(-scores, kind="stable")[:top].tolist()
-    return [Score(index, names[index] if names else None, float(scores[index])) for index in best]
+def _invoke(caller: ModelCaller, sample: Sample, progress: Progress) -> Iterator[list[np.ndarray]]:
+    """The outputs for each window, which must keep their shapes."""
+    caller.reset()
+    shapes = None
+    for done, arrays in enumerate(sample.windows, 1):
+        try:
+            outputs = caller(arrays)
+        except ValueError as error:  # the inputs may be to blame, above all if they were made up
+            error.add_note("\n".join(map(plain, sample.notes)))
+            raise
+        shapes = shapes or [array.shape for array in outputs]
+        if shapes != [array.shape for array in outputs]:
+            raise ValueError("an output changes shape between windows: give one window at a time")
+        if progress and sample.count > 1:
+            progress(done, sample.count)
+        yield outputs
+
+
+def _gather(windows: Iterable[list[np.ndarray]], count: int, ports: list[Port]) -> list[Output]:
+    outputs: list[Output] = []
+    for number, arrays in enumerate(windows):
+        outputs = outputs or [
+            Output(port, np.empty((count, *x.shape), x.dtype) if count > 1 else x, x.shape)
+            for port, x in zip(ports, arrays, strict=True)
+        ]
+        for output, array in zip(outputs, arrays, strict=True) if count > 1 else ():
+            output.values[number] = array
+    return outputs
+
+
+def _refuse_unused(scene: Scene, found: Findings, options: dict[str, object]) -> None:
+    needs = {
+        "labels": f"has as many classes as the {len(scene.given_labels or ())} labels",
+        "top": "is a vector of class scores",
+        "threshold": "is read as boxes, keypoints, a mask or a recording's events",
+    }
+    for option, value in options.items():
+        if value is not None and option not in scene.used:
+            advice = f"; see --as {found.suggestion}" if found.suggestion else ""
+            raise ValueError(
+                f"--{option} would have no effect: no output {needs[option]} among {scene.shapes}{advice}"
+            )
+
+
+def _remarks(outputs: list[Output], found: Findings) -> Iterator[str]:
+    for output in outputs:
+        if output.values.dtype.kind == "f" and (count := np.count_nonzero(np.isnan(output.values))):
+            yield f"warning: {count} of the {output.values.size} values of output '{output.name}' are NaN"
+    if found.suggestion:
+        yield f"the outputs are shaped like {found.suggestion}: if so, give --as {found.suggestion}"

@@ -78,6 +78,13 @@ def _check_inputs(ctx: click.Context, param: click.Parameter, inputs: tuple[str,
     return inputs
 
 
+def _check_data(ctx: click.Context, param: click.Parameter, data: tuple[str, ...]) -> tuple[str, ...]:
+    for text in _check_inputs(ctx, param, data):
+        if not isinstance(split_name(text)[1], Path):
+            raise click.BadParameter(f"'{text}' does not exist")
+    return data
+
+
 def _check_threads(ctx: click.Context, param: click.Parameter, threads: int) -> int:
     if threads > 1 and ctx.params.get("backend") == "numpy":
         raise click.UsageError("--threads would have no effect with --backend numpy")
@@ -95,7 +102,7 @@ def _split_names(ctx: click.Context, param: click.Parameter, text: str | None) -
 
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
 inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_check_inputs)
-data_argument = click.argument("data", metavar="DATA...", nargs=-1, required=True, callback=_check_inputs)
+data_argument = click.argument("data", metavar="DATA...", nargs=-1, required=True, callback=_check_data)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 plot_option = click.option("--plot", type=OUTPUT_FILE, help="Draw the result in a .png, .svg or .pdf file.")
 labels_option = click.option(

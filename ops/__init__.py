@@ -6,7 +6,7 @@ import pkgutil
 from .core.custom import custom_operator, register_operator
 from .core.limits import LOOP_COUNTS, Limits
 from .core.node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
-from .core.registry import ALL_INPUTS, REGISTRY, Registration, Weights, register
+from .core.registry import ALL_INPUTS, REGISTRY, Meanings, Registration, Weights, register
 from .core.tensor import Tensor
 
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
@@ -21,6 +21,7 @@ __all__ = [
     "Dynamic",
     "Eager",
     "Limits",
+    "Meanings",
     "NeedsValue",
     "Node",
     "Registration",

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import ModelError, plain
@@ -56,11 +57,12 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     write_atomically(path, dump(model))
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], data: bytes | Iterable[bytes]) -> None:
     """Write a whole file or, if that fails, leave what was there."""
-    target = Path(path)
+    target, pieces = Path(path), [data] if isinstance(data, bytes) else data
     if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
-        target.write_bytes(data)
+        with target.open("wb") as file:
+            file.writelines(pieces)
         return
     target = target.resolve()
     draft = target.with_name(f".minirt-{os.urandom(8).hex()}")
@@ -68,7 +70,7 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
-            file.write(data)
+            file.writelines(pieces)
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

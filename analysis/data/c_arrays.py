@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...schema import Model, ModelError, dump, load
 from ...schema.files import describe_lookalike
+from .arrays import decoding
 from .text import read_text
 
 ModelSource = Model | bytes | str | Path
@@ -31,8 +32,17 @@ def model_bytes(source: ModelSource) -> bytes:
     return data if data[4:8] == _IDENTIFIER or path.suffix.lower() not in C_SUFFIXES else _c_array(path)
 
 
+def is_model_file(path: Path) -> bool:
+    """Whether a file is named as a model, or starts as one."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".tflite", *C_SUFFIXES) or file.read(8)[4:] == _IDENTIFIER
+
+
 def _c_array(path: Path) -> bytes:
-    text = read_text(path)
+    with decoding(path):
+        text = read_text(path)
     source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", text, flags=re.DOTALL)
     # An .inc file, as `xxd -i < model.tflite` writes it, has the bytes without braces.
     models = [body for body in re.findall(r"\{([^{}]*)\}", source) or [source] if _is_model(body)]

@@ -102,7 +102,7 @@ def _arrays(
     group: list[Given], ports: list[Port], preparation: Preparation, batches: bool, notes: list[str]
 ) -> Dataset:
     """A sample for each row of the arrays that hold several. Any other source serves every sample."""
-    title = ", ".join(dict.fromkeys(given.origin for given in group))
+    title = ", ".join(given.origin for given in group)
     group, labels = unpack(group, ports, notes)
     group = [x._replace(source=open_npy(Path(x.origin))) if x.suffix == ".npy" else x for x in group]
     stacks: dict[int, np.ndarray | StoredArray] = {}  # by position in the group

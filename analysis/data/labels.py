@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ...backends import Shape
 from ...schema import associated_files
+from ...schema.metadata import ultralytics_metadata
 from .arrays import decoding
 from .ports import Port
-from .text import parse_labels, read_text
+from .text import json_labels, parse_labels, read_text
 
 Labels = str | Path | Sequence[str] | None  # a file, the names themselves, or None for the model's own
 
@@ -28,17 +29,25 @@ def read_labels(labels: Labels) -> list[str] | None:
 
 def labels_for(port: Port, count: int, given: list[str] | None, notes: list[str]) -> list[str] | None:
     """Names for `count` classes: those given, or else the model's. A list of another length never fits."""
-    for names in (given, None if given is not None else _stored_labels(port, notes)):
-        if names and len(names) == count + 1 and names[0].lower().strip("_") in ("background", "???"):
-            notes.append(f"output '{port.name}' has no '{names[0]}' class, so that label is skipped")
-            return names[1:]
-        if names and len(names) == count:
-            return names
-    return None
+    names = stored_labels(port, notes) if given is None else given
+    if names and len(names) == count + 1 and is_background(names[0]):
+        notes.append(f"output '{port.name}' has no '{names[0]}' class, so that label is skipped")
+        return names[1:]
+    if names and len(names) > count + 1 and all(names[:count]) and not names[count]:
+        notes.append(f"the labels end at the empty line {count + 1}")
+        return names[:count]
+    return names if names and len(names) == count else None
 
 
-def _stored_labels(port: Port, notes: list[str]) -> list[str] | None:
+def is_background(name: str) -> bool:
+    return name.lower().strip("_") in ("background", "???")
+
+
+def stored_labels(port: Port, notes: list[str]) -> list[str] | None:
+    """The names inside the model, if any."""
     try:
+        if isinstance(names := ultralytics_metadata(port.model).get("names"), dict | list):
+            return json_labels(names)
         files = associated_files(port.model)
         name = port.metadata.label_file or next((other for other in files if "label" in other.lower()), "")
         return parse_labels(files[name].decode(errors="replace"), name) if name in files else None

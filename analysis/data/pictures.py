@@ -108,6 +108,11 @@ def _as_picture(pixels: np.ndarray, input_size: int) -> Image.Image | None:
     return Image.frombytes(_MODES[channels], (width, height), data)
 
 
+def to_rgb(image: Image.Image) -> Image.Image:
+    """A picture of any mode in 8-bit colour, as an input is given it."""
+    return _convert(image, "RGB", []).convert("RGB")
+
+
 def _convert(image: Image.Image, mode: str, notes: list[str]) -> Image.Image:
     """The picture in this mode. Grey of over 8 bits keeps its precision, as floats of 0..255."""
     if image.mode.startswith(("I", "F")):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import Shape
+from ...schema.metadata import ultralytics_metadata
 from .ports import Port
 from .preparation import OptionError, Preparation
 
@@ -99,6 +100,8 @@ def pixel_scaling(port: Port, preparation: Preparation) -> Scaling:
         return _from_moments(preparation.mean or (0,), preparation.std or (1,), "--mean and --std")
     if port.metadata.mean and port.metadata.std:
         return _from_moments(port.metadata.mean, port.metadata.std, "the model's metadata")
+    if ultralytics_metadata(port.model) and port.is_real:
+        return _from_range((0, 1), "Ultralytics' metadata")
     if not (usual := _usual_range(port)):
         problem, others = f"the model does not say what pixel values {port} expects", ""
         if port.quantization:

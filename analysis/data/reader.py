@@ -31,6 +31,12 @@ PIXEL_OPTIONS = {"pixel_range", "mean", "std", "raw"}
 _CLOCK = re.compile(r"(?i)(?:.*[\W_])?(?:t|time|timestamp|millis|micros|seconds|index)(?:[\W_].*)?")
 
 
+def is_picture_file(source: object) -> bool:
+    """Whether a source is read as a picture, as every file is whose ending says nothing else."""
+    others = SOUND_SUFFIXES | TEXT_SUFFIXES | BYTES_SUFFIXES | {".npy"}
+    return isinstance(source, Path) and source.suffix.lower() not in others
+
+
 class InputReader:
     """Reads any number of sources for one input. `used` gathers the options that took effect.
 

@@ -23,6 +23,7 @@ class Sample:
 
     title: str
     label: Label | None
+    first: list[np.ndarray]  # the inputs of the first invocation
     windows: Iterator[list[np.ndarray]]  # each invocation's inputs; read them before the next sample's
     count: int  # of the windows
     timing: Timing | None  # if it is a recording
@@ -79,7 +80,14 @@ class SampleReader:
         first = next(windows)  # so that a mistake shows now, and the steps are known
         preparation.refuse_unused(used)
         return Sample(
-            entry.title, entry.label, chain([first], windows), longest.number, longest.timing, sources, steps
+            entry.title,
+            entry.label,
+            first,
+            chain([first], windows),
+            longest.number,
+            longest.timing,
+            sources,
+            steps,
         )
 
 

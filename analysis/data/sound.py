@@ -31,7 +31,7 @@ class SoundReader:
             if len(inputs) != 1 or len(outputs) != 1:
                 raise OptionError("a front end must have one input and one output")
             self.sound_input, self.features = inputs[0], outputs[0]
-        self.length, self.channels, self.channels_first = _sound_layout(self.sound_input)
+        self.length, self.channels, self.channels_first = sound_layout(self.sound_input)
         self.shape = [1 if size < 0 else size for size in self.sound_input.open_shape]
         if self.length < 0:
             self.shape[_time_axis(self.sound_input)] = -1
@@ -158,7 +158,7 @@ def _time_axis(port: Port) -> int:
     return len(port.shape) - 1 - port.open_shape[::-1].index(-1)
 
 
-def _sound_layout(port: Port) -> tuple[int, int, bool]:
+def sound_layout(port: Port) -> tuple[int, int, bool]:
     """Samples in a window (-1 if open), channels, and whether each channel's samples lie together."""
     if port.shape and port.size and port.dtype.kind in "iuf":
         axis = _time_axis(port)

@@ -80,7 +80,7 @@ def parse_labels(text: str, file_name: str) -> list[str]:
     """Class names as JSON, or in one row, or one a line. Lines may all start with their class's number."""
     text = text.lstrip("\ufeff")
     if is_json(text, file_name):
-        return _json_labels(_parse_json(text))
+        return json_labels(_parse_json(text))
     lines = [line.strip() for line in text.rstrip().splitlines()]
     if len(lines) == 1:
         return [name.strip() for name in next(csv.reader(lines, skipinitialspace=True))]
@@ -91,7 +91,7 @@ def parse_labels(text: str, file_name: str) -> list[str]:
     return [next(csv.reader([line]))[0] if re.fullmatch(r'".*",?', line) else line for line in lines]
 
 
-def _json_labels(data: Any) -> list[str]:
+def json_labels(data: Any) -> list[str]:
     """Names from ["cat", "dog"], from {"0": "cat", "1": "dog"}, or from Keras's {"cat": 0, "dog": 1}."""
     if (
         isinstance(data, dict)

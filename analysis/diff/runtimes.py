@@ -14,11 +14,12 @@ from ...schema import Model, dump
 from ..data.arrays import npz_bytes, open_npz
 from ..data.c_arrays import ModelSource, open_model
 from ..data.preparation import Preparation
+from ..data.samples import Samples
 from ..data.sources import Sources
 from ..graph.nodes import byte_size
 from ..micro import check_micro
 from .layers import Layer, Layers, Probe, Progress, difference
-from .samples import prepare_sample, split_samples
+from .samples import Arrays, Feed
 
 RUNTIMES = {"litert": ("LiteRT", "ai-edge-litert"), "micro": ("TFLite Micro", "tflite-micro")}
 FLOAT_TOLERANCE = 1e-4  # of a layer's largest magnitude: sums in another order differ in their last bits
@@ -63,17 +64,17 @@ def diff_runtime(
         raise ImportError(f"{title} is not installed: pip install {package}")
     preparation = preparation or Preparation()
     side = Layers(open_model(model), preparation.signature)
-    samples = split_samples(inputs, len(side.inputs))
-    notes: list[str] = []
+    samples = Samples(side.original, inputs, preparation, backend, batches=True)
+    notes = list(samples.notes)
+    feed = Feed(side, preparation, backend, len(samples), notes)
     probe = Probe(side.model, side.graph, side.numeric, backend, len(samples))
     if not probe.outputs:
         raise ValueError("the model computes no numbers to compare")
     counts = np.zeros((len(probe.outputs), 2), np.int64)
     largest = np.zeros(len(probe.outputs))
     with_nan: set[int] = set()
-    for done, sample in enumerate(samples, 1):
-        runs = prepare_sample(side, sample, preparation, backend, notes)
-        for arrays, theirs in zip(runs, _run_apart(against, probe.model, runs), strict=True):
+    for done, entry in enumerate(samples.entries(), 1):
+        for arrays, theirs in _run_apart(against, probe.model, feed.windows(entry)):
             ours = probe(arrays)
             with_nan.update(x for x in side.graph.outputs if x in side.numeric and np.isnan(ours[x]).any())
             for row, (index, actual) in enumerate(zip(probe.outputs, theirs, strict=True)):
@@ -103,15 +104,17 @@ def _compare(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
     return difference(ours, theirs), FLOAT_TOLERANCE * magnitude
 
 
-def _run_apart(against: str, model: Model, runs: list[list[np.ndarray]]) -> Iterator[list[np.ndarray]]:
-    """The other runtime's outputs for each invocation, from a process of its own, since it may crash."""
+def _run_apart(against: str, model: Model, windows: Iterator[Arrays]) -> Iterator[tuple[Arrays, Arrays]]:
+    """Each invocation's inputs, and the other runtime's outputs. It has its own process, as it may crash."""
     arena = SPARE_ARENA_BYTES + 2 * sum(byte_size(x) for graph in model.subgraphs for x in graph.tensors)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "model.tflite").write_bytes(dump(model))
-        for number, arrays in enumerate(runs):
-            (folder / f"in{number}.npz").write_bytes(npz_bytes({str(at): x for at, x in enumerate(arrays)}))
-        settings = [against, folder, len(runs), len(model.subgraphs[0].outputs), arena]
+        count = 0
+        for arrays in windows:
+            (folder / f"in{count}.npz").write_bytes(npz_bytes({str(at): x for at, x in enumerate(arrays)}))
+            count += 1
+        settings = [against, folder, count, len(model.subgraphs[0].outputs), arena]
         script = [sys.executable, "-P", Path(__file__).with_name("child.py"), *settings]
         child = subprocess.run([*map(str, script)], capture_output=True, text=True, errors="replace")
         if child.returncode:
@@ -119,5 +122,10 @@ def _run_apart(against: str, model: Model, runs: list[list[np.ndarray]]) -> Iter
             fate = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
             lines = reasons or child.stderr.strip().splitlines()[-3:]
             raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {fate} on this model", *lines]))
-        for number in range(len(runs)):
-            yield [array.read() for array in open_npz(folder / f"out{number}.npz").values()]
+        for number in range(count):
+            yield _read(folder / f"in{number}.npz"), _read(folder / f"out{number}.npz")
+
+
+def _read(path: Path) -> Arrays:
+    arrays = (stored.read() for stored in open_npz(path).values())
+    return [array.astype(object) if array.dtype.kind == "S" else array for array in arrays]

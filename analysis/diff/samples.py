@@ -1,44 +1,44 @@
 """The samples to compare on, and the same real inputs for two models of different quantization."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
+from ..data.datasets import Entry
 from ..data.ports import Port
 from ..data.preparation import OptionError, Preparation
-from ..data.samples import prepare_inputs
-from ..data.sources import Sources
+from ..data.samples import Sample, SampleReader
+from ..data.windows import is_warning
 from .layers import Layers, difference
-from .pairing import pair_inputs
 
 Arrays = list[np.ndarray]
+MOST_NOTES = 100
 
 
-def split_samples(inputs: Sources, count: int) -> list[Sources]:
-    """Cut a list of inputs into samples, each with as many as the model takes."""
-    if not isinstance(inputs, Sequence) or isinstance(inputs, str):
-        return [inputs]
-    listed = list(inputs)
-    size = 1 if not count or all(str(source).endswith(".npz") for source in listed) else count
-    return [listed[start : start + size] for start in range(0, len(listed), size)] or [[]]
+class Feed:
+    """Reads one model's samples, and keeps the notes on the first of them."""
 
+    def __init__(
+        self, side: Layers, preparation: Preparation, backend: str, count: int, notes: list[str]
+    ) -> None:
+        self.inputs, self.preparation, self.notes = side.inputs, preparation, notes
+        self.reader = SampleReader(side.original, preparation, backend, count, batches=True)
 
-def prepare_sample(
-    side: Layers, sample: Sources, preparation: Preparation, backend: str, notes: list[str]
-) -> list[Arrays]:
-    """The inputs of each invocation. With none given, codes are drawn from their whole range."""
-    if _is_empty(sample) and preparation.fill is None and all(port.quantization for port in side.inputs):
-        preparation.refuse_unused({"seed", "raw"})
-        random = np.random.default_rng(preparation.seed)
-        notes.append(
-            f"no input given, so the codes are random (seed {preparation.seed}): real ones tell more"
-        )
-        codes = [np.frombuffer(random.bytes(x.size * x.dtype.itemsize), x.dtype) for x in side.inputs]
-        return [[each.reshape(x.shape) for each, x in zip(codes, side.inputs, strict=True)]]
-    prepared = prepare_inputs(side.original, sample, preparation, backend)
-    notes += prepared.notes
-    return prepared.runs
+    def windows(self, entry: Entry) -> Iterator[Arrays]:
+        """The inputs of each invocation. With none given, codes are drawn from their whole range."""
+        if entry.group or self.preparation.fill or not all(port.quantization for port in self.inputs):
+            return self._noted(self.reader.read(entry))
+        self.preparation.refuse_unused({"seed", "raw"})
+        seed = self.preparation.seed
+        self.notes.append(f"no input given, so the codes are random (seed {seed}): real ones tell more")
+        random = np.random.default_rng(seed)
+        codes = [np.frombuffer(random.bytes(x.size * x.dtype.itemsize), x.dtype) for x in self.inputs]
+        return iter([[each.reshape(x.shape) for each, x in zip(codes, self.inputs, strict=True)]])
+
+    def _noted(self, sample: Sample) -> Iterator[Arrays]:
+        yield from sample.windows
+        self.notes += [x for x in sample.notes if len(self.notes) < MOST_NOTES * (1 + is_warning(x))]
 
 
 def translate(values: np.ndarray, source: Port, target: Port) -> np.ndarray:
@@ -46,43 +46,31 @@ def translate(values: np.ndarray, source: Port, target: Port) -> np.ndarray:
     return target.encode(source.decode(values), [])
 
 
-def prepare_twins(
-    a: Layers, b: Layers, sample: Sources, preparation: Preparation, backend: str, notes: list[str]
-) -> list[tuple[Arrays, Arrays]]:
-    """Both models' inputs for each invocation.
+def twin_windows(a: Feed, b: Feed, order: list[int], entry: Entry) -> Iterator[tuple[Arrays, Arrays]]:
+    """Both models' inputs for each invocation. `order` has the reference's position of each of the twin's.
 
     The sample is read for the twin, whose quantization may be all that says what a pixel's value is. Where
     the reference's own reading rounds to the twin's, it is kept, so the input's rounding is measured too.
     """
-    order, b_sample = pair_inputs(a, b), sample
-    if isinstance(sample, list) and len(sample) == len(order):
-        b_sample = [sample[at] for at in order]
-    ports = [(a.inputs[at], port) for at, port in zip(order, b.inputs, strict=True)]
+    ports = [(at, a.inputs[at], port) for at, port in zip(order, b.inputs, strict=True)]
+    group = [entry.group[at] for at in order] if len(entry.group) == len(order) else entry.group
     try:
-        b_runs = prepare_sample(b, b_sample, preparation, backend, notes)
+        b_windows = b.windows(entry._replace(group=group))
     except ValueError as error:
         if isinstance(error, OptionError) and not any(port.metadata.mean for port in a.inputs):
             raise  # only the reference's metadata could make up for a missing option
-        a_runs = prepare_sample(a, sample, preparation, backend, notes)
-        return [
-            (run, [_fitted(run[at], *pair) for at, pair in zip(order, ports, strict=True)]) for run in a_runs
-        ]
-    a_runs = []
-    if not _is_empty(sample):
-        with suppress(ValueError):
-            a_runs = prepare_sample(a, sample, preparation, backend, [])
-    runs = []
-    for number, run in enumerate(b_runs):
-        arrays = dict(enumerate(a_runs[number])) if len(a_runs) == len(b_runs) else {}
-        for at, (ours, theirs), codes in zip(order, ports, run, strict=True):
+        for window in a.windows(entry):
+            yield window, [_fitted(window[at], ours, theirs) for at, ours, theirs in ports]
+        return
+    a_windows: Iterator[Arrays] = iter(())
+    with suppress(ValueError):
+        a_windows = a.reader.read(entry).windows if entry.group else a_windows
+    for window in b_windows:
+        arrays = dict(enumerate(next(a_windows, [])))
+        for (at, ours, theirs), codes in zip(ports, window, strict=True):
             if at not in arrays or not _rounds_to(arrays[at], ours, codes, theirs):
                 arrays[at] = _fitted(codes, theirs, ours)
-        runs.append(([arrays[at] for at in sorted(arrays)], run))
-    return runs
-
-
-def _is_empty(sample: Sources) -> bool:
-    return isinstance(sample, list) and not sample
+        yield [arrays[at] for at in sorted(arrays)], window
 
 
 def _fitted(values: np.ndarray, source: Port, target: Port) -> np.ndarray:

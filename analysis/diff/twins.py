@@ -6,11 +6,13 @@ import numpy as np
 
 from ..data.c_arrays import ModelSource, open_model
 from ..data.preparation import Preparation
+from ..data.samples import Samples
 from ..data.sources import Sources
 from .blame import blame
 from .layers import Layer, Layers, Progress
 from .noise import Comparison, LayerDiff
-from .samples import prepare_twins, split_samples
+from .pairing import pair_inputs
+from .samples import Feed, twin_windows
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,18 @@ def diff_models(
     backend: str = "auto",
     progress: Progress = None,
 ) -> ModelDiff:
-    """Run two versions of a model on the same real inputs. More inputs than they take are more samples."""
+    """Run two versions of a model on the same real inputs, which are read as `Samples` reads them."""
     preparation, notes = preparation or Preparation(), []
     a, b = (Layers(open_model(model), preparation.signature) for model in (reference, twin))
     if _is_quantized(a) and not _is_quantized(b):
         a, b = b, a
         notes.append("the second model is the float one, so it is the reference")
-    samples = split_samples(inputs, len(a.inputs))
+    order, samples = pair_inputs(a, b), Samples(a.original, inputs, preparation, backend, batches=True)
+    notes += samples.notes
+    a_feed, b_feed = (Feed(side, preparation, backend, len(samples), notes) for side in (a, b))
     comparison = Comparison(a, b, backend, len(samples))
-    for done, sample in enumerate(samples, 1):
-        for a_arrays, b_arrays in prepare_twins(a, b, sample, preparation, backend, notes):
+    for done, entry in enumerate(samples.entries(), 1):
+        for a_arrays, b_arrays in twin_windows(a_feed, b_feed, order, entry):
             comparison.add(a_arrays, b_arrays)
         comparison.reset()
         if progress:

@@ -1,5 +1,6 @@
-"""A classifier's accuracy on labelled data."""
+"""Classifiers' accuracy on labelled data."""
 
 from .accuracy import Evaluation, evaluate_model
+from .comparison import Evaluations, evaluate_models
 
-__all__ = ["Evaluation", "evaluate_model"]
+__all__ = ["Evaluation", "Evaluations", "evaluate_model", "evaluate_models"]

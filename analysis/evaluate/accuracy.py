@@ -65,12 +65,14 @@ def evaluate_model(
     executor: "Executor | None" = None,
     jobs: int = 0,
     progress: Callable[[int, int], None] | None = None,
+    mistakes: dict[str, tuple[str, str]] | None = None,
 ) -> Evaluation:
-    """Score a classifier on a folder of class folders, or on an .npz, resetting its state for each sample.
+    """Score a classifier on labelled samples, resetting its state for each.
 
     `order` is "numeric" or "alphabetical": how the model numbered classes that no labels name.
     `jobs` is how many new processes share the work, or how many of the executor's workers to keep busy, which
     must see the folder. By default that is none, or 16. With -1, a large set gets a process for each core.
+    A dict given as `mistakes` gains each wrongly answered sample, with its class and the answer.
     """
     model, preparation = open_model(model), preparation or Preparation()
     position, port = _score_output(model, preparation)
@@ -86,7 +88,17 @@ def evaluate_model(
     if given is not None and names is None:
         raise ValueError(f"there are {len(given)} labels, and the model has {count} classes")
     indices = match_classes(dataset.classes, names, count, order, notes)
-    job = Job(model, preparation, backend, threads, len(dataset), position, indices, min(top, count))
+    job = Job(
+        model,
+        preparation,
+        backend,
+        threads,
+        len(dataset),
+        position,
+        indices,
+        min(top, count),
+        mistakes is not None,
+    )
 
     total = Tally()
     batches = split_batches(dataset.entries(), len(dataset))
@@ -102,6 +114,12 @@ def evaluate_model(
         reason = "".join(f"; {first.sample}: {first.reason}" for first in total.unreadable[:1])
         raise ValueError(f"the data has no sample that can be scored{reason}")
     shown = dict(enumerate(names)) if names else {index: str(name) for name, index in indices.items()}
+    if mistakes is not None:  # by the data's names, as two models may number their classes differently
+        named = {index: str(name) for name, index in indices.items()}
+        mistakes |= {
+            title: (named[truth], named.get(answer, str(answer)))
+            for title, (truth, answer) in total.mistakes.items()
+        }
     return _summarize(total, shown, job.top, notes)
 
 

@@ -47,17 +47,19 @@ class Job:
     output: int
     indices: Mapping[Any, int]  # the model's index for each label of the data
     top: int
+    keeps_mistakes: bool
     token: bytes = field(default_factory=lambda: os.urandom(16))
 
 
 @dataclass
 class Tally:
-    """Counts, which take the same memory however many samples they cover."""
+    """What became of some samples. The counts take the same memory however many there are."""
 
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)  # of true and predicted classes
     in_top: int = 0
     clipped: int = 0
     unreadable: list[Unreadable] = field(default_factory=list)
+    mistakes: dict[str, tuple[int, int]] = field(default_factory=dict)  # by sample, if the job keeps them
     example: str = ""  # how one sample was prepared
 
     def add(self, other: "Tally") -> None:
@@ -65,6 +67,7 @@ class Tally:
         self.in_top += other.in_top
         self.clipped += other.clipped
         self.unreadable += other.unreadable
+        self.mistakes |= other.mistakes
         self.example = self.example or other.example
 
 
@@ -79,26 +82,30 @@ class _Scorer:
         self.group = max(GROUP_VALUES // max(sum(port.size for port in self.caller.inputs), 1), 1)
 
     def score(self, batch: Batch) -> Tally:
-        tally, scored, rows = Tally(), [], []
+        tally, titles, truths, rows = Tally(), [], [], []
         for sample in self._samples(batch, tally):
             with _noting_failure(sample.title, tally):
                 rows.append(self._mean_codes(sample))
-                scored.append((sample.title, sample.label))
+                titles.append(sample.title)
+                truths.append(self.job.indices[sample.label])
             steps = [step for each in sample.steps.values() for step in each]
             tally.clipped += any(map(is_warning, steps))
             tally.example = tally.example or ", ".join(step for step in steps if not is_warning(step))
         if rows:
-            scores = self._scores(np.array(rows))
-            is_scored = np.isfinite(scores.max(axis=1))  # a log-probability may be -inf, but not the best one
-            tally.unreadable += [
-                Unreadable(scored[at][0], "its scores are NaN or infinite")
-                for at in np.flatnonzero(~is_scored)
-            ]
-            truth = np.array([self.job.indices[label] for _, label in scored])[is_scored]
-            order = np.argsort(-scores[is_scored], axis=1, kind="stable")[:, : self.job.top]
-            tally.pairs.update(zip(truth.tolist(), order[:, 0].tolist(), strict=True))
-            tally.in_top = int((order == truth[:, None]).sum())
+            self._count(titles, truths, self._scores(np.array(rows)), tally)
         return tally
+
+    def _count(self, titles: list[str], truths: list[int], scores: np.ndarray, tally: Tally) -> None:
+        are_scored = np.isfinite(scores.max(axis=1))  # a log-probability may be -inf, but not the best one
+        rankings = np.argsort(-scores, axis=1, kind="stable")[:, : self.job.top].tolist()
+        for title, truth, ranking, is_scored in zip(titles, truths, rankings, are_scored, strict=True):
+            if not is_scored:
+                tally.unreadable.append(Unreadable(title, "its scores are NaN or infinite"))
+                continue
+            tally.pairs[truth, ranking[0]] += 1
+            tally.in_top += truth in ranking
+            if self.job.keeps_mistakes and truth != ranking[0]:
+                tally.mistakes[title] = truth, ranking[0]
 
     def _samples(self, batch: Batch, tally: Tally) -> Iterator[Sample]:
         """Samples, read several at a time because a decoder and a model evict each other from the cache."""

@@ -1,26 +1,32 @@
 """`minirt eval`."""
 
+from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
 
+from ...analysis.data.c_arrays import is_model_file
 from ...analysis.data.preparation import Preparation
-from ...analysis.evaluate import Evaluation, evaluate_model
+from ...analysis.evaluate import Evaluation, Evaluations, evaluate_model, evaluate_models
 from ...analysis.evaluate.classes import ORDERS
 from ...schema import plain
 from .. import CheckFailed, options
-from ..files import InputPath
+from ..files import INPUT_FILE
 from ..plots import figure
 from ..printing import note, print_json, print_table, progress
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 MOST_CLASSES_SHOWN = 20
+MOST_SAMPLES_SHOWN = 20
 
 
-@click.command()
-@options.model_argument
-@click.argument("data", type=InputPath(exists=True, path_type=Path))
-@options.preparation_options
+@click.command(context_settings=options.NEGATIVE_INPUTS)
+@click.argument("model_path", metavar="MODEL...", type=INPUT_FILE)
+@options.data_options
 @options.labels_option
 @click.option("--order", type=click.Choice(ORDERS), help="How the model numbered the classes' names.")
 @click.option(
@@ -49,52 +55,60 @@ MOST_CLASSES_SHOWN = 20
 @options.json_option
 def command(
     model_path: Path,
-    data: Path,
+    data: tuple[str, ...],
     preparation: Preparation,
-    labels: Path | None,
-    order: str | None,
-    top: int,
     min_accuracy: float | None,
     jobs: int | None,
     plot: Path | None,
-    backend: str,
-    threads: int,
     as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Measure a classifier's accuracy.
+    """Measure classifiers' accuracy.
 
-    DATA is a folder with a folder of files for each class, or an .npz of samples (x) and labels (y). Folders
-    are matched to classes by label, else by number, else in alphabetical order. Samples are prepared as by
-    `minirt run`, and the model's state is reset for each.
+    DATA is a folder with a folder of files for each class, an .npz of samples (x) and labels (y), or a table
+    with --label-column. Class names are matched by label, else by number, else in alphabetical order. Samples
+    are prepared as by `minirt run`, and the model's state is reset for each. Several models are set side by
+    side, with the samples on which they disagree.
 
     \b
       minirt eval model.tflite photos/ --range 0:1 --plot confusion.png
-      minirt eval model.tflite test.npz --min-accuracy 95%
+      minirt eval model.tflite log.csv --columns accX,accY,accZ --label-column gesture
+      minirt eval float.tflite int8.tflite test.npz --min-accuracy 95%
     """
+    models = [model_path, *takewhile(is_model_file, map(Path, data))]
+    if not (data := data[len(models) - 1 :]):
+        raise click.UsageError("give DATA after the models")
+    names, is_one = list(map(str, models)), len(models) == 1
     with progress("Evaluating") as report:
-        result = evaluate_model(
-            model_path,
-            data,
-            preparation,
-            labels=labels,
-            order=order,
-            top=top,
-            backend=backend,
-            threads=threads,
-            jobs=jobs or -1,
-            progress=report,
-        )
-    note(*result.notes, *(f"not scored: {entry.sample}: {entry.reason}" for entry in result.unreadable))
-    if as_json:
-        print_json(result)
+        settings |= {"jobs": jobs or -1, "progress": report}
+        if is_one:
+            found = Evaluations([evaluate_model(model_path, data, preparation, **settings)], [])
+        else:
+            found = evaluate_models(models, data, preparation, **settings)
+    prefixes = [""] if is_one else [f"{name}: " for name in names]
+    for prefix, result in zip(prefixes, found.models, strict=True):
+        unscored = (f"not scored: {entry.sample}: {entry.reason}" for entry in result.unreadable)
+        note(*(prefix + line for line in (*result.notes, *unscored)))
+    if is_one:
+        (print_json if as_json else _show)(found.models[0])
+    elif as_json:
+        records = [{"model": name, **vars(each)} for name, each in zip(names, found.models, strict=True)]
+        print_json({"models": records, "disagreements": found.disagreements})
     else:
-        _show(result)
+        _show_side_by_side(names, found)
     if plot:
-        _draw(result, plot)
-    if min_accuracy is not None and (missing := len(result.unreadable)):
-        raise CheckFailed(f"{missing} of {missing + result.samples} samples could not be scored")
-    if min_accuracy is not None and result.accuracy < min_accuracy:
-        raise CheckFailed(f"the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
+        with figure(plot, 7.5 * len(models), 6.5) as drawing:
+            for place, (prefix, result) in enumerate(zip(prefixes, found.models, strict=True), 1):
+                _draw(result, prefix, drawing.add_subplot(1, len(models), place))
+    for prefix, result in zip(prefixes, found.models, strict=True):
+        if min_accuracy is not None and (missing := len(result.unreadable)):
+            raise CheckFailed(
+                plain(f"{prefix}{missing} of {missing + result.samples} samples could not be scored")
+            )
+        if min_accuracy is not None and result.accuracy < min_accuracy:
+            raise CheckFailed(
+                plain(f"{prefix}the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
+            )
 
 
 def _percent(share: float | None) -> str:
@@ -128,20 +142,40 @@ def _show(result: Evaluation) -> None:
     click.echo(f", top-{result.top_k} {result.top_k_accuracy:.2%}{unreadable}")
 
 
-def _draw(result: Evaluation, path: Path) -> None:
+def _show_side_by_side(names: list[str], found: Evaluations) -> None:
+    print_table(
+        ["model", ">accuracy", ">correct", ">top-k", ">not scored"],
+        [
+            (
+                name,
+                f"{x.accuracy:.2%}",
+                f"{x.correct} of {x.samples}",
+                f"{x.top_k_accuracy:.2%}",
+                len(x.unreadable),
+            )
+            for name, x in zip(names, found.models, strict=True)
+        ],
+    )
+    count = len(found.disagreements)
+    more = f"; these are the first {MOST_SAMPLES_SHOWN} (--json has them all)" * (count > MOST_SAMPLES_SHOWN)
+    click.secho(f"\nThe models disagree on {count} sample{'s' * (count != 1)}{more}", bold=True)
+    if count:
+        rows = [(x.sample, x.label, *x.answers) for x in found.disagreements[:MOST_SAMPLES_SHOWN]]
+        print_table(["sample", "true class", *(Path(name).name for name in names)], rows)
+
+
+def _draw(result: Evaluation, prefix: str, axes: "Axes") -> None:
     counts = np.array(result.confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     labels = [plain(each.label)[:24] for each in result.classes]
     ticks = range(0, len(labels), len(labels) // 40 + 1)
-    with figure(path, 7.5, 6.5) as drawing:
-        axes = drawing.subplots()
-        picture = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100)
-        drawing.colorbar(picture, label="% of the true class", shrink=0.8)
-        slant = {"rotation": 45, "ha": "right"} if max(map(len, labels)) > 3 else {}
-        axes.set_xticks(ticks, [labels[tick] for tick in ticks], **slant)  # type: ignore[arg-type]
-        axes.set_yticks(ticks, [labels[tick] for tick in ticks])
-        axes.set(xlabel="predicted", ylabel="true")
-        axes.set_title(f"Accuracy {result.accuracy:.2%} on {result.samples} samples")
-        for row, column in np.argwhere(counts) if len(labels) <= MOST_CLASSES_SHOWN else ():
-            colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=9)
+    picture = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100)
+    axes.figure.colorbar(picture, label="% of the true class", shrink=0.8)
+    slant = {"rotation": 45, "ha": "right"} if max(map(len, labels)) > 3 else {}
+    axes.set_xticks(ticks, [labels[tick] for tick in ticks], **slant)  # type: ignore[arg-type]
+    axes.set_yticks(ticks, [labels[tick] for tick in ticks])
+    axes.set(xlabel="predicted", ylabel="true")
+    axes.set_title(f"{plain(prefix)}Accuracy {result.accuracy:.2%} on {result.samples} samples")
+    for row, column in np.argwhere(counts) if len(labels) <= MOST_CLASSES_SHOWN else ():
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=9)

@@ -1,19 +1,21 @@
 """`minirt run`."""
 
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import click
-import numpy as np
 
 from ...analysis.data.preparation import Preparation
-from ...analysis.run import Output, run_model
+from ...analysis.data.windows import is_warning
+from ...analysis.readings.findings import READINGS
+from ...analysis.run import run_samples, run_to_sound
 from ...schema import plain, write_atomically
 from .. import options
 from ..files import OutputPath
-from ..output_files import encode_outputs
-from ..printing import bar, note, print_json, progress
-
-MOST_VALUES_SHOWN = 200
+from ..output_files import array_file, draw_timeline, picture_file
+from ..outputs import result_record, show_result
+from ..printing import note, print_json, progress
 
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
@@ -22,11 +24,21 @@ MOST_VALUES_SHOWN = 200
 @options.labels_option
 @click.option("--top", type=click.IntRange(min=1), metavar="K", help="Classes to show. [default: 5]")
 @click.option(
+    "--as", "read_as", type=click.Choice(READINGS), help="What the outputs hold, if the model does not say."
+)
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="SCORE",
+    help="What a box or an event must score above. [default: 0.5; 0.25 for YOLO, 0.3 for keypoints]",
+)
+@click.option(
     "-o",
     "--output",
-    type=OutputPath(".npz", ".npy", ".png"),
-    help="Save raw outputs as .npz or .npy, or a .png picture.",
+    type=OutputPath(".npz", ".npy", ".png", ".wav"),
+    help="Save raw outputs as .npz or .npy, a .png picture, or a .wav sound.",
 )
+@options.plot_option
 @options.backend_option
 @options.threads_option
 @options.json_option
@@ -34,82 +46,55 @@ def command(
     model_path: Path,
     inputs: tuple[str, ...],
     preparation: Preparation,
-    labels: Path | None,
-    top: int | None,
     output: Path | None,
+    plot: Path | None,
     backend: str,
     threads: int,
     as_json: bool,
+    **reading: Any,
 ) -> None:
-    """Run a model and print its outputs.
+    """Run a model and show what it finds.
 
     MODEL is a .tflite file of any name, or a C array. An INPUT is a picture, a sound, numbers (.npy, .npz,
-    .csv, .txt, raw .bin) or a literal such as '[[1,2],[3,4]]', by position or as NAME=INPUT. Data of the
-    tensor's own integer type is taken as raw codes; real values are quantized.
+    .csv, .txt, raw .bin), a folder of those, or a literal such as '[[1,2],[3,4]]', by position or as
+    NAME=INPUT. Data of the tensor's own integer type is taken as raw codes; real values are quantized.
 
     \b
       minirt run mobilenet.tflite burger.jpg
-      minirt run micro_speech.tflite yes.wav --frontend preprocessor.tflite
+      minirt run detector.tflite street.jpg -o boxes.png
+      minirt run micro_speech.tflite talk.wav --frontend preprocessor.tflite --plot timeline.png
+      minirt run gestures.tflite log.csv --columns accX,accY,accZ --hop 32
       minirt run sine.cc 1.57 --json
     """
+    suffix = output.suffix.lower() if output else ""
     with progress("Running") as report:
-        result = run_model(
-            model_path,
-            inputs,
-            preparation,
-            labels=labels,
-            top=top,
-            backend=backend,
-            threads=threads,
-            progress=report,
-        )
-    note(*result.notes)
-    if output:
-        write_atomically(output, encode_outputs(output.suffix.lower(), result))
+        settings: dict[str, Any] = {"backend": backend, "threads": threads, "progress": report}
+        if output and suffix == ".wav":
+            note(*run_to_sound(model_path, output, inputs, preparation, **settings))
+            if not (as_json or plot or any(value is not None for value in reading.values())):
+                return
+        results = run_samples(model_path, inputs, preparation, **reading, **settings)
+        first = next(results)
+    is_set = first.is_one_of_many
+    if is_set and (plot or suffix == ".png"):
+        raise ValueError("a picture shows one sample, and the inputs hold several")
+    if output and suffix == ".png":
+        write_atomically(output, picture_file(first))
+    if plot:
+        draw_timeline(first, plot)
+    records, arrays = [], []
+    for result in chain([first], results):
+        note(*(line for line in result.notes if result is first or is_warning(line)))
+        arrays += [[each.values for each in result.outputs]] * (suffix in (".npz", ".npy"))
+        if as_json:
+            records.append(
+                {"sample": result.title} | result_record(result) if is_set else result_record(result)
+            )
+            continue
+        if is_set:
+            click.secho(plain(result.title), underline=True)
+        show_result(result, with_top=reading["top"] is not None)
+    if output and arrays:
+        write_atomically(output, array_file(suffix, [each.name for each in first.outputs], arrays))
     if as_json:
-        print_json({"outputs": [_record(each) for each in result.outputs]})
-    else:
-        for each in result.outputs:
-            _show(each, result.windows)
-
-
-def _record(output: Output) -> dict[str, object]:
-    values, top = output.values, {} if output.top is None else {"top": output.top}
-    return {"name": output.name, "dtype": _type(values), "shape": values.shape, "values": values, **top}
-
-
-def _type(values: np.ndarray) -> str:
-    return "string" if values.dtype.kind in "OS" else values.dtype.name
-
-
-def _show(output: Output, windows: int) -> None:
-    """Plain text, because a table library would take as long to import as a small model takes to run."""
-    real, top = output.real, output.top or []
-    heading = click.style(plain(output.name) or "output", bold=True)
-    remarks = ", dequantized" * (real.dtype != output.values.dtype)
-    click.echo(f"{heading}: {_type(output.values)} {list(real.shape)}{remarks}")
-    are_shares = bool(top) and real.min() >= 0 and real.max() <= 1
-    are_probabilities = are_shares and abs(real.sum(dtype=float) / windows - 1) < 0.1
-    if not (are_probabilities or (top and top[0].label)):  # the ranking already shows such scores
-        _show_values(real)
-    if top:
-        ranked = [best for best in top if best.score or not are_shares] or top  # zeros have no rank
-        names = [f"{best.index:7}  {plain(best.label or '')}".rstrip() for best in ranked]
-        width = max(map(len, names))
-        click.echo(
-            f"{'class':>7}".ljust(width) + f"{'score':>10}" + f"  (mean of {windows} windows)" * (windows > 1)
-        )
-        for name, best in zip(names, ranked, strict=True):
-            click.echo(f"{name:{width}}{best.score:10.4f}  {bar(best.score) if are_shares else ''}".rstrip())
-
-
-def _show_values(real: np.ndarray) -> None:
-    if real.dtype.hasobject:
-        real = np.char.decode(real.astype(bytes), errors="replace")
-    is_tiny = real.dtype.kind == "f" and abs(real).max(initial=0) < 0.01
-    edge = 3 if real.squeeze().ndim < 3 else 2
-    with np.printoptions(4, MOST_VALUES_SHOWN, edge, 100, suppress=not is_tiny, floatmode="maxprec_equal"):
-        click.echo(np.array2string(real, separator=", "))
-    if real.size > MOST_VALUES_SHOWN and real.dtype.kind in "iuf":
-        with np.errstate(invalid="ignore"):
-            click.echo(f"min {real.min():.4g}, mean {real.mean(dtype=float):.4g}, max {real.max():.4g}")
+        print_json({"samples": records} if is_set else records[0])

@@ -53,6 +53,13 @@ def quantized(int8: int, int16: int | None = None) -> dict[str, int]:
     return {"INT8": int8} | ({} if int16 is None else {"INT16": int16})
 
 
+class Meanings(NamedTuple):
+    """What an operator's outputs are to a person. A box is top, left, bottom and right, from 0 to 1."""
+
+    outputs: tuple[Literal["boxes", "classes", "scores", "count"], ...]
+    class_scores: int | None = None  # the input whose last axis has the classes, and perhaps a background
+
+
 @dataclass(frozen=True)
 class Registration:
     """Prepare checks a node, sizes its outputs and returns a plan. Eval turns the plan into primitives.
@@ -80,6 +87,7 @@ class Registration:
     window_padding: Literal["zero", "lowest", "uncounted"] | None = None
     axis: Callable[[Options], int] | None = None  # the only axis along which it mixes or moves elements
     role: Role | None = None
+    meanings: Meanings | None = None
     version: int = 1
     type_versions: Mapping[str, int] = field(default_factory=dict, hash=False)  # its quantized forms
     gates: Gates | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Formula, Program, Value, View
 from ...backends.scalars import INT32_MAX, INT32_MIN
 from ..core.node import INDEX_TYPES, Node, UnsupportedError
-from ..core.registry import quantized, register
+from ..core.registry import Meanings, quantized, register
 from ..core.tensor import NUMBERS
 from ..numerics.common_scale import register_same_scale
 from ..numerics.fixed_point import divide_toward_zero
@@ -143,7 +143,7 @@ def prepare_arg(node: Node) -> int:
     return axis
 
 
-@register("ARG_MAX", prepare_arg, inputs=2, type_versions=quantized(2))
+@register("ARG_MAX", prepare_arg, inputs=2, type_versions=quantized(2), meanings=Meanings(("classes",)))
 @register("ARG_MIN", prepare_arg, inputs=2, type_versions=quantized(2))
 def eval_arg(node: Node, program: Program, axis: int) -> None:
     """The first place where the extreme stands. NaN never wins, and a row of nothing else gives 0."""

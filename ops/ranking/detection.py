@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, View
 from ..core.attributes import Attributes
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import Meanings, register
 from ..core.tensor import Tensor
 from ..numerics.places import first_place, places
 from ..numerics.quantization import dequantize
@@ -62,7 +62,13 @@ def prepare_detection(node: Node) -> Detector:
     return detector
 
 
-@register("TFLite_Detection_PostProcess", prepare_detection, inputs=3, outputs=4)
+@register(
+    "TFLite_Detection_PostProcess",
+    prepare_detection,
+    inputs=3,
+    outputs=4,
+    meanings=Meanings(("boxes", "classes", "scores", "count"), class_scores=1),
+)
 def eval_detection(node: Node, program: Program, detector: Detector) -> None:
     for output in node.outputs:
         program.fill(output.view, 0)

@@ -119,13 +119,11 @@ def slicer(input_shape, output_shape):
 
 @pytest.mark.parametrize("shape", [(1, 10, 4), (1, 1, 17, 3), (1, 6, 17, 3), (1, 20, 30), (1, 4, 4, 17)])
 def test_boxes_and_keypoints_are_not_saved_as_pixels(shape):
-    assert "not drawn" in refusal("run", slicer([1, 64, 64, 3], shape), "-o", "out.png")
+    assert "--as" in refusal("run", slicer([1, 64, 64, 3], shape), "-o", "out.png")
 
 
-@pytest.mark.parametrize(
-    "shape", [(1, 16, 16, 5), (1, 5, 16, 16), (1, 16, 16, 4), (1, 16, 16), (1, 16, 16, 1)]
-)
-def test_a_segmentation_is_saved_at_its_own_size(shape):
+@pytest.mark.parametrize("shape", [(1, 16, 16), (1, 16, 16, 1)])
+def test_a_grey_output_is_saved_at_its_own_size(shape):
     assert command("run", slicer([1, 32, 32, 3], shape), "-o", "out.png").exit_code == 0
     with Image.open("out.png") as picture:
         assert picture.size == (16, 16) and picture.mode != "RGBA"

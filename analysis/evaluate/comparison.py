@@ -1,0 +1,47 @@
+"""Several classifiers on the same samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..data.c_arrays import ModelSource
+from ..data.preparation import Preparation
+from ..data.sources import Sources
+from .accuracy import Evaluation, evaluate_model
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """A sample that every model could score, and that they answer differently."""
+
+    sample: str
+    label: str
+    answers: list[str]  # one for each model
+
+
+@dataclass(frozen=True)
+class Evaluations:
+    """Each model's figures, and where the models part."""
+
+    models: list[Evaluation]
+    disagreements: list[Disagreement]
+
+
+def evaluate_models(
+    models: Sequence[ModelSource], data: Sources, preparation: Preparation | None = None, **options: Any
+) -> Evaluations:
+    """Score each classifier as `evaluate_model` does, whose options these are."""
+    mistakes: list[dict[str, tuple[str, str]]] = [{} for _ in models]
+    results = [
+        evaluate_model(model, data, preparation, mistakes=own, **options)
+        for model, own in zip(models, mistakes, strict=True)
+    ]
+    unscored = {entry.sample for result in results for entry in result.unreadable}
+    labels = {
+        sample: label for own in mistakes for sample, (label, _) in own.items() if sample not in unscored
+    }
+    missed = (
+        Disagreement(sample, label, [own[sample][1] if sample in own else label for own in mistakes])
+        for sample, label in labels.items()
+    )
+    return Evaluations(results, [each for each in missed if len(set(each.answers)) > 1])
