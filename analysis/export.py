@@ -10,7 +10,7 @@ from ..schema import validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
 from .data.ports import Port
 from .data.preparation import Preparation
-from .data.samples import prepare_inputs
+from .data.samples import Samples
 from .data.sources import Sources
 from .graph.caller import ModelCaller
 from .micro import check_micro
@@ -76,12 +76,15 @@ def export_model(
     arrays = {f"{name}_data": ("The .tflite file", "unsigned char", _hexadecimal(data), len(data))}
     notes = check_micro(opened).notes
     if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:
-        prepared = prepare_inputs(opened, inputs, preparation, backend)
-        notes += prepared.notes + ["only the first window is exported"] * (len(prepared.runs) > 1)
-        runner, given = ModelCaller(opened, preparation.signature, backend), prepared.runs[0]
+        samples = Samples(opened, inputs, preparation, backend, batches=True)
+        sample = next(iter(samples))
+        notes += samples.notes + sample.notes
+        notes += [f"only the first of {len(samples)} samples is exported"] * (len(samples) > 1)
+        notes += ["only the first window is exported"] * (sample.count > 1)
+        caller, given = ModelCaller(opened, preparation.signature, backend), sample.first
         for side, ports, tensors in (
-            ("input", runner.inputs, given),
-            ("output", runner.outputs, runner(given)),
+            ("input", caller.inputs, given),
+            ("output", caller.outputs, caller(given)),
         ):
             for position, (port, values) in enumerate(zip(ports, tensors, strict=True)):
                 arrays[f"{name}_{side}_{position}"] = _golden(port, values)
