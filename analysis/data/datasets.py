@@ -4,8 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from itertools import groupby, repeat
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from ...backends import Shape
 from .arrays import StoredArray, open_npy, open_npz
+from .labels import label_key
 from .pixels import find_layout, input_layout
 from .ports import Port
 from .preparation import Preparation
@@ -105,34 +105,45 @@ def _arrays(
     title = ", ".join(given.origin for given in group)
     group, labels = unpack(group, ports, notes)
     group = [x._replace(source=open_npy(Path(x.origin))) if x.suffix == ".npy" else x for x in group]
-    stacks: dict[int, np.ndarray | StoredArray] = {}  # by position in the group
-    with suppress(ValueError):  # reading the sample will say why its sources do not match the inputs
-        owners = {id(given): port for port, given in assign(group, ports).items()}
-        for at, given in enumerate(group):
-            if isinstance(array := given.source, np.ndarray | StoredArray) and array.shape:
-                port, is_labelled = owners[id(given)], labels and labels.shape[:1] == array.shape[:1]
-                if batches and port.fits(array.shape):
-                    continue
-                if is_labelled or _holds_samples(array.shape, port, preparation):
-                    stacks[at] = array
+    stacks = _find_stacks(group, labels, ports, preparation, batches)
+    if len(lengths := {array.shape[0] for array in stacks.values()}) > 1:
+        raise ValueError(f"{title}: the arrays hold different numbers of samples: {sorted(lengths)}")
+    count = max(lengths, default=0)
+    names = _read_labels(labels, count, notes) if labels else []
     if not stacks:
-        notes += [f"{title}: {labels.member} is left unused"] if labels else []
         return Dataset(1, set(), lambda: [Entry(title, group)])
-    shapes = [array.shape for array in [*stacks.values(), *([labels] if labels else [])]]
-    if len({shape[:1] for shape in shapes}) > 1:
-        raise ValueError(f"{title}: the arrays of samples and labels differ in length: {shapes}")
-    names = _read_labels(labels, notes) if labels else []
+    notes += [f"{title}: {count} samples along the first axis"] * (count > 1 and not names)
 
     def entries() -> Iterator[Entry]:
-        columns = [stacks[at] if at in stacks else repeat(x.source) for at, x in enumerate(group)]
-        for number, row in enumerate(zip(*columns, strict=False)):
-            sources = [
-                Given(x.name, x.origin, part if at not in stacks else np.asarray(part))
-                for at, (x, part) in enumerate(zip(group, row, strict=True))
-            ]
+        for number, rows in enumerate(zip(*stacks.values(), strict=True)):
+            sources = list(group)
+            for at, row in zip(stacks, rows, strict=True):
+                sources[at] = Given(group[at].name, group[at].origin, np.asarray(row))
             yield Entry(f"{title} #{number}", sources, names[number] if names else None)
 
-    return Dataset(shapes[0][0], set(names), entries)
+    return Dataset(count, set(names), entries)
+
+
+def _find_stacks(
+    group: list[Given], labels: StoredArray | None, ports: list[Port], preparation: Preparation, batches: bool
+) -> dict[int, np.ndarray | StoredArray]:
+    """The arrays whose first axis counts samples, by their position in the group."""
+    try:
+        owners = {id(given): port for port, given in assign(group, ports).items()}
+    except ValueError:  # reading the sample will say why its sources do not match the inputs
+        return {}
+    stacks: dict[int, np.ndarray | StoredArray] = {}
+    for at, given in enumerate(group):
+        array, port = given.source, owners[id(given)]
+        if (
+            not isinstance(array, np.ndarray | StoredArray)
+            or not array.shape
+            or (batches and port.fits(array.shape))
+        ):
+            continue
+        if (labels and labels.shape[:1] == array.shape[:1]) or _holds_samples(array.shape, port, preparation):
+            stacks[at] = array
+    return stacks
 
 
 def _holds_samples(shape: Shape, port: Port, preparation: Preparation) -> bool:
@@ -152,27 +163,26 @@ def _holds_samples(shape: Shape, port: Port, preparation: Preparation) -> bool:
     return port.fits(row) or 0 < length <= row[0]
 
 
-def _read_labels(stored: StoredArray, notes: list[str]) -> list[Label]:
-    """Class numbers, class names or one-hot rows. Anything else, such as a regression's targets, is none."""
-    labels: list[Label] = []
-    for row in map(np.ravel, stored):
-        if row.size == 1 and row.dtype.kind in "SU":
-            labels.append(row[0].decode() if row.dtype.kind == "S" else str(row[0]))
-        elif row.size == 1 and row.dtype.kind in "biuf" and float(row[0]).is_integer():
-            labels.append(int(row[0]))
-        elif (
-            row.size > 1
-            and row.dtype.kind in "biuf"
-            and row.size == stored.shape[-1]
-            and abs(row.sum() - 1) < 1e-3
-        ):
-            labels.append(int(row.argmax()))
-        else:
-            notes.append(
-                f"{stored.path}: {stored.member} holds no class numbers, class names or one-hot rows"
-            )
-            return []
-    return labels
+def _read_labels(stored: StoredArray, count: int, notes: list[str]) -> list[Label]:
+    """A label for each sample, or none if the array holds something else, such as a regression's targets."""
+    labels = [_as_label(row) for row in stored] if stored.shape[:1] == (count,) else [None]
+    if None in labels:
+        problem = f"is not a class number, name or one-hot row for each of {count} samples, so it " * (
+            count > 0
+        )
+        notes.append(f"{stored.path}: {stored.member}, shaped {list(stored.shape)}, {problem}is left unused")
+        return []
+    return [label for label in labels if label is not None]
+
+
+def _as_label(row: np.ndarray) -> Label | None:
+    value = row.item() if row.size == 1 else None
+    if isinstance(value, str | bytes):
+        return value if isinstance(value, str) else value.decode()
+    if isinstance(value, int | float):
+        return int(value) if float(value).is_integer() else None
+    is_one_hot = row.dtype.kind in "biuf" and row.shape[-1:] == (row.size,) and abs(row.sum() - 1) < 1e-3
+    return int(row.argmax()) if is_one_hot else None
 
 
 def _tables(group: list[Given], ports: list[Port]) -> list[Path]:
@@ -195,15 +205,18 @@ def _labelled_table(path: Path, ports: list[Port], preparation: Preparation, not
             raise ValueError(
                 f"{ports[0]} takes no whole number of rows shaped {list(table.values.shape[1:])}"
             )
+    labels = _as_classes(table.labels)
     hop, starts, first = preparation.hop or length, list[int](), 0
-    for _, run in groupby(table.labels):
+    for _, run in groupby(labels):
         end = first + len(list(run))
         starts += range(first, end - length + 1, hop)
         first = end
     spare = len(table.labels) - len({row for start in starts for row in range(start, start + length)})
     steps.append(f"{len(starts)} windows of {length} rows that share a label, and {spare} rows left out")
     notes.append(f"{path}: {', '.join(steps)}")
-    labels = _as_classes(table.labels)
+    classes = {labels[start] for start in starts}
+    if lost := sorted(map(str, set(labels) - classes)):
+        notes.append(f"warning: {path}: the labels {lost[:10]} never last for {length} rows, so are left out")
 
     def entries() -> Iterator[Entry]:
         for start in starts:
@@ -211,11 +224,15 @@ def _labelled_table(path: Path, ports: list[Port], preparation: Preparation, not
             given = Given(None, title, window.T if channels_first else window)
             yield Entry(title, [given], labels[start], ("columns", "label_column", "hop"))
 
-    return Dataset(len(starts), {labels[start] for start in starts}, entries)
+    return Dataset(len(starts), classes, entries)
 
 
 def _as_classes(cells: list[str]) -> list[Label]:
-    """A column of whole numbers holds class numbers, and any other holds names."""
+    """A column of whole numbers holds class numbers. Any other holds names, each as it is first spelled."""
     numbers = {cell: re.fullmatch(r"(-?\d{1,9})(?:[.,]0*)?", cell) for cell in set(cells)}
     found = {cell: int(match[1]) for cell, match in numbers.items() if match}
-    return [found[cell] for cell in cells] if len(found) == len(numbers) else list(cells)
+    if len(found) == len(numbers):
+        return [found[cell] for cell in cells]
+    spellings: dict[str, str] = {}
+    names = {cell: spellings.setdefault(label_key(cell), cell) for cell in dict.fromkeys(cells)}
+    return [names[cell] for cell in cells]

@@ -1,5 +1,7 @@
 """Outputs that score classes, and the names of those classes."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +39,11 @@ def labels_for(port: Port, count: int, given: list[str] | None, notes: list[str]
         notes.append(f"the labels end at the empty line {count + 1}")
         return names[:count]
     return names if names and len(names) == count else None
+
+
+def label_key(name: str) -> str:
+    """What two spellings of a name have in common, if they differ only in case, spacing or encoding."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def is_background(name: str) -> bool:

@@ -28,7 +28,10 @@ SOUND_SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aiff", ".
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json"}
 BYTES_SUFFIXES = {".bin", ".raw"}
 PIXEL_OPTIONS = {"pixel_range", "mean", "std", "raw"}
-_CLOCK = re.compile(r"(?i)(?:.*[\W_])?(?:t|time|timestamp|millis|micros|seconds|index)(?:[\W_].*)?")
+MOST_NAMES_SHOWN = 20
+_CLOCK = re.compile(
+    r"(?i)(?:.*[\W_])?(?:t|time|timestamp|millis|micros|seconds|sec|s|ms|us|index)(?:[\W_].*)?"
+)
 
 
 def is_picture_file(source: object) -> bool:
@@ -105,6 +108,7 @@ class InputReader:
         if values.ndim != 2:
             return self._read_array(values, notes)
         length, channels_first = self.window_layout(table)
+        notes += [f"columns {','.join(table.names)}"] * (1 < len(table.names) <= MOST_NAMES_SHOWN)
         is_batch = length == 1 and self.batches and self.port.fits(values.shape)
         is_long = len(values) >= (length + 1 if table.names else 2 * length) and not is_batch
         if length and (is_long or (hop and len(values) > length)):
@@ -123,10 +127,10 @@ class InputReader:
             if (clocks and length != 1) or not (
                 length or port.fits(values.shape) or values.size == port.size
             ):
-                others = ",".join(name for name in names[:20] if name not in clocks)
+                shown = names[:MOST_NAMES_SHOWN]
                 raise ValueError(
-                    f"{port} takes {port.size} values, and these are {len(values)} rows of {names[:20]}: "
-                    f"pick the model's channels, as in --columns {others}"
+                    f"{port} takes {port.size} values, and these are {len(values)} rows of {shown}: pick the "
+                    f"model's channels, as in --columns {','.join(x for x in shown if x not in clocks)}"
                 )
         return length, False
 

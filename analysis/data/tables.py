@@ -20,6 +20,8 @@ _MISSING = re.compile(r"#?N/?A|null|none|missing|#[A-Z/0]+[!?]", re.IGNORECASE)
 _COMMENT = re.compile(r"(?:^| )#(?!N/A|[A-Z/0]+[!?]).*")
 _PLAIN_FORM = "save it with commas between cells, decimal points, and no marks between thousands"
 
+MOST_TITLE_LINES = 100
+
 Rows = dict[int, list[str]]  # by line number, without the empty cells at a line's end
 
 
@@ -44,26 +46,35 @@ def parse_table(text: str, size: int, is_open: bool, preparation: Preparation, n
     lines = re.split(r"\r*\n|\r", text.translate(PLAIN_SIGNS).rstrip())
     columns, label = list(preparation.columns or ()), preparation.label_column
     wanted = columns if label is None else [*columns, label]
-    table = _split_header([_COMMENT.sub("", line) for line in lines], size, wanted)
+    table = _split_header(_without_comments(lines, wanted), size, wanted)
     empty = [line for line, cells in table.rows.items() if not cells and "#" not in lines[line - 1]]
     table = table._replace(rows={line: cells for line, cells in table.rows.items() if cells})
     if wanted:
         _align_with_header(table, lines)
     else:
-        table = _split_numbered_header(table, size, is_open)
-    table = _unwrap(table, size)
-    if table.names:
-        notes.append(f"the numbers start on line {min(table.rows)}")
+        table = _unwrap(_split_numbered_header(table, size, is_open), size)
+    first, last = min(table.rows), max(table.rows)
+    notes += [f"the numbers start on line {first}"] * bool(table.names)
     labels = [] if label is None else _remove_labels(table, label)
     kept = [_position(x, table.names) for x in columns] or _numeric_columns(table, size, is_open, notes)
-    rows = {line: [cells[at] for at in kept] for line, cells in table.rows.items()}
-    values = _numbers(rows, table.delimiter, notes)
+    values = _numbers(table, kept, notes)
+    width = len(table.rows[first])
     if values.size > size or (is_open and (values.size < size or len(values) == 1)):
         for line in empty:  # no count would show that a row is missing
-            if lines[line - 1].strip() or (len(table.rows[min(rows)]) == 1 and line > min(rows)):
+            if (line > first and width == 1) or (line < last and lines[line - 1].strip()):
                 raise ValueError(f"line {line} has only empty cells: fill it in, or delete it")
-    is_named = len(table.names) == len(table.rows[min(rows)])
-    return Columns(values, [table.names[at] for at in kept] if is_named else [], labels)
+    return Columns(values, [table.names[at] for at in kept] if len(table.names) == width else [], labels)
+
+
+def _without_comments(lines: list[str], wanted: list[str]) -> list[str]:
+    """NumPy writes a header as a comment. It is kept if no other line has the `wanted` names."""
+    kept = [_COMMENT.sub("", line) for line in lines]
+    naming = [
+        at for at, line in enumerate(lines[:MOST_TITLE_LINES]) if wanted and all(x in line for x in wanted)
+    ]
+    if naming and not any(kept[at] for at in naming):
+        kept[naming[-1]] = lines[naming[-1]].lstrip("# ")
+    return kept
 
 
 def _read_rows(lines: list[str], delimiter: str) -> Rows:
@@ -131,6 +142,11 @@ def _align_with_header(table: Table, lines: list[str]) -> None:
         if missing < 0 or (missing and not has_empty_end and not is_last_line_of_tabs):
             raise ValueError(f"line {line} has {len(cells)} cells, under {len(table.names)} names")
         cells += [""] * missing
+    first, last = (table.rows[line][0] for line in (min(table.rows), max(table.rows)))
+    if _is_word(last) and (_is_number(first) or _TIME.match(first)):
+        raise ValueError(
+            f"line {max(table.rows)} starts with '{last[:40]}': delete it if it sums up the rest"
+        )
 
 
 def _position(name: str, names: list[str]) -> int:
@@ -197,10 +213,10 @@ def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -
     return kept
 
 
-def _numbers(rows: Rows, delimiter: str, notes: list[str]) -> np.ndarray:
+def _numbers(table: Table, columns: list[int], notes: list[str]) -> np.ndarray:
     """The cells as integers if all are whole, and otherwise as floats with one kind of decimal mark."""
-    texts, marked = [], dict[str, list[tuple[int, str]]]()
-    for line, cell in ((line, cell) for line, cells in rows.items() for cell in cells):
+    (_, rows, delimiter), texts, marked = table, [], dict[str, list[tuple[int, str]]]()
+    for line, cell in ((line, cells[at]) for line, cells in rows.items() for at in columns):
         if not (match := _NUMBER.fullmatch(cell)):
             raise ValueError(f"line {line} has {repr(cell[:40]) if cell else 'an empty cell'}, not a number")
         text = cell.replace(match["mark"], "") if match["mark"] else cell

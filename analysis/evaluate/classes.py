@@ -1,9 +1,10 @@
 """Matching a data set's classes to a model's outputs."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+
+from ..data.labels import label_key
 
 ORDERS = ("numeric", "alphabetical")
 MOST_SHOWN = 12
@@ -45,10 +46,10 @@ def _by_label(names: list[str], labels: list[str], are_numbers: bool) -> Indices
     """Each name's label, whole or as one of its synonyms. Numbers that are not all labels give None."""
     whole, synonyms = defaultdict(list), defaultdict(list)
     for index, label in enumerate(labels):
-        whole[_key(label)].append(index)
-        for synonym in set(map(_key, label.split(","))):
+        whole[label_key(label)].append(index)
+        for synonym in set(map(label_key, label.split(","))):
             synonyms[synonym].append(index)
-    found = {name: whole[_key(name)] or synonyms[_key(name)] for name in names}
+    found = {name: whole[label_key(name)] or synonyms[label_key(name)] for name in names}
     if unknown := [name for name in names if not found[name]]:
         if are_numbers:
             return None
@@ -59,10 +60,6 @@ def _by_label(names: list[str], labels: list[str], are_numbers: bool) -> Indices
                 f"'{name}' is the label of classes {indices}: give --labels that tell them apart"
             )
     return {name: indices[0] for name, indices in found.items()}
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def _by_number(classes: Sequence[str | int], count: int) -> Indices:

@@ -1,5 +1,6 @@
 """Several classifiers on the same samples."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,11 @@ def evaluate_models(
     }
     missed = (
         Disagreement(sample, label, [own[sample][1] if sample in own else label for own in mistakes])
-        for sample, label in labels.items()
+        for sample, label in sorted(labels.items(), key=lambda item: _in_counting_order(item[0]))
     )
     return Evaluations(results, [each for each in missed if len(set(each.answers)) > 1])
+
+
+def _in_counting_order(title: str) -> str:
+    """A key by which sample #2 comes before #10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), title)

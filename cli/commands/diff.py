@@ -42,8 +42,8 @@ def command(
     """Compare two models, or two runtimes, layer by layer.
 
     B is a quantized version of A. Their layers are paired, both run on the same real inputs, and the layer
-    that loses the most accuracy is named. INPUTs are as for `minirt run`; more than the model takes are
-    further samples. With --against there is no B, and it exits with 1 if that runtime disagrees with minirt.
+    that loses the most accuracy is named. INPUTs are as for `minirt run`, and may be many samples. With
+    --against there is no B, and it exits with 1 if that runtime disagrees with minirt.
 
     \b
       minirt diff float.tflite int8.tflite photos/*.jpg --plot diff.png

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from minirt import Builder
 from workbench import command, command_json, echo, refusal, saved
 
 
@@ -50,3 +51,20 @@ def test_the_check_fails_on_files_that_cannot_be_read(line):
 
 def test_a_model_that_is_no_classifier_is_refused(line):
     assert "needs a classifier" in refusal("eval", saved(echo([2, 2])), "data.npz")
+
+
+def test_several_models_are_set_side_by_side(line):
+    b = Builder()
+    b.output(b.add(b.input([1, 2]), np.float32([[0, 2]])))
+    both = "eval", line[1], saved(b.build(), "biased.bin"), "data.npz"
+    printed = command_json(*both, "--jobs", 2)
+    assert [(x["model"], x["accuracy"]) for x in printed["models"]] == [(line[1], 0.75), ("biased.bin", 0.5)]
+    assert [x["sample"][-1] for x in printed["disagreements"]] == ["0", "1", "3"]
+    assert printed["disagreements"][2] == {
+        "sample": "data.npz #3",
+        "label": "[red]",
+        "answers": ["$a_$", "[red]"],
+    }
+    result = command(*both, "--min-accuracy", "60%")
+    assert (result.exit_code, "disagree on 3 samples" in result.stdout) == (1, True)
+    assert "give DATA" in refusal(*both[:3]) and "does not exist" in refusal(*both[:3], "missing.npz")

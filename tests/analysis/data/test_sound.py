@@ -78,3 +78,10 @@ def test_the_front_end_runs_on_the_chosen_back_end():
 def test_a_model_that_takes_features_asks_for_a_front_end(model):
     with pytest.raises(ValueError, match="--frontend"):
         windows(model, MONO)
+
+
+def test_sound_that_is_resampled_in_blocks_is_the_same_as_if_whole():
+    soxr = pytest.importorskip("soxr")
+    sound = np.tile(MONO, 3000)
+    whole = soxr.resample(np.float32(sound / 32768), 48000, 16000)
+    np.testing.assert_allclose(windows(echo([1000]), sound, 48000, rate=16000).ravel(), whole, atol=1e-6)
