@@ -16,7 +16,8 @@ from ...backends.device.firmware import Firmware
 from ...backends.device.header import TensorFacts, failures, header
 from ...backends.device.object_file import object_file
 from ...backends.device.self_test import self_test
-from ...schema import Model
+from ...models import drop_constant_channels
+from ...schema import Model, validate
 from ..data.c_arrays import ModelSource, open_model
 from ..data.ports import Port, find_ports
 from ..data.preparation import Preparation
@@ -99,7 +100,12 @@ def program_for(
     model: Model, core: Core, signature: str | None, shapes: Sequence[Sequence[int]]
 ) -> StaticProgram:
     sizes = input_shapes(find_ports(model, signature)[0], shapes)
-    return static_program(entered_at(model, signature), sizes)
+    validate(model := entered_at(model, signature))
+    if sizes == [port.shape for port in find_ports(model)[0]]:  # the proof holds for the stored shapes
+        model = drop_constant_channels(
+            model, multiple=4 if core.vector_bytes else 2 if core.has_pair_dot else 1
+        )
+    return static_program(model, sizes)
 
 
 def _facts(port: Port, view: View) -> TensorFacts:

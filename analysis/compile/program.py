@@ -11,7 +11,7 @@ from ...backends.steps import PythonStep
 from ...interpreter.recording.recorder import Recorder
 from ...interpreter.support import record_checked
 from ...ops import NeedsValue, UnsupportedError
-from ...schema import Model, ModelError, plain, validate
+from ...schema import Model, ModelError, plain
 from ..data.ports import Port
 from ..graph.prepared import prepare_nodes
 
@@ -44,7 +44,6 @@ def input_shapes(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> list
 
 def static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:
     """Of the main subgraph, with inputs of these shapes."""
-    validate(model)
     recorder = Recorder(model)
     graph = recorder.graphs[0]
     given = dict(zip(graph.spec.inputs, shapes, strict=True))

@@ -11,14 +11,20 @@ from .ir.core_recipes import core_recipes
 from .ir.nest import Nest
 from .passes.fusion import fuse
 from .passes.grouping import group_and_place
-from .passes.lifespans import forward_copies, postpone_copies, sink_into_loops, split_reductions
+from .passes.lifespans import (
+    forward_copies,
+    postpone_copies,
+    sink_into_loops,
+    split_reductions,
+    update_state_in_place,
+)
 from .passes.lowering import lower
-from .passes.narrowing import narrow_constants, narrow_contractions
+from .passes.narrowing import in_words, narrow_constants, narrow_contractions
 from .schedule.scalar_tiles import best_tiling, upright
 from .targets.microcontroller import Core
 
 BAND_BYTES = 192
-FLASH_WEIGHT = 0.15  # a percent more flash is worth paying for this many percent of the time
+FLASH_WEIGHT = 0.3  # a percent more flash is worth paying for this many percent of the time
 STATEMENT_BYTES, LEAST_FLASH = 3.5, 1000
 
 
@@ -39,15 +45,20 @@ def compile_for_core(
     steps = narrow_contractions(steps, core)
     steps = lower(steps, core, core_recipes(core))
     steps = forward_copies(steps, pinned)
+    steps = update_state_in_place(steps, pinned)
     steps = postpone_copies(steps)
     steps = fuse(steps, outputs)
     if left := [step for step in steps if not isinstance(step, Nest | Check | Jump | Label)]:
         raise NeedsPythonError(left)
     steps = sink_into_loops(steps, pinned)
     steps = split_reductions(steps, pinned)
-    steps = [upright(narrow_constants(step), core) if isinstance(step, Nest) else step for step in steps]
+    steps = [part for step in steps for part in _finished(step, core)]
     tile = partial(best_tiling, core=core, statement_cycles=_statement_cycles(steps), may_patch=not tight)
     return group_and_place(steps, inputs, outputs, tile, 1 if tight else BAND_BYTES)
+
+
+def _finished(step: Step, core: Core) -> Sequence[Step]:
+    return list(map(upright, in_words(narrow_constants(step), core))) if isinstance(step, Nest) else [step]
 
 
 def _statement_cycles(steps: Sequence[Step]) -> float:

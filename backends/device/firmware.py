@@ -7,7 +7,8 @@ import numpy as np
 
 from ..compiler.core_pipeline import compile_for_core
 from ..compiler.ir.statements import INT, POINTER, Routine, Value, Writer, literal
-from ..compiler.routines.driver import Driver, Module
+from ..compiler.routines.driver import Driver
+from ..compiler.routines.module import Module
 from ..compiler.targets.microcontroller import Core
 from ..planner import align
 from ..program import Program

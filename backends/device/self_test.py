@@ -42,8 +42,11 @@ def self_test(name: str, header_name: str, runs: Sequence[tuple[Sequence[Array],
     lines, kinds = [], set[str]()
 
     def array(values: Array) -> str:
-        key, (body, length) = (values.dtype.name, values.tobytes()), elements(values)
-        label = f"values{len(arrays)}"
+        key, label, (body, length) = (
+            (values.dtype.name, values.tobytes()),
+            f"values{len(arrays)}",
+            elements(values),
+        )
         definition = f"static const {element_type(values.dtype)} {label}[{length}] = {{\n  {body}\n}};\n"
         return arrays.setdefault(key, (label, definition))[0]
 
@@ -61,9 +64,8 @@ def self_test(name: str, header_name: str, runs: Sequence[tuple[Sequence[Array],
                 tolerance = parts.dtype.type(
                     FLOAT_TOLERANCE * np.abs(parts[np.isfinite(parts)]).max(initial=0)
                 )
-                lines.append(
-                    f"if (!close_{kind}({found}, {array(values)}, {parts.size}, {number(tolerance)})) return {run};"
-                )
+                arguments = f"{found}, {array(values)}, {parts.size}, {number(tolerance)}"
+                lines.append(f"if (!close_{kind}({arguments})) return {run};")
                 kinds.add(kind)
             elif values.size:
                 lines.append(f"if (memcmp({found}, {array(values)}, {values.nbytes})) return {run};")

@@ -60,7 +60,8 @@ def c_source(
     """`notes` are comments for some of the routines. Each routine comes after those that it calls."""
     helpers: dict[str, str] = {}
     functions = [
-        f"/* {notes[name]} */\n" * (name in notes) + _Function(helpers).text(name, routine, name in public)
+        (f"/* {notes[name]} */\n" if name in notes else "")
+        + _Function(helpers).text(name, routine, name in public)
         for name, routine in routines.items()
     ]
     arrays = [_array(name, data) for name, data in constants.items()]

@@ -15,6 +15,7 @@ from .vectors import BYTE, POINTER, Builder, Vector, constant, undefined, value_
 
 CONSTANT_ALIGNMENT = 8
 FENCE = "llvm.fake.use"
+SUMMING = "multiply_add", "vector_dot"  # LLVM would regroup these, which takes more registers
 
 
 def emit_routines(
@@ -64,25 +65,29 @@ class _Function:
         self.slots.branch(self.function.blocks[1])
 
     def _run(self, body: tuple[Statement, ...]) -> None:
-        loading = False
+        loaded_from = None
         for statement in body:
-            args = list(map(self._read, statement.args))
-            is_access = statement.op in ("load", "store")
-            if self.core.keeps_order and statement.op != "cast":
-                if is_access or loading:
-                    self._fence(args[0] if is_access else pointer)
-                loading, pointer = statement.op == "load", args[0] if is_access else None
-            if statement.result is None:
+            op, result, args = statement.op, statement.result, list(map(self._read, statement.args))
+            if op in ("load", "store"):
+                self._fence(args[0])
+            elif loaded_from is not None and op != "cast":
+                self._fence(loaded_from)
+            loaded_from = args[0] if op == "load" else loaded_from if op == "cast" else None
+            if result is None:
                 self._act(statement, args)
-            else:
-                self._write(statement.result, self._compute(statement, statement.result, args))
+                continue
+            self._write(result, value := self._compute(statement, result, args))
+            if op in SUMMING:
+                self._fence(value)
 
-    def _fence(self, pointer: Vector) -> None:
-        """LLVM moves no instruction past this, which itself becomes none. Left free, it runs out of registers."""
+    def _fence(self, value: Vector) -> None:
+        """LLVM moves no instruction past this, which costs none. Left free, it runs out of registers."""
+        if not self.core.keeps_order:
+            return
         module = self.builder.module
         if FENCE not in module.globals:
             ir.Function(module, ir.FunctionType(ir.VoidType(), [], var_arg=True), FENCE)
-        self.builder.call(module.globals[FENCE], [pointer])
+        self.builder.call(module.globals[FENCE], [value])
 
     def _read(self, value: Value) -> Vector:
         if value.literal:
@@ -90,7 +95,18 @@ class _Function:
                 return ir.Constant(POINTER, None)
             return constant(value.literal, value.dtype, value.lanes if value.lanes > 1 else 0)
         found = self.values[value.name]
-        return self.builder.load(found, typ=_type(value.dtype, value.lanes)) if value.is_variable else found
+        if not value.is_variable:
+            return found
+        held = self.builder.load(found, typ=found.allocated_type)
+        if self.builder.lanes(held) or value.lanes == 1:
+            return held
+        return self.builder.pick(self._joined([held], value), [0] * value.lanes)  # a number that is passed in
+
+    def _joined(self, scalars: list[Vector], result: Value) -> Vector:
+        vector = undefined(_type(result.dtype, result.lanes))
+        for lane, scalar in enumerate(scalars):
+            vector = self.builder.insert_element(vector, scalar, self.builder.index(lane))
+        return vector
 
     def _write(self, target: Value, value: Vector) -> None:
         if not target.is_variable:
@@ -148,7 +164,7 @@ class _Function:
                 alignment = 1 if self.core.pipelines_loads and result.dtype == np.int32 else detail[1]
                 return builder.load(builder.at(args[0], detail[0]), align=alignment, typ=kind)
             case "offset" if result.is_variable:
-                # LLVM would rewrite a loop's pointers as an index and their starts, which takes more registers.
+                # LLVM would rewrite a loop's pointers as their starts and an index, in more registers.
                 return builder.opaque(builder.at(*args))
             case "offset":
                 return builder.at(*args)
@@ -157,9 +173,7 @@ class _Function:
             case "call":
                 return builder.call(builder.module.globals[detail], args)
             case "splat" | "join":
-                vector = undefined(_type(result.dtype, result.lanes))
-                for lane, scalar in enumerate(args):
-                    vector = builder.insert_element(vector, scalar, builder.index(lane))
+                vector = self._joined(args, result)
                 return builder.pick(vector, [0] * result.lanes) if op == "splat" else vector
             case "multiply_add":
                 return self.arithmetic.accumulate("fma", result.dtype, *args)
@@ -169,8 +183,6 @@ class _Function:
                 total = builder.add(total, builder.splat(1 << 31, x))
                 return builder.trunc(builder.lshr(total, builder.splat(32, x)), args[0].type)
             case "rounding_shift":
-                x, count = builder.extend(args[0], 64), builder.extend(builder.neg(args[1]), 64)
-                ahead = builder.ashr(builder.add(x, x), count)
-                one = builder.splat(1, x)
-                return builder.trunc(builder.ashr(builder.add(ahead, one), one), args[0].type)
+                ahead, one = builder.ashr(args[0], builder.not_(args[1])), builder.splat(1, args[0])
+                return builder.ashr(builder.add(ahead, one), one)
         return self.arithmetic.apply(op, statement.args[0].dtype, result.dtype, *args, detail=detail)

@@ -132,6 +132,13 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def absolute(self, vector: Vector) -> Vector:
         return self.intrinsic("llvm.abs.{}", vector.type, vector, integer(0, BIT))
 
+    def in_halves(self, value: Vector, operation: Callable[[Any, Vector, Vector], Vector]) -> Vector:
+        """Apply `operation(type, low, high)`, which takes and gives a 64-bit integer as a pair of words."""
+        low, high = (self.trunc(half, I32) for half in (value, self.lshr(value, integer(32))))
+        pair = operation(ir.LiteralStructType([I32, I32]), low, high)
+        low, high = (self.zext(self.extract_value(pair, n), I64) for n in (0, 1))
+        return self.or_(low, self.shl(high, integer(32)))
+
     def opaque(self, value: Vector) -> Vector:
         """The same value, which LLVM's analysis of loops does not see through."""
         frozen = ir.Instruction(self.block, value.type, "freeze", [value])

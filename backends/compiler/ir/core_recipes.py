@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...scalars import INT32_MAX, INT32_MIN, Value
+from ...scalars import INT32_MAX, INT32_MIN, Value, multiply_high
 from ...view import Array, View
 from ..targets.microcontroller import Core
 from .tracer import Tracer, UntraceableError
@@ -48,7 +48,7 @@ def _requantize(
         return np.clip(product + zero_point, low, high)
     if low < zero_point:  # the ties of negative values go down, which is moot if all of these are clamped
         product = product + (product >> 31 if right.all() else (product >> 31) & -np.sign(right))
-    if core.vector_bytes:
+    if core.vector_bytes and right.all():
         rounded = product.apply("rounding_shift", np.asarray(-right)) + zero_point
     elif right.min() > 1:
         rounded = ((product >> np.asarray(right - 1)) + (1 + 2 * zero_point)) >> 1
@@ -65,13 +65,15 @@ def _doubled_high_half(core: Core, x: Value, multiplier: Array) -> Value:
     excess = np.asarray(2 * multiplier - 2**32, np.int32)
     if not (multiplier > 2**30).any():
         return (x >> 1) + (x & 1)
-    if core.has_long_multiply:
+    if core.has_pair_dot:
         return x.apply("multiply_add_high", excess, x)
+    if core.has_long_multiply:
+        return x + multiply_high(x, excess) - ((x * excess) >> 31)
     return x + _high_half(x, excess, rounded=True)
 
 
 def _high_half(x: Value, y: Value, rounded: bool = False) -> Value:
-    """Of a 64-bit product, from four of 16 bits by 16. Rounding it needs a negative y, or it could overflow."""
+    """Of a 64-bit product, from four of 16 bits by 16. Only a negative y leaves room for rounding."""
     x_high, x_low, high, low = x >> 16, x & 0xFFFF, y >> 16, y & 0xFFFF
     first = x_high * low + ((x_low * low).view(np.uint32) >> 16).view(np.int32)
     second = x_low * high + (first & 0xFFFF)

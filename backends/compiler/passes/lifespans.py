@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -80,6 +81,67 @@ def _redirected(step: Step, copy: Nest) -> Nest | None:
         changes = {(step.inputs + step.outputs)[at]: moved.outputs[0]}
         step = step.with_views(lambda view: changes.get(view, view), step.output_rank)  # noqa: B023
     return None
+
+
+def update_state_in_place(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[Step]:
+    """A buffer that starts with the old state moved down, and ends with the new state, becomes the state."""
+    result: list[Step | None] = list(steps)
+    users = _users(steps)
+    for position, step in enumerate(steps):
+        if step is not result[position] or not (ends := _dense_copy(step)):
+            continue
+        source, state = ends
+        work, first = source.buffer, min(users[source.buffer])
+        if (
+            work.storage is not None
+            or work in pinned
+            or state.buffer.storage is None
+            or _nbytes(state) < state.buffer.nbytes
+        ):
+            continue
+        old, new = _dense_copy(result[first]) or (source, source)
+        everyone = sorted((users[work] | users[state.buffer]) - {position})
+        between = steps[first : max(users[work]) + 1]
+        if (
+            (old.buffer, new.buffer) != (state.buffer, work)
+            or source.offset + old.offset
+            <= new.offset  # a copy downwards reads each byte before it is overwritten
+            or source.offset % source.dtype.itemsize
+            or max(users[state.buffer] - {first, position}, default=0) > first
+            or any(view.buffer is work for later in steps[position:] for view in later.outputs)
+            or any(isinstance(other, Label | Jump) for other in between)
+            or not all(
+                isinstance(result[at], Nest) and not any(v.shifts for v in steps[at].views())
+                for at in everyone
+            )
+        ):
+            continue
+        storage = np.zeros(work.nbytes, np.uint8)
+        storage[source.offset :][: state.buffer.nbytes] = state.buffer.storage.view(np.uint8)
+        merged, shifts = View.state(storage).buffer, {work: 0, state.buffer: source.offset}
+        for at in everyone:
+            nest = result[at]
+            assert isinstance(nest, Nest)
+            result[at] = nest.with_views(partial(_rehomed, merged, shifts), nest.output_rank)
+        result[position] = None
+    return [step for step in result if step]
+
+
+def _dense_copy(step: Step | None) -> tuple[View, View] | None:
+    """The source and the target of a step that copies one run of bytes."""
+    if not isinstance(step, Nest) or [i.op for i in step.code] != ["load", "store"]:
+        return None
+    return (step.inputs[0], step.outputs[0]) if all(view.is_contiguous for view in step.views()) else None
+
+
+def _rehomed(home: Buffer, offsets: Mapping[Buffer, int], view: View) -> View:
+    if view.buffer not in offsets:
+        return view
+    return dataclasses.replace(view, buffer=home, offset=view.offset + offsets[view.buffer])
+
+
+def _nbytes(view: View) -> int:
+    return view.size * view.dtype.itemsize
 
 
 def postpone_copies(steps: Sequence[Step]) -> list[Step]:

@@ -1,5 +1,6 @@
 """Keeping data narrow on a microcontroller: no operand is widened in memory, and constants shrink to fit."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +43,15 @@ def _lower(step: Contract, core: Core) -> list[Step]:
         ).broadcast_to(b.shape)
     trace = Trace(a.shape)
     left, right = trace.load(a), trace.load(b)
-    total = left.astype(dtype).apply("reduce", right, detail="fma")
+    if (
+        dtype == np.int64
+        and not core.has_long_multiply
+        and a.dtype.itemsize + b.dtype.itemsize <= 4
+        and "i" in a.dtype.kind + b.dtype.kind
+    ):
+        total = (left.astype(np.int32) * right).astype(dtype).apply("reduce", detail="add")
+    else:
+        total = left.astype(dtype).apply("reduce", right, detail="fma")
     if offset:
         windows = a[
             tuple(slice(None) if axis >= rank or a.varies(axis) else slice(1) for axis in range(a.ndim))
@@ -84,3 +93,33 @@ def narrow_constants(nest: Nest) -> Nest:
         load = code.add("load", stored, (), View.of(values, stored).broadcast_to(detail.shape))
         moved.append(load if stored == dtype else code.add("cast", dtype, (load,)))
     return Nest.of(code.instructions, nest.output_rank, nest.origins)
+
+
+def in_words(nest: Nest, core: Core) -> list[Nest]:
+    """A copy or a fill of short elements moves a word at a time, and then what is left of each run."""
+    nest = nest.coalesced()
+    views, size = nest.inputs + nest.outputs, nest.outputs[0].dtype.itemsize
+    if not nest.shape or any(
+        i.op not in ("load", "store", "constant") or i.dtype.itemsize != size for i in nest.code
+    ):
+        return [nest]
+    if any(v.strides[-1] != size or any(s.indices.varies(-1) for s in v.shifts) for v in views):
+        return [nest]
+    places = [n for v in views for n in (v.offset, *v.strides[:-1], *(shift.stride for shift in v.shifts))]
+    width = 4 if core.has_unaligned_access and not core.vector_bytes else math.gcd(4, *places)
+    *outer, length = nest.shape
+    if (
+        width <= size
+        or (core.vector_bytes and width < 4)
+        or (length * size % width and length * size < 4 * width)
+    ):
+        return [nest]
+    count, dtype, rank = width // size, np.dtype(f"u{width}"), nest.output_rank
+    moves = [(axis, 1) for axis in range(rank)]
+    wide = nest.remap([*outer, length // count], [*moves[:-1], (rank - 1, count)], (), rank)
+    code = [
+        i._replace(dtype=dtype, detail=i.detail * count if i.op == "constant" else i.detail.bitcast(dtype))
+        for i in wide.code
+    ]
+    rest = nest.remap([*outer, length % count], moves, [*[0] * len(outer), length - length % count], rank)
+    return [Nest.of(code, rank, nest.origins), *[rest] * (length % count > 0)]

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from .walk import WORD, Address, Argument, Walk
 
 SHORT = np.dtype(np.int16)
 PATCH_CELLS = 32  # copied in one turn
+
+FirstValue: TypeAlias = Callable[[Shape], Value]
+"""What the sum of a cell of the tile starts from."""
 
 
 class Dots:
@@ -73,16 +77,23 @@ class Dots:
         with walk.visiting(target, self._patch_start):
             self._cover_window(steps, copy)
 
-    def sums(self, rows: Sequence[Shape], width: int) -> dict[Shape, Value]:
+    def sums(self, rows: Sequence[Shape], width: int, first_value: FirstValue) -> dict[Shape, Value]:
         """By cell of the tile. A few columns at a time take a pass over the window."""
         sums: dict[Shape, Value] = {}
         for first in range(0, width, self._tiling.width):
-            sums |= self._pass(rows, range(first, min(first + self._tiling.width, width)))
+            sums |= self._pass(rows, range(first, min(first + self._tiling.width, width)), first_value)
         return sums
 
-    def _pass(self, rows: Sequence[Shape], columns: range) -> dict[Shape, Value]:
+    def _pass(self, rows: Sequence[Shape], columns: range, first_value: FirstValue) -> dict[Shape, Value]:
         writer, tiling = self._writer, self._tiling
-        sums = {(*row, column): writer.variable("sum", literal(0)) for column in columns for row in rows}
+        odd = (
+            columns[1::2] if self._shares else ()
+        )  # these start as their neighbours do, and get their own later
+        cells = [(*row, column) for column in columns for row in rows]
+        sums = {
+            cell: writer.variable("sum", first_value((*cell[:-1], cell[-1] - (cell[-1] in odd))))
+            for cell in cells
+        }
         accumulate = self._pairs if self._in_pairs else self._vectors
 
         if self.patch:
@@ -113,9 +124,10 @@ class Dots:
 
             self._cover_window(tiling.tile[self._rank :], in_place)
 
-        for row, low in itertools.product(rows, columns[:-1:2] if self._shares else ()):
-            excess = writer.emit("subtract", INT, sums[*row, low + 1], sums[*row, low])
-            sums[*row, low + 1] = writer.emit("right_shift", INT, excess, literal(8))
+        for column, row in itertools.product(odd, rows):
+            excess = writer.emit("subtract", INT, sums[*row, column], sums[*row, column - 1])
+            total = writer.emit("right_shift", INT, excess, literal(8))
+            sums[*row, column] = writer.emit("add", INT, first_value((*row, column)), total)
         return sums
 
     def _pairs(
@@ -138,7 +150,7 @@ class Dots:
                 address = walk.address(x, (*rows[number], column, *start))
                 if self.patch or not self._interleaves:
                     words[key, half] = walk.load(
-                        address, INT, further=(key if self.patch else 0) + WORD * half
+                        address.further((key if self.patch else 0) + WORD * half), INT
                     )
                 else:
                     words[key, 0], words[key, 1] = self._widened(walk.load(address, INT))
@@ -186,7 +198,9 @@ class Dots:
                 key = number * self._row_bytes if self.patch else walk.offset(x, (*row, column))
                 if key not in vectors:
                     address = walk.address(x, (*row, column, *start))
-                    vectors[key] = widened(walk.load(address, x.dtype, lanes, key if self.patch else 0))
+                    vectors[key] = widened(
+                        walk.load(address.further(key if self.patch else 0), x.dtype, lanes)
+                    )
                 writer.assign(sums[*row, column], "vector_dot", sums[*row, column], vectors[key], factor)
 
     def _patch_cells(self, source: Address, left: int) -> tuple[Sequence[Value], int]:

@@ -1,6 +1,6 @@
 """The routine that runs a program: its calls, jumps and checks, with every address worked out."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,31 +9,9 @@ from ...view import Buffer, View
 from ..ir.statements import INT, POINTER, Routine, Value, Writer, literal
 from ..passes.grouping import Group
 from ..schedule.rows import SLIDE_ALIGNMENT, SLIDE_BYTES
+from .module import Module
 from .tiles import BYTE, TiledNest
 from .walk import WORD, Argument
-
-
-class Module:
-    """Routines and constant arrays by name. Equal ones are kept once."""
-
-    def __init__(self, prefix: str, shares_code: bool = True) -> None:
-        self.routines: dict[str, Routine] = {}
-        self.constants: dict[str, bytes] = {}
-        self.origins: dict[str, list[Hashable]] = {}  # by routine, the operators that it works for
-        self._prefix, self._shares_code = prefix, shares_code
-        self._names: dict[Hashable, str] = {}
-
-    def routine(self, routine: Routine, origins: Sequence[Hashable]) -> str:
-        key = routine if self._shares_code else (routine, *origins)
-        name = self._names.setdefault(key, f"{self._prefix}_kernel{len(self.routines)}")
-        self.routines[name] = routine
-        self.origins[name] = list(dict.fromkeys([*self.origins.get(name, ()), *origins]))
-        return name
-
-    def constant(self, data: bytes) -> str:
-        name = self._names.setdefault(data, f"{self._prefix}_data{len(self.constants)}")
-        self.constants[name] = data
-        return name
 
 
 class Driver:
@@ -51,6 +29,9 @@ class Driver:
 
     def write(self, steps: Sequence[Step], checked: bool = True) -> Routine:
         writer = self._writer
+        self._module.expect(
+            tiled.routine for step in steps if isinstance(step, Group) for tiled in step.nests
+        )
         labels = {step: f"label{n}" for n, step in enumerate(s for s in steps if isinstance(s, Label))}
         for step in steps:
             if isinstance(step, Label):
@@ -102,11 +83,8 @@ class Driver:
                 else found
             )
 
-        writer.do(
-            "call",
-            *map(pointer, tiled.arguments()),
-            detail=self._module.routine(tiled.routine, tiled.nest.origins),
-        )
+        name, numbers = self._module.routine(tiled.routine, tiled.nest.origins)
+        writer.do("call", *map(pointer, tiled.arguments()), *numbers, detail=name)
 
     def _chain(self, group: Group) -> None:
         """A loop over a table that has two bytes for each event: what to do, and for which band."""
@@ -131,7 +109,7 @@ class Driver:
                                 for t in group.nests
                                 if buffer in {v.buffer for v in t.nest.inputs}
                             ]
-                            name = self._module.routine(_slide_routine(), readers[:1])
+                            name, _ = self._module.routine(_slide_routine(), readers[:1])
                             ends = self._pointer(buffer, 0), self._pointer(buffer, distance)
                             writer.do("call", *ends, literal(blocks), detail=name)
 

@@ -14,21 +14,24 @@ A map is the same with no sums. What whole tiles leave over gets a smaller tile.
 import itertools
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...bounds import value_range
 from ...program import identity
 from ...view import Shape, View
 from ..ir.kernel import Tiling, split_code
-from ..ir.nest import Instruction, Nest
-from ..ir.statements import INT, POINTER, Routine, Value, Writer, literal
+from ..ir.nest import Instruction, Nest, needed
+from ..ir.statements import INT, POINTER, Value, Writer, literal
 from ..schedule.registers import gather_loads
 from ..targets.microcontroller import Core
 from .dots import Dots
 from .walk import Address, Argument, Walk
 
 BYTE = np.dtype(np.uint8)
+NO_LIMIT = 1 << 30  # a pointer may not step within a branch
 Known: TypeAlias = dict[Hashable, Value]
 """Values that neighbouring cells of a tile have computed already."""
 
@@ -46,9 +49,22 @@ class TiledNest:
     def __init__(self, nest: Nest, tiling: Tiling, core: Core) -> None:
         self.nest, self.tiling = nest, tiling
         self._terms, self._reduction, self._after = split_code(nest.code)
-        self._never_overflows = _never_overflows(nest)
+        self._bias: list[int] = []  # the positions of what the sums start from
+        if not (tiling.group and tiling.lanes > 1) and (adding := _adds_bias(nest, self._reduction)):
+            self._bias = needed(nest.code, set(nest.code[adding].args) - {self._reduction})
+            code = [i._replace(op="reduce") if at == adding else i for at, i in enumerate(nest.code)]
+            self._after = needed(
+                [i._replace(args=()) if i.op == "reduce" else i for i in code],
+                [at for at in self._after if code[at].op == "store"],
+            )
+            self._code: Sequence[Instruction] = code
+        else:
+            self._code = nest.code
+        self._never_overflows = _never_overflows(nest, self._bias)
         self._writer = Writer()
-        self._walk = walk = Walk(self._writer, len(nest.shape) + 1)
+        self._walk = walk = Walk(
+            self._writer, len(nest.shape) + 1, NO_LIMIT if tiling.skips_zeros else core.reach
+        )
         self._streamed, axes = _streamed_constants(nest)
         for view in nest.inputs:
             if view not in self._streamed:
@@ -94,8 +110,17 @@ class TiledNest:
         rows = list(itertools.product(*map(range, extent[:-1])))
         corners = [Corner((*row, at), count) for at, count in columns for row in rows]
         sums: dict[Corner, Value] = {}
+        known: Known = {}
+
+        def first_value(cell: Shape, count: int = 1) -> Value:
+            reduction = self.nest.reduction
+            assert reduction is not None
+            if self._bias:
+                return self._evaluate(self._bias, Corner(cell, count), known)[self._bias[-1]]
+            return literal(identity(getattr(np, reduction.detail, np.add), reduction.dtype), reduction.dtype)
+
         if self._dots:
-            scalars = self._dots.sums(rows, width)
+            scalars = self._dots.sums(rows, width, first_value)
             for corner in corners:
                 *row, at = corner.cell
                 parts = [scalars[*row, at + lane] for lane in range(corner.lanes)]
@@ -103,18 +128,17 @@ class TiledNest:
                     self._writer.emit("join", INT, *parts, lanes=len(parts)) if parts[1:] else parts[0]
                 )
         elif self._reduction is not None:
-            sums = self._direct_sums(corners)
-        known: Known = {}
+            sums = {
+                c: self._writer.variable("sum", self._writer.spread(first_value(*c), c.lanes))
+                for c in corners
+            }
+            self._direct_sums(sums)
         for corner in corners:
             self._evaluate(self._after, corner, known, sums.get(corner))
 
-    def _direct_sums(self, corners: Sequence[Corner]) -> dict[Corner, Value]:
+    def _direct_sums(self, sums: dict[Corner, Value]) -> None:
         reduction = self.nest.reduction
         assert reduction is not None
-        empty = literal(identity(getattr(np, reduction.detail, np.add), reduction.dtype), reduction.dtype)
-        sums = {
-            corner: self._writer.variable("sum", empty._replace(lanes=corner.lanes)) for corner in corners
-        }
 
         def loops(extent: Shape) -> None:
             axis = self.nest.output_rank + len(extent)
@@ -126,7 +150,6 @@ class TiledNest:
                 )
 
         loops(())
-        return sums
 
     def _accumulate(self, reduction: Instruction, sums: dict[Corner, Value], taps: Sequence[Shape]) -> None:
         """Update every sum of the tile, at each of these cells of the reduction."""
@@ -165,10 +188,7 @@ class TiledNest:
         ordered = list(dict.fromkeys(_place(view, cell) for cell in cells))
         if self.tiling.nibbles:
             start = self._walk.streamed(view, [distinct[key].cell for key in ordered], 1, nibbles=True)
-            return {
-                key: (start._replace(offset=start.offset + n // 2), 28 - 4 * (n % 2))
-                for n, key in enumerate(ordered)
-            }
+            return {key: (start.further(n // 2), 28 - 4 * (n % 2)) for n, key in enumerate(ordered)}
         return {key: (self._stream(view, distinct[key]), 0) for key in ordered}
 
     def _stream(self, view: View, corner: Corner) -> Address:
@@ -189,7 +209,7 @@ class TiledNest:
         values: dict[int, Value] = {}
         writer = self._writer
         for position in positions:
-            op, dtype, args, detail = self.nest.code[position]
+            op, dtype, args, detail = self._code[position]
             if op == "reduce":
                 assert sums is not None
                 values[position] = sums
@@ -231,9 +251,8 @@ class TiledNest:
         writer, start = self._writer, self._walk.address(table, ())
         if table.dtype.itemsize > 1:
             index = writer.emit("multiply", INT, index, literal(table.dtype.itemsize))
-        entry = Address(
-            writer.emit("offset", POINTER, start.pointer, index), start.offset, table.dtype.itemsize
-        )
+        pointer = writer.emit("offset", POINTER, start.cursor.pointer, index)
+        entry = Address(replace(start.cursor, pointer=pointer), start.offset, table.dtype.itemsize)
         return (
             self._is_nonzero(self._walk.load(entry, BYTE))
             if table.dtype.kind == "b"
@@ -244,14 +263,30 @@ class TiledNest:
         return self._writer.emit("not_equal", np.bool_, value, literal(0, value.dtype))
 
 
-def _never_overflows(nest: Nest) -> bool:
+def _never_overflows(nest: Nest, bias: Sequence[int]) -> bool:
     """Whether the types alone keep a sum of products within int32, so that C can say it plainly."""
     bits = sum(
         8 * i.dtype.itemsize - (i.dtype.kind == "i")
         for i in nest.code[: split_code(nest.code)[1]]
         if i.op == "load"
     )
-    return bool(nest.weights) and math.prod(nest.shape[nest.output_rank :]) << bits < 2**31
+    start = (
+        max((abs(bound) for at in bias[:1] for bound in value_range(nest.code[at].detail)), default=0)
+        if nest.weights and nest.weights.dtype.kind != "f"
+        else 2**31
+    )
+    return start + (math.prod(nest.shape[nest.output_rank :]) << bits) < 2**31
+
+
+def _adds_bias(nest: Nest, reduction: int | None) -> int | None:
+    """The position at which constants are added to an integer sum, if that is all that uses it."""
+    users = [at for at, instruction in enumerate(nest.code) if reduction in instruction.args]
+    if len(users) != 1 or not nest.weights or nest.code[users[0]][:2] != ("add", INT):
+        return None
+    others = needed(nest.code, set(nest.code[users[0]].args) - {reduction or 0})
+    first, *casts = [nest.code[at] for at in others] or [nest.code[users[0]]]
+    is_bias = first.op == "load" and first.detail.is_constant and all(i.op == "cast" for i in casts)
+    return users[0] if is_bias else None
 
 
 def _place(view: View, corner: Corner) -> Hashable:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...view import Buffer, DType, Shape, View
@@ -21,25 +21,29 @@ class Argument(NamedTuple):
     stride: int
 
 
-class Address(NamedTuple):
-    pointer: Value
-    offset: int
-    alignment: int
-
-
 @dataclass(eq=False)
 class Cursor:
     pointer: Value
-    strides: Shape
-    origin: int  # the offset in its buffer of the nest's first cell
-    stands: int  # the offset in its buffer that it points at, in the open loops' first turns
-    alignment: int  # of how far those loops move it
+    strides: Shape = ()
+    origin: int = 0  # the offset in its buffer of the nest's first cell
+    stands: int = 0  # the offset that it points at, in the open loops' first turns
+    alignment: int = WORD  # of how far those loops move it
+
+
+class Address(NamedTuple):
+    cursor: Cursor
+    offset: int  # in its buffer
+    alignment: int
+
+    def further(self, distance: int) -> "Address":
+        return Address(self.cursor, self.offset + distance, math.gcd(self.alignment, distance))
 
 
 class Walk:
     """Cells count from the corner of the current tile. Axis 0 is the band, which the caller steps along."""
 
-    def __init__(self, writer: Writer, ndim: int) -> None:
+    def __init__(self, writer: Writer, ndim: int, reach: int) -> None:
+        self.reach = reach
         self.writer, self.stream = writer, Stream()
         self.arguments: list[Argument] = []
         self._corner = [0] * ndim  # in the open loops' first turns
@@ -64,12 +68,12 @@ class Walk:
 
     def add_stream(self, axes: Sequence[int]) -> None:
         """`axes` are those along which its items change. The caller adds its argument, as the last."""
-        self._streaming, self._stream_axes = Cursor(self.writer.parameter("weights"), (), 0, 0, 8), axes
+        self._streaming, self._stream_axes = Cursor(self.writer.parameter("weights")), axes
 
     @contextmanager
     def visiting(self, view: View, start: Value) -> Iterator[None]:
         """Walk a small buffer of the routine's own, from `start`, wherever the outer loops stand."""
-        self._cursors[_key(view)] = Cursor(self.writer.variable("cell", start), view.strides, 0, 0, WORD)
+        self._cursors[_key(view)] = Cursor(self.writer.variable("cell", start), view.strides)
         yield
         del self._cursors[_key(view)]
 
@@ -79,8 +83,9 @@ class Walk:
 
     def address(self, view: View, cell: Shape) -> Address:
         cursor, offset = self._cursors[_key(view)], self.offset(view, cell)
-        pointer = self._shifted(cursor.pointer, view, cell, fixed=False)
-        return Address(pointer, offset - cursor.stands, math.gcd(cursor.alignment, offset))
+        if (pointer := self._shifted(cursor.pointer, view, cell, fixed=False)) is not cursor.pointer:
+            cursor = replace(cursor, pointer=pointer)
+        return Address(cursor, offset, math.gcd(cursor.alignment, offset))
 
     def streamed(
         self, view: View, cells: Sequence[Shape | None], alignment: int, nibbles: bool = False
@@ -89,14 +94,19 @@ class Walk:
         assert self._streaming
         offsets = [None if cell is None else self.offset(view, cell) for cell in cells]
         position = self.stream.add(view, offsets, alignment, nibbles)
-        return Address(self._streaming.pointer, position - self._streaming.stands, alignment)
+        return Address(self._streaming, position, alignment)
 
-    def load(self, address: Address, dtype: DType, lanes: int = 1, further: int = 0) -> Value:
-        detail = address.offset + further, math.gcd(address.alignment, further)
-        return self.writer.emit("load", dtype, address.pointer, detail=detail, lanes=lanes)
+    def load(self, address: Address, dtype: DType, lanes: int = 1) -> Value:
+        cursor, offset, alignment = address
+        if cursor is self._streaming and offset - cursor.stands > self.reach * dtype.itemsize:
+            self._move(cursor, offset - offset % WORD)
+        return self.writer.emit(
+            "load", dtype, cursor.pointer, detail=(offset - cursor.stands, alignment), lanes=lanes
+        )
 
     def store(self, address: Address, value: Value) -> None:
-        self.writer.do("store", address.pointer, value, detail=address[1:])
+        cursor, offset, alignment = address
+        self.writer.do("store", cursor.pointer, value, detail=(offset - cursor.stands, alignment))
 
     def cover(self, axis: int, size: int, step: int, body: Callable[[int], None]) -> None:
         """Call `body(cells)` for a loop of whole steps along an axis, and again for what is left."""

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...bounds import value_range
 from ...view import STAY, Shape, View
 from ..ir.kernel import Tiling
-from ..ir.nest import MEMORY_OPS, Code, Nest
-from ..ir.statements import Statement
+from ..ir.nest import MEMORY_OPS, Nest
+from ..ir.statements import INT
 from ..routines.tiles import TiledNest
 from ..targets.microcontroller import Core
 from .registers import FREE, cycles
@@ -21,9 +21,9 @@ LIKELIEST = 3  # tiles that are written out
 MOST_PATCH_BYTES = 4096
 
 
-def upright(nest: Nest, core: Core) -> Nest:
+def upright(nest: Nest) -> Nest:
     """With its output axes in the order of its loops. A tile's columns lie along the last."""
-    nest = _in_words(nest.coalesced(), core)
+    nest = nest.coalesced()
     x, weights, axes = nest.code[0].detail, nest.weights, list(range(nest.output_rank))
     if weights:
         axes.sort(key=lambda axis: weights.varies(axis) and not x.varies(axis))
@@ -33,34 +33,6 @@ def upright(nest: Nest, core: Core) -> Nest:
     rank = len(moves)
     moves += [(axis, 1) for axis in range(nest.output_rank, len(nest.shape))]
     return nest.remap([nest.shape[axis] if step else 1 for axis, step in moves], moves, (), rank)
-
-
-def _in_words(nest: Nest, core: Core) -> Nest:
-    """A copy or a fill of short elements moves several at once."""
-    views = nest.inputs + nest.outputs
-    size = views[0].dtype.itemsize
-    if (
-        any(i.op not in ("load", "store", "constant") or i.dtype.itemsize != size for i in nest.code)
-        or not nest.shape
-    ):
-        return nest
-    if any(v.strides[-1] != size or any(s.indices.varies(-1) for s in v.shifts) for v in views):
-        return nest
-    places = [n for v in views for n in (v.offset, *v.strides[:-1], *(shift.stride for shift in v.shifts))]
-    width = math.gcd(
-        4, nest.shape[-1] * size, *([] if core.has_unaligned_access and not core.vector_bytes else places)
-    )
-    if width <= size or (core.vector_bytes and width < 4):
-        return nest
-    count, dtype, code = width // size, np.dtype(f"u{width}"), Code()
-    moves = [(axis, count if axis == len(nest.shape) - 1 else 1) for axis in range(len(nest.shape))]
-    wide = nest.remap([*nest.shape[:-1], nest.shape[-1] // count], moves, (), nest.output_rank)
-    instructions = [
-        i._replace(dtype=dtype, detail=i.detail * count if i.op == "constant" else i.detail.bitcast(dtype))
-        for i in wide.code
-    ]
-    code.extend(instructions, {})
-    return Nest.of(code.instructions, nest.output_rank, nest.origins).coalesced()
 
 
 def best_tiling(nest: Nest, core: Core, statement_cycles: float, may_patch: bool) -> TiledNest:
@@ -132,7 +104,7 @@ class _Options:
 
     def dots(self, may_patch: bool) -> Iterator[Tiling]:
         nest, core, weights, reduction = self.nest, self.core, self.nest.weights, self.nest.reduction
-        if not (core.has_pair_dot and weights and reduction and reduction.dtype == np.int32 and self.window):
+        if not (core.has_pair_dot and weights and reduction and reduction.dtype.kind == "i" and self.window):
             return
         x = nest.code[0].detail
         if (
@@ -145,7 +117,7 @@ class _Options:
             return
         is_run, cells = x.strides[-1] == x.dtype.itemsize, math.prod(self.window)
         if core.vector_bytes:
-            groups = [16, 8] if x.dtype == weights.dtype == np.int8 else [8]
+            groups = [16, 8] if x.dtype == weights.dtype == np.int8 and reduction.dtype == INT else [8]
             in_place = patched = groups
             tiles = [(3, 4, 2), (2, 4, 2), (1, 4, 4)]
         else:
@@ -153,6 +125,8 @@ class _Options:
             patched = [4 if is_run and x.dtype.itemsize == 1 and self.window[-1] % 4 == 0 else 2]
             tiles = [(3, 2, 2), (2, 4, 4), (2, 2, 2), (1, 6, 6), (1, 8, 8), (1, 4, 4)]
         for (height, width, at_once), steps in itertools.product(tiles, DOT_STEPS):
+            if reduction.dtype == np.int64:  # whose sums take two registers each
+                height, width, at_once = min(height, 2), 2, 2
             if height > self.height or (height == 1 and self.height > 1):
                 continue
             tile, lanes = self._tile(height, min(width, self.width)), min(self.lanes, 4)

@@ -21,7 +21,6 @@ class CortexM(Core):
             return self
         return replace(
             self,
-            architecture=self.architecture.removesuffix("hf"),
             features=f"{self.features},{SOFT_FLOAT}",
             float_registers=0,
             vector_bytes=0,  # Helium lives in the FPU's registers
@@ -30,7 +29,9 @@ class CortexM(Core):
     def operation(self, builder: Builder, op: str, *args: Vector, detail: Any) -> Vector | None:
         if op == "pair_dot":
             sums, a, b = args
-            return builder.intrinsic("llvm.arm.smlad", sums.type, a, b, sums)
+            return builder.intrinsic(
+                f"llvm.arm.sml{'al' if sums.type.width == 64 else 'a'}d", sums.type, a, b, sums
+            )
         if op == "widen_bytes":
             (word,), (first, signed) = args, detail
             if first:
@@ -38,8 +39,16 @@ class CortexM(Core):
             return builder.intrinsic(f"llvm.arm.{'us'[signed]}xtb16", word.type, word)
         if op == "vector_dot":
             sums, a, b = args
-            name, zero = f"llvm.arm.mve.vmldava.v{a.type.count}{a.type.element}", builder.index(0)
-            return builder.intrinsic(name, sums.type, zero, zero, zero, sums, a, b)
+            lanes, plain = (
+                f"v{a.type.count}{a.type.element}",
+                [builder.index(0)] * 3,
+            )  # signed, added, in order
+            if sums.type.width == 32:
+                return builder.intrinsic(f"llvm.arm.mve.vmldava.{lanes}", sums.type, *plain, sums, a, b)
+            name = f"llvm.arm.mve.vmlldava.{lanes}"
+            return builder.in_halves(
+                sums, lambda kind, *halves: builder.intrinsic(name, kind, *plain, *halves, a, b)
+            )
         if op == "multiply_high" and detail == (1, False, True) and builder.lanes(args[0]) == 4:
             return builder.intrinsic("llvm.arm.mve.vqrdmulh.{}", args[0].type, *args)
         if op == "rounding_shift" and builder.lanes(args[0]) == 4:
@@ -70,22 +79,22 @@ class CortexM(Core):
 
 
 M0_PLUS = CortexM(
-    "cortex-m0plus", "thumbv6m-none-eabi", "+strict-align,+use-misched", 0, 8, cpu="cortex-m0plus",
-    has_long_multiply=False, has_signed_loads=False, multiply_add_cycles=2.5, loop_cycles=5,
+    "cortex-m0plus", "thumbv6m-unknown-none-eabi", "+strict-align,+use-misched", 0, 9, cpu="cortex-m0plus",
+    reach=31, has_long_multiply=False, has_signed_loads=False, multiply_add_cycles=2.5, loop_cycles=5,
 )  # fmt: skip
 M3 = CortexM(
-    "cortex-m3", "thumbv7m-none-eabi", "", 0, 14, cpu="cortex-m3",
+    "cortex-m3", "thumbv7m-unknown-none-eabi", "", 0, 14, cpu="cortex-m3",
     has_unaligned_access=True, pipelines_loads=True, loop_cycles=4,
 )  # fmt: skip
 # Each FPU is taken to be of single precision, as on most chips, so that the code runs on all of them.
 M4 = replace(
-    M3, name="cortex-m4", cpu="cortex-m4", architecture="thumbv7em-none-eabihf", features="-fp64",
+    M3, name="cortex-m4", cpu="cortex-m4", architecture="thumbv7em-unknown-none-eabi", features="-fp64",
     float_registers=32, has_pair_dot=True, multiply_add_cycles=1,
 )  # fmt: skip
 M7 = replace(M4, name="cortex-m7", cpu="cortex-m7", pipelines_loads=False, keeps_order=False)
-M33 = replace(M4, name="cortex-m33", cpu="cortex-m33", architecture="thumbv8m.main-none-eabihf")
+M33 = replace(M4, name="cortex-m33", cpu="cortex-m33", architecture="thumbv8m.main-unknown-none-eabi")
 M55 = replace(
-    M4, name="cortex-m55", cpu="cortex-m55", architecture="thumbv8.1m.main-none-eabihf",
-    vector_bytes=16, vector_registers=8, pipelines_loads=False, keeps_order=False, loop_cycles=1.5,
+    M4, name="cortex-m55", cpu="cortex-m55", architecture="thumbv8.1m.main-unknown-none-eabi",
+    vector_bytes=16, vector_registers=8, pipelines_loads=False, loop_cycles=1.5,
 )  # fmt: skip
 M85 = replace(M55, name="cortex-m85", cpu="cortex-m85")
