@@ -71,9 +71,13 @@ def compare(seed):
     with contextlib.ExitStack() as stack:
         for module, values in EAGERNESS.items() if seed % 4 > 1 else ():
             stack.enter_context(mock.patch.multiple(f"minirt.backends.{module}", **values))
-        expected = _results(model, runs, "numpy")
+        expected = results_of(model, runs, "numpy")
         stack.enter_context(guard_pages([*SIDES, None][seed % 3]))
-        actual = _results(model, runs, "native", threads=1 + seed % 2)
+        actual = results_of(model, runs, "native", threads=1 + seed % 2)
+    assert_same_runs(actual, expected, rough)
+
+
+def assert_same_runs(actual, expected, rough):
     for ours, theirs, is_extreme in zip(actual, expected, (False, False, True), strict=True):
         if isinstance(ours, str) or isinstance(theirs, str):
             assert ours == theirs
@@ -97,7 +101,7 @@ def _extremes(rng, x):
     return np.where(rng.random(x.shape) < rng.choice([0.1, 1]), chosen, x)
 
 
-def _results(model, runs, backend, threads=1):
+def results_of(model, runs, backend, threads=1):
     interpreter, results = Interpreter(model_content=model, backend=backend, num_threads=threads), []
     for inputs in runs:
         try:

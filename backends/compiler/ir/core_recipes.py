@@ -117,12 +117,17 @@ def _rint(x: Value) -> Value:
 
 
 def _sqrt(x: Value) -> Value:
-    """Newton's method, from the guess that halving the exponent gives. It errs by at most the last bit."""
-    info, bits = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
-    subnormal = x < info.tiny
-    scaled = np.where(subnormal, x * 2.0**64, x)
-    root = ((scaled.view(bits) >> 1) + (x.dtype.type(1).view(bits) >> 1)).view(x.dtype)
+    """Newton's method, from the guess that halving the exponent gives, and then IEEE's exact rounding."""
+    info, integer = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
+    subnormal, one = x < info.tiny, 1 << info.nmant
+    scaled: Value = np.where(subnormal, x * 2.0**64, x)
+    root = ((scaled.view(integer) >> 1) + (x.dtype.type(1).view(integer) >> 1)).view(x.dtype)
     for _ in range(3 if x.dtype == np.float32 else 4):
         root = (root + scaled / root) * 0.5
+    # The root is within a last bit, so its square's error is small enough for wrapping integers to give it.
+    square, bits = scaled.view(integer), root.view(integer)
+    mantissa, shift = bits & one - 1 | one, (square >> info.nmant) - 2 * (bits >> info.nmant)
+    error = ((square & one - 1 | one) << shift + info.maxexp - 1 + info.nmant) - mantissa * mantissa
+    root = (bits + (error > mantissa) - (error <= -mantissa)).view(x.dtype)
     root = np.where(subnormal, root * 2.0**-32, root)
     return np.where((x > 0) & (x < np.inf), root, np.where(x < 0, np.nan, x))

@@ -89,7 +89,9 @@ class Driver:
     def _chain(self, group: Group) -> None:
         """A loop over a table that has two bytes for each event: what to do, and for which band."""
         writer, (events, slides) = self._writer, _with_slides(group)
-        slid = {buffer: writer.variable("slid", literal(0)) for buffer, _ in slides}  # less than 0, in bytes
+        slid = {
+            buffer: writer.variable("slid", literal(0)) for buffer in dict(slides)
+        }  # less than 0, in bytes
         event = writer.variable("event", self._symbol(bytes(byte for pair in events for byte in pair)))
         with writer.nested("repeat", literal(len(events))):
             action, band = (
