@@ -25,11 +25,7 @@ def array_file(suffix: str, names: list[str], samples: list[list[np.ndarray]]) -
         arrays[name if is_usable else f"output_{position}"] = (
             np.stack(values) if len(values) > 1 else values[0]
         )
-    if suffix == ".npz":
-        return npz_bytes(arrays)
-    if len(arrays) != 1:
-        raise ValueError(f"an .npy holds one array, and the model has {len(arrays)} outputs: use .npz")
-    return npy_bytes(*arrays.values())
+    return npz_bytes(arrays) if suffix == ".npz" else npy_bytes(*arrays.values())
 
 
 def picture_file(result: RunResult) -> bytes:

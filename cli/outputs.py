@@ -17,7 +17,10 @@ def result_record(result: RunResult) -> dict[str, object]:
     """The raw outputs, and each reading that applies."""
     readings = {name: getattr(result, name) for name in ("detections", "keypoints", "segments", "events")}
     outputs = [_output_record(each) for each in result.outputs]
-    return {"outputs": outputs} | {name: found for name, found in readings.items() if found is not None}
+    title = {"sample": result.title} if result.is_one_of_many else {}
+    return {**title, "outputs": outputs} | {
+        name: found for name, found in readings.items() if found is not None
+    }
 
 
 def _output_record(output: Output) -> dict[str, object]:
@@ -27,6 +30,8 @@ def _output_record(output: Output) -> dict[str, object]:
 
 def show_result(result: RunResult, with_top: bool) -> None:
     """A table for each reading, or else the outputs themselves. One window's events are just its ranking."""
+    if result.is_one_of_many:
+        click.secho(plain(result.title), underline=True)
     events = result.events if result.windows > 1 else None
     if result.detections is not None:
         rows = [(x.index, x.label or "", f"{x.score:.4f}", *map(round, x.box)) for x in result.detections]

@@ -69,9 +69,13 @@ class Port:
     @cached_property
     def real_range(self) -> tuple[float, float]:
         """The real values of an integer tensor's lowest and highest codes."""
-        (scale, zero_point), limits = self.quantization or (np.ones(1), np.zeros(1)), np.iinfo(self.dtype)
-        low, high = (scale * (code - zero_point.astype(float)) for code in (limits.min, limits.max))
+        low, high = self._real_ends
         return float(low.min()), float(high.max())
+
+    @cached_property
+    def _real_ends(self) -> list[np.ndarray]:
+        (scale, zero_point), limits = self.quantization or (np.ones(1), np.zeros(1)), np.iinfo(self.dtype)
+        return [scale * (code - zero_point.astype(float)) for code in (limits.min, limits.max)]
 
     def __str__(self) -> str:
         return f"input '{self.name}' ({self.tensor.type.lower()} {list(self.open_shape)})"
@@ -137,8 +141,7 @@ class Port:
         scale, zero_point = self.quantization
         if np.isnan(values).any():
             raise ValueError(f"{self} is quantized, so it cannot hold NaN")
-        limits = np.iinfo(self.dtype)
-        low, high = (scale * (code - zero_point.astype(float)) for code in (limits.min, limits.max))
+        low, high = self._real_ends
         margin = scale * (slack + 0.5)
         if clipped := np.count_nonzero((values <= low - margin) | (values >= high + margin)):
             notes.append(

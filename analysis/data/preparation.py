@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 _PIXELS = "pictures, and arrays of pixels from 0 to 255 for an input shaped like a picture"
@@ -64,9 +65,15 @@ class Preparation:
         """Whether the options say what black and white are worth."""
         return bool(self.pixel_range or self.mean or self.std)
 
+    @cached_property
+    def _given(self) -> list[str]:
+        return [field for field in _APPLIES_TO if getattr(self, field) != getattr(Preparation, field)]
+
     def refuse_unused(self, used: Collection[str]) -> None:
         """Raise if a field was set that is not among those that took effect."""
-        for field, inputs in _APPLIES_TO.items():
-            if field not in used and getattr(self, field) != getattr(Preparation, field):
+        for field in self._given:
+            if field not in used:
                 option = field.removeprefix("pixel_").replace("_", "-")
-                raise OptionError(f"--{option} would have no effect here: it applies only to {inputs}")
+                raise OptionError(
+                    f"--{option} would have no effect here: it applies only to {_APPLIES_TO[field]}"
+                )

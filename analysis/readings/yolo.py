@@ -41,16 +41,7 @@ def read_yolo(scene: Scene) -> tuple[list[Detection], list[Keypoint] | None]:
     rows, layout = _arrange(scene, output, extra)
     in_pixels = bool((rows[:, :4] > LARGEST_FRACTION).any())
     end = rows.shape[1] - extra
-    if layout == "finished":
-        names, classes, scores = scene.any_labels(output), rows[:, 5], rows[:, 4]
-    else:
-        by_class = rows[:, 5:end] * rows[:, 4:5] if layout == "objectness" else rows[:, 4:end]
-        if not by_class.size or (abs(by_class - 0.5) > 0.6).any():
-            raise ValueError(
-                f"output '{output.name}' does not hold YOLO's boxes and class scores from 0 to 1"
-            )
-        names = scene.labels(output, by_class.shape[1]) or []
-        classes, scores = by_class.argmax(axis=1), by_class.max(axis=1)
+    classes, scores, names = _classify(scene, output, rows[:, 4:end], layout)
     kept = np.flatnonzero((scores > scene.threshold(DEFAULT_THRESHOLD)) & np.isfinite(rows).all(axis=1))
     kept = kept[np.argsort(-scores[kept], kind="stable")]
     kind = "corners" if layout == "finished" else "centre and size"
@@ -96,9 +87,22 @@ def _arrange(scene: Scene, output: Output, extra: int) -> tuple[np.ndarray, str]
         return rows.T, "classes"
     if count and width - count - extra in (4, 5):
         return rows, "objectness" if width - count - extra == 5 else "classes"
-    raise ValueError(
-        f"{count} labels do not show how {[height, width]} is laid out: give the model's --labels"
-    )
+    raise ValueError(f"the layout of {[height, width]} is unclear: give --labels, one for each class")
+
+
+def _classify(
+    scene: Scene, output: Output, columns: np.ndarray, layout: str
+) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
+    """Each candidate's best class and its score, and the classes' names."""
+    if layout == "finished":
+        scene.notes.append(f"output '{output.name}' is read as {len(columns)} finished boxes")
+        return columns[:, 1], columns[:, 0], scene.any_labels(output)
+    scores = columns[:, 1:] * columns[:, :1] if layout == "objectness" else columns
+    if not scores.size or (abs(scores - 0.5) > 0.6).any():  # quantized scores may overshoot a little
+        raise ValueError(f"output '{output.name}' does not hold YOLO's boxes and class scores from 0 to 1")
+    boxes, classes = scores.shape
+    scene.notes.append(f"output '{output.name}' is read as {boxes} candidates for {classes} classes")
+    return scores.argmax(axis=1), scores.max(axis=1), scene.labels(output, classes)
 
 
 def _keypoint_shape(scene: Scene) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """`minirt run`."""
 
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ import click
 from ...analysis.data.preparation import Preparation
 from ...analysis.data.windows import is_warning
 from ...analysis.readings.findings import READINGS
-from ...analysis.run import run_samples, run_to_sound
-from ...schema import plain, write_atomically
+from ...analysis.run import RunResult, run_samples, run_to_sound
+from ...schema import write_atomically
 from .. import options
 from ..files import OutputPath
 from ..output_files import array_file, draw_timeline, picture_file
@@ -75,26 +76,31 @@ def command(
                 return
         results = run_samples(model_path, inputs, preparation, **reading, **settings)
         first = next(results)
-    is_set = first.is_one_of_many
-    if is_set and (plot or suffix == ".png"):
+    if first.is_one_of_many and (plot or suffix == ".png"):
         raise ValueError("a picture shows one sample, and the inputs hold several")
+    if suffix == ".npy" and len(first.outputs) != 1:
+        raise ValueError(f"an .npy holds one array, and the model has {len(first.outputs)} outputs: use .npz")
     if output and suffix == ".png":
         write_atomically(output, picture_file(first))
     if plot:
         draw_timeline(first, plot)
+    arrays_path = output if suffix in (".npz", ".npy") else None
+    _report(chain([first], results), arrays_path, as_json, with_top=reading["top"] is not None)
+
+
+def _report(results: Iterable[RunResult], arrays_path: Path | None, as_json: bool, with_top: bool) -> None:
+    """Show each sample as it comes. Only JSON and a file of arrays wait for them all."""
     records, arrays = [], []
-    for result in chain([first], results):
-        note(*(line for line in result.notes if result is first or is_warning(line)))
-        arrays += [[each.values for each in result.outputs]] * (suffix in (".npz", ".npy"))
+    for number, result in enumerate(results):
+        note(*(filter(is_warning, result.notes) if number else result.notes))
+        if arrays_path:
+            arrays.append([each.values for each in result.outputs])
         if as_json:
-            records.append(
-                {"sample": result.title} | result_record(result) if is_set else result_record(result)
-            )
-            continue
-        if is_set:
-            click.secho(plain(result.title), underline=True)
-        show_result(result, with_top=reading["top"] is not None)
-    if output and arrays:
-        write_atomically(output, array_file(suffix, [each.name for each in first.outputs], arrays))
+            records.append(result_record(result))
+        else:
+            show_result(result, with_top)
+    if arrays_path:
+        names = [each.name for each in result.outputs]
+        write_atomically(arrays_path, array_file(arrays_path.suffix.lower(), names, arrays))
     if as_json:
-        print_json({"samples": records} if is_set else records[0])
+        print_json({"samples": records} if result.is_one_of_many else records[0])
