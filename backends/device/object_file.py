@@ -10,7 +10,7 @@ from ..compiler.codegen.objects import parsed_module
 from ..compiler.codegen.routines_llvm import emit_routines
 from .firmware import Firmware
 
-HELPER_STACK_BYTES = 96  # at most, for the compiler's helpers: 64-bit division and soft floats take the most
+HELPER_STACK_BYTES = 128  # at most, for the compiler's helpers: 64-bit division and soft floats take the most
 CALL = re.compile(r"\t(?:b[a-z]{0,2}(?:\.w)?|call|tail)\t([A-Za-z_]\w*)$", re.MULTILINE)
 
 

@@ -68,9 +68,9 @@ class _Function:
         loaded_from = None
         for statement in body:
             op, result, args = statement.op, statement.result, list(map(self._read, statement.args))
-            if op in ("load", "store"):
+            if self.core.pipelines_loads and op in ("load", "store"):
                 self._fence(args[0])
-            elif loaded_from is not None and op != "cast":
+            elif self.core.pipelines_loads and loaded_from is not None and op != "cast":
                 self._fence(loaded_from)
             loaded_from = args[0] if op == "load" else loaded_from if op == "cast" else None
             if result is None:

@@ -128,6 +128,6 @@ def _sqrt(x: Value) -> Value:
     square, bits = scaled.view(integer), root.view(integer)
     mantissa, shift = bits & one - 1 | one, (square >> info.nmant) - 2 * (bits >> info.nmant)
     error = ((square & one - 1 | one) << shift + info.maxexp - 1 + info.nmant) - mantissa * mantissa
-    root = (bits + (error > mantissa) - (error <= -mantissa)).view(x.dtype)
+    root = (bits + (error > mantissa) - (error <= -(mantissa >> (mantissa == one)))).view(x.dtype)
     root = np.where(subnormal, root * 2.0**-32, root)
     return np.where((x > 0) & (x < np.inf), root, np.where(x < 0, np.nan, x))

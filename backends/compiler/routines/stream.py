@@ -81,9 +81,8 @@ def _values(items: _Items) -> Array:
     places = np.array([offset or 0 for offset in offsets])
     for loop in reversed(loops):
         places = np.add.outer(np.arange(loop.count) * loop.step * source.strides[loop.axis], places)
-    values: Array = source.buffer.storage.view(source.dtype).take(
-        places // source.dtype.itemsize, mode="clip"
-    )
+    count = source.buffer.nbytes - source.dtype.itemsize + 1
+    values: Array = np.ndarray(count, source.dtype, source.buffer.storage, 0, (1,))[places]  # from any byte
     values[..., [offset is None for offset in offsets]] = 0
     if nibbles:
         packed = (values[..., ::2] & 15).astype(np.uint8)
