@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         Options,
         TensorBuffer,
     )
-    from .models import Builder, cut, drop_unused, expose, with_batch_size
+    from .models import Builder, cut, drop_unused, expose, replace_operators, with_batch_size
     from .ops import Limits, custom_operator, register_operator
     from .schema import ModelError, load, save
 
@@ -55,6 +55,7 @@ __all__ = [
     "load",
     "load_delegate",
     "register_operator",
+    "replace_operators",
     "save",
     "with_batch_size",
 ]
@@ -68,7 +69,8 @@ _HOMES = {
     **dict.fromkeys(("Environment", "EnvironmentOptions", "LogSeverity"), "interpreter.compiled_model"),
     **dict.fromkeys(("Limits", "custom_operator", "register_operator"), "ops"),
     **dict.fromkeys(("ModelError", "load", "save"), "schema"),
-    **dict.fromkeys(("Builder", "cut", "drop_unused", "expose", "with_batch_size"), "models"),
+    **dict.fromkeys(("Builder", "cut", "drop_unused", "expose"), "models"),
+    **dict.fromkeys(("replace_operators", "with_batch_size"), "models"),
 }
 
 

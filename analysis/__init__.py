@@ -5,6 +5,7 @@ from typing import Any
 
 _MODULES = {
     "check_micro": "micro",
+    "fix_model": "fix",
     "memory_report": "memory",
     "shrink_model": "shrink",
     "quantize_model": "quantize",

@@ -1,7 +1,7 @@
 """What a model is made of, found without running it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..ops import REGISTRY
 from ..schema import Model, SignatureDef, SubGraph, Tensor
@@ -9,6 +9,7 @@ from .data.c_arrays import ModelSource, open_model
 from .graph.nodes import StoredNode, elements, is_constant, weight_sources
 from .graph.prepared import prepare_nodes, with_computed_shapes
 from .micro import MicroReport, check_micro
+from .micro.repairs import repair
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Inspection:
     multiply_accumulates: int
     unknown_operators: list[str]  # those that minirt has no kernel for
     micro: MicroReport | None
+    fix_mends: Literal["all", "some"] | None  # of what `micro` reports, how much `fix_model` would mend
+    tensors: list[list[TensorSummary]]  # of each subgraph
 
 
 def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
@@ -99,6 +102,7 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
         inputs, outputs = ({each.name: summaries[each.tensor_index] for each in side} for side in sides)
         return Signature(entry.signature_key, entry.subgraph_index, inputs, outputs)
 
+    report = check_micro(model, prepared) if micro else None
     return Inspection(
         description=model.description,
         metadata=[entry.name for entry in model.metadata],
@@ -110,8 +114,15 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
         parameter_bytes=sum(len(model.buffers[buffer].data) for buffer in weights),
         multiply_accumulates=sum(operator.multiply_accumulates for operator in operators),
         unknown_operators=sorted({each.name for each in operators if each.name not in REGISTRY}),
-        micro=check_micro(model, prepared) if micro else None,
+        micro=report,
+        fix_mends=_fix_mends(model, report) if report else None,
+        tensors=tensors,
     )
+
+
+def _fix_mends(model: Model, report: MicroReport) -> Literal["all", "some"] | None:
+    left = check_micro(repair(model)[0]).fault_count if report.fault_count else 0
+    return None if left >= report.fault_count else "some" if left else "all"
 
 
 def _weights(node: StoredNode, sources: dict[int, int]) -> list[Tensor]:

@@ -14,7 +14,19 @@ import click
 
 from .. import __version__
 
-COMMANDS = ["run", "inspect", "profile", "diff", "eval", "quantize", "compile", "export", "memory", "shrink"]
+COMMANDS = [
+    "run",
+    "inspect",
+    "profile",
+    "diff",
+    "eval",
+    "quantize",
+    "compile",
+    "fix",
+    "export",
+    "memory",
+    "shrink",
+]
 
 
 class Refusal(click.ClickException):

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from ..analysis.data.c_arrays import C_SUFFIXES
+
 
 def _remembered(role: str) -> list[Path]:
     paths: list[Path] = click.get_current_context().meta.setdefault(f"minirt.{role}", [])
@@ -57,5 +59,18 @@ class OutputPath(click.Path):
         return path
 
 
+class ModelOutputPath(OutputPath):
+    """A .tflite file to write. It may have any name but that of a C array."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path: Any = super().convert(value, param, ctx)
+        if path.suffix.lower() in C_SUFFIXES:
+            raise ValueError(
+                f"-o writes a .tflite file, not {path.name}: `minirt export` then makes a C array"
+            )
+        return path
+
+
 INPUT_FILE = InputPath(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = OutputPath()
+MODEL_OUTPUT = ModelOutputPath()

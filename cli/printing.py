@@ -30,6 +30,15 @@ def bar(share: float, width: int = 20) -> str:
     return ("\N{FULL BLOCK}" if "utf" in sys.stdout.encoding.lower() else "#") * round(width * share)
 
 
+def print_resolver(lines: Sequence[str], new_operators: Sequence[str]) -> None:
+    """The C++ that registers a rewritten model's operators, and which of them the original did not use."""
+    added = plain(", ".join(new_operators))
+    click.echo(
+        f"\nThe firmware must now also register {added}:" if added else "\nNo new operators to register:"
+    )
+    click.echo("\n".join(f"  {line}" for line in lines))
+
+
 def print_json(data: object) -> None:
     """Print dataclasses, arrays and containers as strict JSON, in which NaN and infinity are strings."""
     click.echo(json.dumps(_jsonable(data), allow_nan=False, default=str))

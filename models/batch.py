@@ -10,15 +10,15 @@ from ..backends import Shape
 from ..ops import REGISTRY, Dynamic, Node, Registration, Site, Tensor
 from ..schema import Model, ModelError, Operator, Options
 from .dry_run import DryRun, record
-from .edit import add_constant, drop_unused, with_shape, without_plan
+from .edit import add_constant, as_model, drop_unused, with_shape, without_plan
 
 
-def with_batch_size(model: Model, size: int) -> Model:
+def with_batch_size(model: Model | schema.Source, size: int) -> Model:
     """The model for `size` samples at once. The batch is the first axis of the first input.
 
     Inputs whose first axis has that same length follow it, and so do reshapes and recurrent state.
     """
-    schema.validate(model)
+    schema.validate(model := as_model(model))
     graph = model.subgraphs[0]
     leading = [graph.tensors[index].shape[:1] for index in graph.inputs]
     if size < 1 or not leading or leading[0] in ((), (0,)):

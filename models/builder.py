@@ -15,7 +15,7 @@ from ..schema import BUILTIN_CODES, OPTIONS_TABLES, Model, ModelError, Options, 
 from .constants import Constant, as_array, bias_constant, data_constant
 from .defaults import make_options
 from .dry_run import DryRun, unknown_operator
-from .edit import find_tensor, operator_code, without_plan
+from .edit import as_model, find_tensor, operator_code, without_plan
 from .outputs import NewOperator
 from .padding import explicit_padding
 from .values import Value, make_quantization, set_shape
@@ -30,9 +30,9 @@ class Builder:
     Every operator is a method, such as `b.conv_2d(x, weights, bias, stride=2)`: see `op`.
     """
 
-    def __init__(self, model: Model | None = None) -> None:
+    def __init__(self, model: Model | schema.Source | None = None) -> None:
         empty = Model(schema.SCHEMA_VERSION, [], [SubGraph(name="main")], "Made by minirt", [schema.Buffer()])
-        self.model = without_plan(copy.deepcopy(model)) if model else empty
+        self.model = empty if model is None else without_plan(copy.deepcopy(as_model(model)))
         self.index = 0
         self._assigned: dict[object, Value] = {}  # the last value that each resource was given
         self._dry_run = DryRun(replace(self.model, subgraphs=[]))

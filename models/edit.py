@@ -1,4 +1,4 @@
-"""Edits of a model's main graph. Each returns a new model, and leaves the one it was given alone."""
+"""Edits of a model's main graph. Each takes a model or its path, and returns a new model."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -15,19 +15,35 @@ from ..schema import (
     ModelError,
     OperatorCode,
     SignatureDef,
+    Source,
     SubGraph,
     Tensor,
     TensorMap,
     called_subgraphs,
     encode_values,
+    load,
     plain,
 )
 
 Key = str | int
 """A tensor's name or index."""
 
-# This metadata describes each input and output by position, so it is wrong once they change.
-_INTERFACE_METADATA = "TFLITE_METADATA"
+
+def as_model(source: Model | Source) -> Model:
+    """The model itself, or the one in a file or in bytes."""
+    return source if isinstance(source, Model) else load(source)
+
+
+def editable(model: Model) -> Model:
+    """A copy whose lists and operators can be changed. Its tensors are shared, so replace those."""
+    graphs = [
+        replace(graph, tensors=list(graph.tensors), operators=[replace(op) for op in graph.operators])
+        for graph in model.subgraphs
+    ]
+    lists = replace(
+        model, subgraphs=graphs, buffers=list(model.buffers), operator_codes=list(model.operator_codes)
+    )
+    return without_plan(lists)
 
 
 def find_tensor(graph: SubGraph, key: Key) -> int:
@@ -72,15 +88,17 @@ def add_constant(model: Model, graph: SubGraph, like: Tensor, values: np.ndarray
     return len(graph.tensors) - 1
 
 
-def expose(model: Model, *tensors: Key) -> Model:
+def expose(model: Model | Source, *tensors: Key) -> Model:
     """Make intermediate tensors outputs too, after the present ones."""
+    model = as_model(model)
     graph = model.subgraphs[0]
     added = [index for index in _find_all(graph, tensors) if index not in graph.outputs]
     return _with_main(model, replace(graph, outputs=(*graph.outputs, *added)))
 
 
-def cut(model: Model, inputs: Key | Sequence[Key] = (), outputs: Key | Sequence[Key] = ()) -> Model:
+def cut(model: Model | Source, inputs: Key | Sequence[Key] = (), outputs: Key | Sequence[Key] = ()) -> Model:
     """The part of the model that computes `outputs` from `inputs`. Either defaults to the model's own."""
+    model = as_model(model)
     graph = model.subgraphs[0]
     starts = _find_all(graph, inputs)
     ends = _find_all(graph, outputs) or graph.outputs
@@ -104,8 +122,9 @@ def cut(model: Model, inputs: Key | Sequence[Key] = (), outputs: Key | Sequence[
     return drop_unused(_with_main(model, part))
 
 
-def drop_unused(model: Model) -> Model:
+def drop_unused(model: Model | Source) -> Model:
     """Remove the tensors, buffers and operator codes that nothing refers to."""
+    model = as_model(model)
     numberings = [_numbering(_used_tensors(graph)) for graph in model.subgraphs]
     for signature in model.signature_defs:
         numbering = numberings[signature.subgraph_index]
@@ -136,6 +155,11 @@ def _find_all(graph: SubGraph, keys: Key | Sequence[Key]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(find_tensor(graph, key) for key in listed))
 
 
+def without_interface_metadata(model: Model) -> Model:
+    """The model without the metadata that describes each input and output, for when those change."""
+    return _without_metadata(model, "TFLITE_METADATA")
+
+
 def _without_metadata(model: Model, name: str) -> Model:
     return replace(model, metadata=[entry for entry in model.metadata if entry.name != name])
 
@@ -158,7 +182,7 @@ def _with_main(model: Model, graph: SubGraph) -> Model:
         for old in model.signature_defs
     ]
     if (graph.inputs, graph.outputs) != (model.subgraphs[0].inputs, model.subgraphs[0].outputs):
-        model = _without_metadata(model, _INTERFACE_METADATA)
+        model = without_interface_metadata(model)
     return without_plan(replace(model, subgraphs=[graph, *model.subgraphs[1:]], signature_defs=signatures))
 
 

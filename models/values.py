@@ -33,6 +33,8 @@ class Value:
         tensor = Tensor.declared(spec, index)
         if (data := constant_values(model, tensor, FixedLimits())) is not None:
             tensor.bound = View.of(data)
+        elif not tensor.size and index not in graph.inputs:  # an empty constant has no bytes in the file
+            tensor.bound = View.of(np.empty(tensor.shape, tensor.dtype))
         if -1 not in spec.shape_signature:
             return Value(graph, (tensor, tensor))
         other = tuple(OTHER_SIZE if size == -1 else size for size in spec.shape_signature)

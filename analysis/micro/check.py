@@ -42,6 +42,11 @@ class MicroReport:
     version: str = VERSION
 
     @property
+    def fault_count(self) -> int:
+        """The problems and warnings, counted once for each operator that has them."""
+        return sum(len(each.places) or 1 for each in self.problems + self.warnings)
+
+    @property
     def verdict(self) -> str:
         if self.problems and all(each.kind == "unchecked" for each in self.problems):
             return "minirt cannot tell whether TFLite Micro will run this model"
@@ -119,7 +124,7 @@ def _problems(model: Model, node: PreparedNode, stale: set[int], is_called: bool
     for index in _stale_outputs(node) if stale.isdisjoint(node.reads) else ():
         stored, computed = list(node.graph.tensors[index].shape), list(node.shapes[index])
         message = f"TFLite Micro trusts the stored shape {stored}, but the result is {computed}"
-        yield "stale_shape", f"{message}: convert the model with a fixed batch size"
+        yield "stale_shape", f"{message}: run `minirt fix`, or convert the model with a fixed batch size"
     if not is_called and scratch_buffers(node):
         yield "signature", "TFLite Micro crashes on scratch memory in a second signature: export only one"
 

@@ -263,8 +263,6 @@ def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
             yield "quantization", "may halt, because it asserts that the weights' zero point is 0"
         case "ADD" if data.type == "INT32" and activation != "NONE":
             yield "activation", "ignores a fused activation on INT32 data"
-        case "LEAKY_RELU" if data.type in QUANTIZED and node.option("alpha") < 0:
-            yield "arithmetic", "rounds ties the other way when alpha is negative, and so may be one step off"
         case "HARD_SWISH" if 512 * scale(data) < scale(node.output):
             yield "arithmetic", "shifts an int16 by 16 bits or more, and so may be one step off"
         case "GREATER" if data.type == "INT16":
@@ -275,6 +273,8 @@ def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
             yield "quantization", "uses only the first of the weights' scales"
         case "BATCH_TO_SPACE_ND" | "SPACE_TO_BATCH_ND" if elements(second) != len(data.shape) - 2:
             yield "rank", "needs a last axis of channels, which the blocks leave alone"
+        case "SPACE_TO_BATCH_ND" if any(integers(model, node.input(2))) and not zero_point(node.output):
+            yield "arithmetic", "pads with a value that it never sets, which is 0 only in a cleared arena"
         case "STRIDED_SLICE" if any(
             node.option("shrink_axis_mask") >> axis & 1 and stride < 0
             for axis, stride in enumerate(integers(model, node.input(3)))

@@ -4,18 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...models import drop_constant_channels
 from ...models.edit import drop_unused, without_plan
 from ...schema import PLAN_METADATA, Model, dump, load
 from ..data.c_arrays import ModelSource, model_bytes, open_model
+from ..fix import unsized_inputs, verified_repair
 from ..graph.entry import with_main
-from ..graph.prepared import prepare_nodes, total_multiply_accumulates
+from ..graph.prepared import prepare_nodes, total_multiply_accumulates, with_computed_shapes
+from ..graph.verify import verify
 from ..memory import caveats, dynamic_tensors
 from ..micro.arena import MicroArena, micro_arena, with_plan
 from ..micro.check import check_micro, operator_names, resolver_lines
 from .reorder import reorder
 from .rewrite import striped
 from .search import Choice, stripe_choices
-from .verify import verify
 
 FINALISTS = 6  # the estimates are accurate, so only this many of the best are built and measured
 TAIL_ERROR = 64  # bytes by which a striped run's estimated tail may be wrong, so it must save more
@@ -40,7 +42,7 @@ class Shrunk:
     data: bytes = field(repr=False)
     before: Footprint
     after: Footprint
-    fits: bool
+    fits: bool  # TFLite Micro will run it, and within the budget if there is one
     changes: list[str]
     new_operators: list[str]
     resolver: list[str]
@@ -62,27 +64,33 @@ def shrink_model(
 ) -> Shrunk:
     """The rewrite with the smallest arena; or, given a `budget` in bytes, the least work that fits it.
 
+    It starts with the repairs of `fix_model`, and drops constant channels.
     `max_extra_work` limits the added multiply-accumulates, as a share of the model's own.
     """
     original, data = open_model(source), model_bytes(source)
     before = _footprint(original, data)
-    notes, changes, result = caveats(original), [], original
-    if dynamic_tensors(original, prepare_nodes(original)) and not check_micro(original).runs:
+    model, changes = (original, []) if unsized_inputs(original) else verified_repair(original)
+    model, dropped = _without_dead_channels(model)
+    changes += dropped
+    notes = caveats(model)
+    if dynamic_tensors(model, prepare_nodes(model)) and not check_micro(model).runs:
         notes.append("The model has dynamic tensors, whose sizes are not known until it runs.")
     else:
-        tidy = drop_unused(without_plan(original))
+        tidy = drop_unused(without_plan(model))
         base = reorder(tidy)
-        best = _best_candidate(original, base, budget, max_extra_work, progress)
-        if best.model is not original:
-            result = load(data := dump(best.model))
-            _verify(original, base, best.choice, result)
-            changes = _describe(original, tidy, base, best)
+        most_work = before.multiply_accumulates * (1 + max_extra_work)
+        best = _best_candidate(model, base, budget, most_work, progress)
+        if best.model is not model:
+            _verify(model, base, best.choice, load(dump(best.model)))
+            changes += _describe(model, tidy, base, best)
+            model = best.model
+    result = load(data := dump(model)) if changes else original
     after = _footprint(result, data)
     return Shrunk(
         data=data,
         before=before,
         after=after,
-        fits=budget is None or after.micro_recommended_bytes <= budget,
+        fits=check_micro(result).runs and (budget is None or after.micro_recommended_bytes <= budget),
         changes=changes,
         new_operators=sorted({*operator_names(result)} - {*operator_names(original)}),
         resolver=resolver_lines(result),
@@ -90,8 +98,18 @@ def shrink_model(
     )
 
 
+def _without_dead_channels(model: Model) -> tuple[Model, list[str]]:
+    """Fewer channels may take another path through CMSIS-NN, so they go only if that brings no new fault."""
+    narrow = drop_constant_channels(model)
+    if narrow is model or check_micro(narrow).fault_count > check_micro(model).fault_count:
+        return model, []
+    verify(model, narrow)
+    share = total_multiply_accumulates(narrow) / max(total_multiply_accumulates(model), 1)
+    return narrow, [f"dropped constant and unread channels, which leaves {share:.1%} of the products"]
+
+
 def _best_candidate(
-    original: Model, base: Model, budget: int | None, extra: float, progress: Callable[[int, int], None]
+    original: Model, base: Model, budget: int | None, most_work: float, progress: Callable[[int, int], None]
 ) -> _Candidate:
     work = total_multiply_accumulates(original)
 
@@ -108,7 +126,7 @@ def _best_candidate(
     best = min(unchanged, plain, key=rank)
     if budget is not None and best.arena.recommended <= budget:
         return best
-    choices = [choice for choice in stripe_choices(base, extra * work) if choice.runs]
+    choices = [choice for choice in stripe_choices(base, max(most_work - work, 0)) if choice.runs]
     finalists = sorted(choices, key=lambda choice: choice.peak + choice.tail)[:FINALISTS]
     if budget is not None:
         room = budget - (plain.arena.recommended - plain.arena.head)
@@ -116,7 +134,7 @@ def _best_candidate(
         finalists += sorted(fitting, key=lambda choice: (choice.work, choice.tail))[:FINALISTS]
     for done, candidate in enumerate(map(build, finalists), 1):
         if (
-            candidate.work <= work + extra * work
+            candidate.work <= max(most_work, work)
             and candidate.arena.recommended <= unchanged.arena.recommended
         ):
             best = min(best, candidate, key=rank)
@@ -151,6 +169,6 @@ def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> li
 
 
 def _footprint(model: Model, data: bytes) -> Footprint:
-    arena = micro_arena(model)
+    arena = micro_arena(with_computed_shapes(model))
     work = total_multiply_accumulates(model)
     return Footprint(arena.head, arena.tail, arena.total, arena.recommended, len(data), work)

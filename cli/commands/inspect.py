@@ -16,8 +16,9 @@ from ..printing import print_json, print_table, shorten
 @click.command()
 @options.model_argument
 @click.option("--micro", is_flag=True, help="Say whether TFLite Micro will run it; exit with 1 if not.")
+@click.option("--tensors", is_flag=True, help="List every tensor's index and name, as the edits take them.")
 @options.json_option
-def command(model_path: Path, micro: bool, as_json: bool) -> None:
+def command(model_path: Path, micro: bool, tensors: bool, as_json: bool) -> None:
     """Show a model's inputs, outputs and operators.
 
     It runs nothing, so it works on models that minirt cannot run. --json adds every operator's
@@ -33,8 +34,10 @@ def command(model_path: Path, micro: bool, as_json: bool) -> None:
     else:
         _show_ports(result)
         _show_operators(result)
+        if tensors:
+            _show_tensors(result)
         if result.micro:
-            _show_micro(result.micro)
+            _show_micro(result.micro, result.fix_mends)
     if result.micro and not result.micro.runs:
         raise CheckFailed(result.micro.verdict)
 
@@ -97,11 +100,23 @@ def _row(operator: OperatorSummary) -> list[str]:
     ]
 
 
-def _show_micro(report: MicroReport) -> None:
+def _show_tensors(result: Inspection) -> None:
+    """Names come last and in full, outside the table's layout, so that they can be copied."""
+    writers = {(op.subgraph, x.index): f"operator {op.index}" for op in result.operators for x in op.outputs}
+    for number, tensors in enumerate(result.tensors):
+        click.secho(f"\nTensors of subgraph {number}" if number else "\nTensors", bold=True)
+        for x in tensors:
+            source = writers.get((number, x.index), "constant" if x.constant else "input or state")
+            click.echo(plain(f"{x.index:>5}  {source:<14}  {f'{x.dtype} {[*x.shape]}':<26}  {x.name}"))
+
+
+def _show_micro(report: MicroReport, fix_mends: str | None) -> None:
     click.secho(f"\n{report.verdict}", bold=True)
     for kind, findings in (("problem", report.problems), ("warning", report.warnings)):
         for finding in findings:
             click.echo(plain(f"  {kind}: {finding}"))
+    if fix_mends:
+        click.secho(f"`minirt fix` mends {fix_mends} of this.", bold=True)
     click.echo("\n".join([f"This is for {report.version}.", "", *report.resolver]))
     if report.resource_variables:
         click.echo("\n// The model keeps state in resource variables, which the interpreter must be given.")

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import click
 
-from ...analysis.data.c_arrays import C_SUFFIXES
 from ...analysis.shrink import Shrunk, shrink_model
 from ...schema import write_atomically
 from .. import CheckFailed
-from ..files import OUTPUT_FILE
+from ..files import MODEL_OUTPUT
 from ..options import ByteCount, json_option, model_argument
-from ..printing import note, print_json, print_table, progress
+from ..printing import note, print_json, print_resolver, print_table, progress
 from .memory import require_micro
 
 _ROWS = ["Head", "Tail (estimate)", "RAM in all", "Recommended arena", "Flash", "Multiply-accumulates"]
@@ -27,7 +26,7 @@ def _percentage(ctx: click.Context, param: click.Parameter, text: str) -> float:
 
 @click.command()
 @model_argument
-@click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The .tflite file to write.")
+@click.option("-o", "--output", type=MODEL_OUTPUT, required=True, help="The .tflite file to write.")
 @click.option("--budget", type=ByteCount(), help="Add the least work that fits this arena, as in 256k.")
 @click.option(
     "--max-extra-work",
@@ -41,16 +40,15 @@ def _percentage(ctx: click.Context, param: click.Parameter, text: str) -> float:
 def command(model_path: Path, output: Path, budget: int | None, max_extra_work: float, as_json: bool) -> None:
     """Rewrite a model to run in less RAM on stock TFLite Micro.
 
-    It reorders operators, computes the largest layers in stripes, and stores a memory plan. The file is
-    written only if both models give the same answers. If nothing fits --budget, it writes the smallest
-    model that it found and exits with 1. A model that TFLite Micro cannot run fits no budget.
+    It starts as `minirt fix` does. It then drops constant channels, reorders operators, computes the largest
+    layers in stripes, and stores a memory plan. The file is written only if both models give the same
+    answers. If nothing fits --budget, it writes the smallest model that it found and exits with 1. A model
+    that TFLite Micro cannot run fits no budget.
 
     \b
       minirt shrink model.tflite -o small.tflite
       minirt shrink model.tflite -o small.tflite --budget 256k --max-extra-work 50%
     """
-    if output.suffix.lower() in C_SUFFIXES:
-        raise ValueError(f"-o writes a .tflite file, not {output.name}: `minirt export` then makes a C array")
     with progress("Shrinking") as report:
         shrunk = shrink_model(model_path, budget, max_extra_work, report)
     write_atomically(output, shrunk.data)
@@ -61,7 +59,7 @@ def command(model_path: Path, output: Path, budget: int | None, max_extra_work: 
     note(*shrunk.notes)
     if budget is not None:
         require_micro(shrunk.data)
-    if not shrunk.fits:
+    if budget is not None and not shrunk.fits:
         needed = shrunk.after.micro_recommended_bytes
         raise CheckFailed(
             f"nothing fits {budget:,} bytes with up to {max_extra_work:.0%} more work; "
@@ -81,8 +79,4 @@ def _print(shrunk: Shrunk) -> None:
         return
     click.echo("\nThe answers on test inputs are the same. Changes:")
     click.echo("\n".join(f"  {change}" for change in shrunk.changes))
-    added = ", ".join(shrunk.new_operators)
-    click.echo(
-        f"\nThe firmware must now also register {added}:" if added else "\nNo new operators to register:"
-    )
-    click.echo("\n".join(f"  {line}" for line in shrunk.resolver))
+    print_resolver(shrunk.resolver, shrunk.new_operators)

@@ -10,7 +10,7 @@ from ... import schema
 from ...backends import Array
 from ...ops import Tensor
 from ...schema import Model, ModelError, Options
-from ..edit import add_constant, drop_unused, with_shape, without_plan
+from ..edit import add_constant, as_model, drop_unused, editable, with_shape
 from .layers import Layer, find_layers
 from .ranges import Ranges
 
@@ -18,7 +18,7 @@ from .ranges import Ranges
 FEWEST_CHANNELS = 2
 
 
-def drop_constant_channels(model: Model, multiple: int = 1) -> Model:
+def drop_constant_channels(model: Model | schema.Source, multiple: int = 1) -> Model:
     """The model without the channels that are constant for every input, or that nothing reads.
 
     The answers are bit-identical. Inputs, outputs, signatures and the operators' positions stay as they are.
@@ -26,6 +26,7 @@ def drop_constant_channels(model: Model, multiple: int = 1) -> Model:
     """
     if multiple < 1:
         raise ValueError(f"multiple must be at least 1, not {multiple}")
+    model = as_model(model)
     try:
         schema.validate(model)
         layers = list(find_layers(model))
@@ -124,11 +125,8 @@ class _Rewriter:
     """Writes the narrower layers into a copy of the model, with new constants, as old ones may be shared."""
 
     def __init__(self, model: Model, groups: dict[int, _Group], ranges: Ranges) -> None:
-        main = model.subgraphs[0]
-        self.graph = replace(
-            main, tensors=list(main.tensors), operators=[replace(op) for op in main.operators]
-        )
-        self.model = replace(model, subgraphs=[self.graph, *model.subgraphs[1:]], buffers=list(model.buffers))
+        self.model = editable(model)
+        self.graph = self.model.subgraphs[0]
         self.groups, self.ranges = groups, ranges
 
     def run(self, layers: Sequence[Layer]) -> Model:
@@ -144,7 +142,7 @@ class _Rewriter:
             for position, x in enumerate(layer.node.operands):
                 if x and x.is_constant and x in _tied(layer):
                     self._set_input(layer, position, x.spec, x.view.array()[..., kept])
-        return drop_unused(without_plan(self.model))
+        return drop_unused(self.model)
 
     def _kept(self, tensor: Tensor) -> Array:
         group = self.groups.get(tensor.index)

@@ -13,6 +13,7 @@ from ..numerics.common_scale import same_codes
 from ..numerics.fixed_point import shift_right
 from ..numerics.lookup_tables import corrected, rounded_once, tabulate, tabulate_real
 from ..numerics.quantization import (
+    Codes,
     centred,
     clamp,
     integer_type,
@@ -48,8 +49,12 @@ def _leak_codes(node: Node, slope_scale: float, largest_slope: int = 1) -> Formu
     x, output = node.input(0), node.output
     codes, largest = output_codes(output), reach(x) * largest_slope
     above = scale_by(node, x.scale / output.scale, reach(x), codes)
-    below = scale_by(node, x.scale * slope_scale / output.scale, largest, codes)
-    dtype = integer_type(largest)
+    ratio, dtype = x.scale * abs(slope_scale) / output.scale, integer_type(largest)
+    if slope_scale < 0:  # TFLite rescales by the slope's magnitude and then negates, which decides the ties
+        zero_point, low, high = codes
+        mirrored = scale_by(node, ratio, largest, Codes(0, zero_point - high, zero_point - low))
+        return lambda steps, slope: np.where(steps >= 0, above(steps), zero_point - mirrored(steps * slope))
+    below = scale_by(node, ratio, largest, codes)
     return lambda steps, slope: np.where(steps >= 0, above(steps), below(steps.astype(dtype) * slope))
 
 

@@ -47,7 +47,7 @@ def multiplier(real: ArrayLike, least_shift: int = -31) -> Multiplier:
     fraction, shift = np.frexp(np.clip(np.asarray(real, np.float64), -LARGEST_RATIO, LARGEST_RATIO))
     if not np.isfinite(real).all():
         raise ModelError("the ratio of its scales is not finite; convert the model again")
-    mantissa = np.trunc(fraction * 2.0**31 + 0.5)  # as TFLite does, which moves a negative one toward 0
+    mantissa = np.copysign(np.floor(np.abs(fraction) * 2.0**31 + 0.5), fraction)
     carry = np.abs(mantissa) == 2.0**31
     mantissa, shift = np.where(carry, mantissa / 2, mantissa), shift + carry
     parts = (np.where(shift < least_shift, 0, part).astype(np.int32) for part in (mantissa, shift))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from minirt import Builder, schema
+from minirt.analysis import shrink_model
 from minirt.models import drop_constant_channels
 from oracles import micro_runner, minirt_runner, random_array
 
@@ -112,3 +113,12 @@ def test_random_networks_keep_their_answers():
         b.output(layer(b, rng, "CONV_2D", tensors[-1], (4, 1, 1, 8)))
         narrowed += channels(dropped(b, 1 + seed % 2)) != channels(b.model)
     assert narrowed > 20
+
+
+def test_shrink_drops_them():
+    rng, (b, x) = np.random.default_rng(0), picture()
+    b.output(
+        layer(b, rng, "CONV_2D", layer(b, rng, "CONV_2D", x, (64, 3, 3, 3), dead=range(60)), (32, 1, 1, 64))
+    )
+    shrunk = shrink_model(b.to_bytes())
+    assert shrunk.after.flash_bytes < shrunk.before.flash_bytes / 2

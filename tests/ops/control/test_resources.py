@@ -86,3 +86,12 @@ def test_lookup_in_sorted_keys(backend):
         for output in b.hashtable_lookup(wanted, np.int32([-3, 4, 9]), rows):
             b.output(output)
     assert_matches(b, [np.int32([9, -7, 4, 5, -3, 12])], backend)
+
+
+def test_a_variable_keeps_its_real_values_across_scales(backend):
+    b = Builder()
+    b.assign_variable(handle(b), b.input([3], np.int8, quantization=(0.5, 10)))
+    for quantization in ((0.25, 0), (1, -5)):
+        b.output(b.read_variable(handle(b), dtype=np.int8, shape=[3], quantization=quantization))
+    fine, coarse = Interpreter(model_content=b.build(), backend=backend)(np.int8([10, 14, 0]))
+    assert (fine.tolist(), coarse.tolist()) == ([0, 8, -20], [-5, -3, -10])

@@ -74,4 +74,6 @@ def test_a_negative_slope_rounds_as_micro_does(dtype, backend):
     x = codes.every_code()
     for alpha in (-0.5, -0.3, -1.5):
         codes.add(None, "LEAKY_RELU", x, alpha=alpha, quantization=x.quantization)
+        for ratio in (0.61, 0.83, 1.07, 1.9):
+            codes.add(None, "LEAKY_RELU", x, alpha=alpha, quantization=(x.quantization[0] * ratio, 0))
     codes.check(backend, run_micro)

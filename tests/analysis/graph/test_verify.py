@@ -4,7 +4,7 @@ import pytest
 from arenas import Network
 from minirt import Builder, ModelError, schema
 from minirt.analysis import shrink_model
-from minirt.analysis.shrink.verify import verify
+from minirt.analysis.graph.verify import verify
 from oracles import run_micro
 
 

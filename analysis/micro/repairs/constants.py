@@ -1,0 +1,124 @@
+"""Working out ahead of time what TFLite Micro takes from the file: shapes and constants."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ....models import Builder, drop_unused
+from ....models.edit import editable, with_shape
+from ....models.replace import Build, Positions
+from ....models.values import Value
+from ....schema import Buffer, Model, called_subgraphs, encode_values
+from ...graph.nodes import byte_size, is_constant
+from ...graph.prepared import PreparedNode
+from .faults import Fault, Rebuilt, diagnose, mends, replacing
+
+SMALL_BYTES = 1024  # a constant of this size costs less flash than the kernel that computes it
+
+
+def close_open_dimensions(model: Model) -> Model:
+    """The other repairs hold for one size. Tensors that only a run can size stay open."""
+    result, changed = editable(model), False
+    for graph, nodes in zip(result.subgraphs, diagnose(model).nodes, strict=True):
+        dynamic = {index for node in nodes for index in node.dynamic_writes}
+        for index, tensor in enumerate(graph.tensors):
+            if -1 in tensor.shape_signature and index not in dynamic:
+                graph.tensors[index], changed = replace(tensor, shape_signature=()), True
+    return result if changed else model
+
+
+def store_shapes(model: Model) -> Model:
+    """The converter leaves placeholders wherever a size depends on an open batch."""
+    shapes: dict[tuple[int, int], tuple[int, ...]] = {}
+    for number, nodes in enumerate(diagnose(model).nodes):
+        for node in (node for node in nodes if node.prepared):
+            assert node.prepared
+            shapes |= {(number, index): shape for index, shape in node.shapes.items()}
+            for callee in called_subgraphs(node.operator):
+                # The arguments are the last inputs, since IF has its condition in front.
+                pairs = zip(model.subgraphs[callee].inputs[::-1], node.prepared.inputs[::-1], strict=False)
+                shapes |= {(callee, index): argument.shape for index, argument in pairs}
+    if all(
+        model.subgraphs[number].tensors[index].shape == shape for (number, index), shape in shapes.items()
+    ):
+        return model
+    result = editable(model)
+    for (number, index), shape in shapes.items():
+        tensors = result.subgraphs[number].tensors
+        tensors[index] = with_shape(tensors[index], shape)
+    return result
+
+
+@replacing
+def fold_constants(model: Model, number: int) -> Iterator[tuple[Positions, Build]]:
+    """Shape arithmetic, float16 and sparse weights, and whatever else does not depend on the input."""
+    graph, diagnosis = model.subgraphs[number], diagnose(model)
+    known = {
+        index for index, tensor in enumerate(graph.tensors) if is_constant(model, tensor) or 0 in tensor.shape
+    }
+    for position, node in enumerate(diagnosis.nodes[number]):
+        if not node.prepared or node.registration.stateful or not node.writes:
+            continue
+        if not all(x.is_constant and not x.dtype.hasobject for x in node.prepared.outputs):
+            continue
+        # In a called subgraph, Prepare also sees one call's arguments as constants, but calls differ.
+        if not (
+            known.issuperset(node.reads) or node.name in ("SHAPE", "RANK") or known.issuperset(node.writes)
+        ):
+            continue
+        written, read = (sum(byte_size(graph.tensors[i]) for i in side) for side in (node.writes, node.reads))
+        if written <= read + SMALL_BYTES or (number, position) in diagnosis.findings:
+            known.update(node.writes)
+            yield position, partial(_outputs_as_constants, node)
+
+
+def _outputs_as_constants(node: PreparedNode, b: Builder, *_: Value) -> list[Value]:
+    assert node.prepared
+    return [
+        b.constant(x.view.array(), x.spec.type, quantization=x.spec.quantization)
+        for x in node.prepared.outputs
+    ]
+
+
+def drop_dead_operators(model: Model) -> Model:
+    """Other repairs leave these behind."""
+    result, changed = editable(model), False
+    for graph, nodes in zip(result.subgraphs, diagnose(model).nodes, strict=True):
+        used = set(graph.outputs)
+        for position, node in reversed(list(enumerate(nodes))):
+            if node.registration.stateful or used.intersection(node.writes):
+                used.update(node.reads)
+            else:
+                del graph.operators[position]
+                changed = True
+    return drop_unused(result) if changed else model
+
+
+def densify(model: Model) -> Model:
+    """TFLite Micro would read the stored values of sparse weights as if they were all of them."""
+    if not any(tensor.sparsity for graph in model.subgraphs for tensor in graph.tensors):
+        return model
+    result = editable(model)
+    for graph in result.subgraphs:
+        for index in (index for index, tensor in enumerate(graph.tensors) if tensor.sparsity):
+            dense = Value.declared(result, graph, index).trials[0]
+            result.buffers.append(Buffer(encode_values(dense.view.array(), dense.spec.type)))
+            graph.tensors[index] = replace(dense.spec, sparsity=None, buffer=len(result.buffers) - 1)
+    return drop_unused(result)
+
+
+@mends("", "indices")
+def narrow_indices(fault: Fault) -> Rebuilt:
+    """Sizes beyond int32 only ever mean "to the end", as its largest value does too."""
+    inputs, limits = list(fault.inputs), np.iinfo(np.int32)
+    for position, tensor in enumerate(fault.prepared.operands):
+        if tensor and position not in fault.node.registration.data and tensor.dtype != np.int32:
+            if not is_constant(fault.b.model, tensor.spec):
+                return None
+            inputs[position] = np.clip(tensor.view.array().astype(np.int64), limits.min, limits.max).astype(
+                np.int32
+            )
+    narrowed: Value = fault.again(*inputs)
+    return narrowed if any(isinstance(each, np.ndarray | np.generic) for each in inputs) else None

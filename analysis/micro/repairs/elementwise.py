@@ -1,0 +1,159 @@
+"""Repairs of activations and other arithmetic."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ....models import Builder
+from ....models.values import Value
+from ....ops.numerics.quantization import ACTIVATION_BOUNDS, output_codes
+from ....schema import ModelError, Quantization
+from ...graph.nodes import is_constant, nodes
+from .faults import Fault, Rebuilt, mends, reshape
+
+
+def table_lookup(b: Builder, x: Value, function: Callable[[Builder, Value], Value]) -> Value:
+    """Any function of int8 data, as a GATHER from the 256 answers that minirt gives.
+
+    `function` adds its operators to a builder of its own, which computes them at once on constants.
+    """
+    scratch, codes = Builder(), np.arange(-128, 128, dtype=np.int8)
+    try:
+        answers = function(scratch, scratch.constant(codes, quantization=x.spec.quantization))
+    except ModelError:  # a root has no answer for a negative number, so the model never asks for one
+        codes = np.maximum(codes, x.trials[0].zero_point)
+        answers = function(scratch, scratch.constant(codes, quantization=x.spec.quantization))
+    table = b.constant(answers.trials[0].view.array(), quantization=answers.spec.quantization)
+    result: Value = b.gather(table, b.add(b.cast(x, dtype=np.int32), 128))
+    return result
+
+
+def _is_arithmetic(fault: Fault) -> bool:
+    """Whether it is elementwise at any shape. An operator that moves data may be so at this one by chance."""
+    registration = fault.node.registration
+    moves = registration.scales == "kept" and fault.node.name not in ("MAXIMUM", "MINIMUM")
+    return fault.node.is_elementwise and not moves and all(fault.inputs)
+
+
+@mends()
+def look_up(fault: Fault) -> Rebuilt:
+    """An elementwise operator of int8 data and scalars. The data may have been dequantized for it."""
+    b, variable = fault.b, [x for x in fault.inputs if x and not is_constant(fault.b.model, x.spec)]
+    if not _is_arithmetic(fault) or len(variable) != 1 or fault.output.type not in ("INT8", "FLOAT32"):
+        return None
+    if any(x is not variable[0] and x.trials[0].size != 1 for x in fault.inputs):
+        return None
+    x = source = variable[0]
+    for node in nodes(b.model, fault.node.graph) if x.dtype == np.float32 else ():
+        if node.name == "DEQUANTIZE" and node.writes == [x.index]:
+            source = b.tensor(node.reads[0])
+    if source.dtype != np.int8 or (source.trials[0].is_quantized and not source.quantization):
+        return None
+
+    def function(scratch: Builder, codes: Value) -> Any:
+        def operand(each: Value) -> Any:
+            if each is x:
+                return codes if source is x else scratch.dequantize(codes)
+            return scratch.constant(
+                np.resize(each.trials[0].view.array(), 256), quantization=each.spec.quantization
+            )
+
+        return replace(fault, b=scratch).again(*map(operand, fault.inputs))
+
+    return table_lookup(b, source, function)
+
+
+@mends()
+def separate_activation(fault: Fault) -> Rebuilt:
+    """The operator's result already has the output's scale, so an activation after it only clamps."""
+    activation = fault.node.option("fused_activation_function", "NONE")
+    if activation == "NONE" or activation not in ACTIVATION_BOUNDS or not fault.says("fused activation"):
+        return None
+    return fault.b.op(activation, fault.again(*fault.inputs, fused_activation_function="NONE"))
+
+
+@mends("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1")
+def clamp(fault: Fault) -> Rebuilt:
+    b, x, bounds = fault.b, fault.x, ACTIVATION_BOUNDS[fault.node.name]
+    if x.spec.type not in ("FLOAT32", "INT16", "INT32"):
+        return None
+    if fault.prepared.output.holds_codes:
+        x = (
+            x
+            if x.quantization == b.tensor(fault.node.writes[0]).quantization
+            else b.quantize(x, **fault.like_output)
+        )
+        bounds = output_codes(fault.prepared.output, fault.node.name)[1:]
+    x = b.maximum(x, x.dtype.type(bounds[0]))
+    return b.minimum(x, x.dtype.type(bounds[1])) if math.isfinite(bounds[1]) else x
+
+
+@mends("GELU")
+def expand_gelu(fault: Fault) -> Rebuilt:
+    """Only the approximate GELU can be written out, as TFLite Micro has no error function."""
+    b, x = fault.b, fault.x
+    if x.dtype != np.float32 or not fault.node.option("approximate"):
+        return None
+    factor = math.sqrt(2 / math.pi)
+    argument = b.mul(x, b.add(b.mul(b.mul(x, x), 0.044715 * factor), factor))
+    return b.mul(x, b.add(b.mul(b.tanh(argument), 0.5), 0.5))
+
+
+@mends("POW")
+def expand_power(fault: Fault) -> Rebuilt:
+    """A small whole exponent, or one half."""
+    b, (x, exponent) = fault.b, fault.inputs
+    if x.dtype != np.float32 or not is_constant(b.model, exponent.spec) or exponent.trials[0].size != 1:
+        return None
+    power = exponent.trials[0].view.array().item()
+    if abs(power) not in (0.5, *range(1, 9)):
+        return None
+    result: Value = b.sqrt(x) if abs(power) == 0.5 else x
+    for _ in range(1, int(abs(power))):
+        result = b.mul(result, x)
+    return result if power > 0 else b.div(1.0, result)
+
+
+@mends("SELECT")
+def select_v2(fault: Fault) -> Rebuilt:
+    """SELECT matches a short condition with the first axis, and SELECT_V2 with the last."""
+    condition, *choices = fault.inputs
+    shape = (*condition.shape, *[1] * (len(fault.output.shape) - len(condition.shape)))
+    return fault.b.select_v2(reshape(fault.b, condition, shape), *choices, **fault.like_output)
+
+
+@mends("", "rank")
+def merge_axes(fault: Fault) -> Rebuilt:
+    """Neighbouring axes along which the same inputs are broadcast can be one axis."""
+    rank = len(fault.output.shape)
+    if not _is_arithmetic(fault) or rank <= 4:
+        return None
+    padded = np.array([(1,) * (rank - len(x.shape)) + x.shape for x in fault.inputs])
+    axes = [sizes for sizes in padded.T if sizes.max() > 1] or [padded[:, 0]]
+    runs = [list(run) for _, run in itertools.groupby(axes, lambda sizes: str(sizes > 1))]
+    shapes = np.transpose([np.prod(run, 0) for run in runs]).tolist()
+    if len(shapes[0]) > 4:  # the inputs take turns at being broadcast, so they are spread out in full
+        shape = fault.output.shape
+        spread = [x if x.shape == shape else fault.b.broadcast_to(x, list(shape)) for x in fault.inputs]
+        return fault.again(*(reshape(fault.b, x, [math.prod(shape)]) for x in spread))
+    return fault.again(*(reshape(fault.b, *pair) for pair in zip(fault.inputs, shapes, strict=True)))
+
+
+@mends("MEAN SUM", "arithmetic")
+def saturate_sum(fault: Fault) -> Rebuilt:
+    """The output's scale is so fine that any sum but 0 saturates, as in a mean of centred data.
+
+    A coarser scale that still saturates gives the same codes, without the overflow.
+    """
+    b, x, output = fault.b, fault.prepared.input(0), fault.prepared.output
+    terms = x.size // output.size if fault.node.name == "MEAN" else 1
+    coarser = x.scale / terms / 2 ** (8 * x.dtype.itemsize)
+    if output.scale > coarser / 2:
+        return None
+    codes = fault.again(*fault.inputs, quantization=(coarser, output.zero_point))
+    # A tensor without a scale stands between the two scales, so that no runtime converts the codes.
+    return b.reshape(codes, codes.shape, quantization=Quantization())

@@ -1,0 +1,161 @@
+"""What the repairs share: finding the operators at fault, and building their replacements."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .... import ops
+from ....models import Builder, replace_operators
+from ....models.replace import Build, Positions
+from ....models.values import Value
+from ....schema import Model, ModelError, Options, Quantization, Tensor
+from ...graph.prepared import PreparedNode, prepare_nodes
+from ..check import check_micro
+from ..findings import Finding, Kind
+
+Repair = Callable[[Model], Model]
+"""It returns the very model that it was given if it finds nothing to do."""
+Rebuilt = Value | Any | None
+"""The tensor that replaces an operator's output, as the builder returns it, or None to leave it alone."""
+
+
+class Diagnosis(NamedTuple):
+    """Each subgraph's prepared operators, and the findings by (subgraph, position)."""
+
+    nodes: list[list[PreparedNode]]
+    findings: dict[tuple[int, int], list[Finding]]
+
+
+@functools.lru_cache(maxsize=1)
+def diagnose(model: Model) -> Diagnosis:
+    """The last answer is remembered, because every repair in turn asks about the same model."""
+    nodes = prepare_nodes(model)
+    report, findings = check_micro(model, nodes), defaultdict(list)
+    for finding in report.problems + report.warnings:
+        for place in finding.places:
+            findings[place].append(finding)
+    return Diagnosis(nodes, dict(findings))
+
+
+def replacing(find: Callable[[Model, int], Iterator[tuple[Positions, Build]]]) -> Repair:
+    """Make a repair of a function that yields the replacements for one subgraph of a model."""
+
+    @functools.wraps(find)
+    def repair(model: Model) -> Model:
+        found = [dict(find(model, number)) for number in range(len(model.subgraphs))]
+        # Replacing renumbers the tensors of every subgraph, so the others wait for the next step.
+        results = (replace_operators(model, each, number) for number, each in enumerate(found))
+        return next((result for result in results if result is not model), model)
+
+    return repair
+
+
+@dataclass
+class Fault:
+    """An operator that TFLite Micro refuses or gets wrong, and a builder for its replacement."""
+
+    b: Builder
+    node: PreparedNode
+    prepared: ops.Node
+    inputs: list[Any]  # the builder's tensors, and None for those that are absent
+    findings: list[Finding]
+
+    @property
+    def x(self) -> Value:
+        """The first input that holds data."""
+        data: Value = self.inputs[self.node.operator.inputs.index(self.node.data)]
+        return data
+
+    @property
+    def output(self) -> Tensor:
+        return self.node.output
+
+    @property
+    def like_output(self) -> dict[str, Any]:
+        """The builder's keywords for a result of the output's type and quantization."""
+        return like(self.output)
+
+    def says(self, words: str) -> bool:
+        return any(words in finding.message for finding in self.findings)
+
+    def again(self, *inputs: Any, quantization: Any = None, **fields: Any) -> Any:
+        """The same operator on other inputs. Keywords change its options or its output's quantization."""
+        options = self.prepared.options
+        changed = (
+            Options(options.table, **options.fields | fields)
+            if self.node.operator.options or fields
+            else None
+        )
+        result = self.like_output | ({"quantization": quantization} if quantization else {})
+        between = [self.b.tensor(index) for index in self.node.operator.intermediates]
+        return self.b.op(self.node.name, *inputs, options=changed, intermediates=between, **result)
+
+
+def mends(operators: str = "", *kinds: Kind) -> Callable[[Callable[[Fault], Rebuilt]], Repair]:
+    """Make a repair of a function that rebuilds one faulty operator, or returns None if it cannot.
+
+    It is tried on these operators, where they have a finding of these kinds. An empty list means all.
+    Its result is then given the output's shape and quantization.
+    """
+
+    def decorate(rebuild: Callable[[Fault], Rebuilt]) -> Repair:
+        def build(node: PreparedNode, findings: list[Finding], b: Builder, *inputs: Any) -> Value | None:
+            assert node.prepared
+            try:
+                result = rebuild(Fault(b, node, node.prepared, list(inputs), findings))
+                return result and _as_output(b, result, node)
+            except ModelError:  # the operators that it needs do not take these types or sizes
+                return None
+
+        @functools.wraps(rebuild)
+        def find(model: Model, number: int) -> Iterator[tuple[Positions, Build]]:
+            diagnosis = diagnose(model)
+            for position, node in enumerate(diagnosis.nodes[number]):
+                findings = diagnosis.findings.get((number, position), [])
+                is_named = node.name in operators.split() or not operators
+                is_faulty = any(each.kind in kinds or not kinds for each in findings)
+                if (
+                    is_named
+                    and is_faulty
+                    and node.prepared
+                    and len(node.writes) == 1
+                    and node.prepared.output.size
+                ):
+                    yield position, functools.partial(build, node, findings)
+
+        return replacing(find)
+
+    return decorate
+
+
+def _as_output(b: Builder, x: Value, node: PreparedNode) -> Value:
+    if x.quantization != b.tensor(node.writes[0]).quantization:
+        x = b.reshape(x, node.output.shape, **like(node.output))
+    return reshape(b, x, node.output.shape)
+
+
+def like(tensor: Tensor) -> dict[str, Any]:
+    """The builder's keywords for a result of this tensor's type and quantization."""
+    return {"dtype": tensor.type, "quantization": tensor.quantization or Quantization()}
+
+
+def reshape(b: Builder, x: Value, shape: Sequence[int]) -> Value:
+    """A RESHAPE, unless none is needed. One that was just added is bypassed, as each is a copy."""
+    last = b.graph.operators[-1:]
+    if (
+        x.shape != tuple(shape)
+        and last
+        and last[0].outputs == (x.index,)
+        and b.model.operator_name(last[0]) == "RESHAPE"
+    ):
+        source = b.tensor(last[0].inputs[0])
+        x = source if source.quantization == x.quantization else x
+    return x if x.shape == tuple(shape) else b.reshape(x, list(shape))
+
+
+def around(b: Builder, x: Value, shape: Sequence[int], axis: int) -> Value:
+    """Data of this shape as [the axes before, the axis, the axes after], which every kernel takes."""
+    return reshape(b, x, [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])])

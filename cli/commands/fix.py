@@ -1,0 +1,76 @@
+"""`minirt fix`: the same answers, from a model that stock TFLite Micro runs."""
+
+import re
+from pathlib import Path
+
+import click
+
+from ...analysis.fix import IO_TYPES, Fixed, fix_model
+from ...analysis.micro.repairs.resolution import Shapes
+from ...schema import plain, write_atomically
+from .. import CheckFailed
+from ..files import MODEL_OUTPUT
+from ..options import json_option, model_argument
+from ..printing import note, print_json, print_resolver
+
+
+def _shapes(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> Shapes | None:
+    shapes: dict[str | int, list[int]] = {}
+    for text in texts:
+        name, _, sizes = text.rpartition("=")
+        if not re.fullmatch(r"[(\[]?\s*\d{1,9}(\s*[x,\s]\s*\d{1,9})*\s*,?\s*[)\]]?", sizes.strip().lower()):
+            raise click.BadParameter(f"{text!r} is not a shape such as 1x96x96x3, or NAME=1x96x96x3")
+        if name in shapes or (len(texts) > 1 and not name):
+            raise click.BadParameter("give each input's shape once, as NAME=1x96x96x3")
+        shapes[name] = [int(size) for size in re.findall(r"\d+", sizes)]
+    return shapes.get("") or shapes or None
+
+
+@click.command()
+@model_argument
+@click.option("-o", "--output", type=MODEL_OUTPUT, required=True, help="The .tflite file to write.")
+@click.option(
+    "--shape",
+    multiple=True,
+    callback=_shapes,
+    metavar="[NAME=]SIZES",
+    help="Set an input's size first, as in 1x96x96x3.",
+)
+@click.option("--io", type=click.Choice(IO_TYPES), help="Strip the conversions from the model's ends.")
+@json_option
+def command(model_path: Path, output: Path, shape: Shapes | None, io: str | None, as_json: bool) -> None:
+    """Rewrite a model so that stock TFLite Micro gives its answers.
+
+    It stores the true shapes, folds constants, and rewrites what the reference kernels or CMSIS-NN lack or
+    get wrong. The file is written only if both models give the same answers. If something is left that it
+    cannot mend, it says what to do and exits with 1.
+
+    \b
+      minirt fix model.tflite -o fixed.tflite
+      minirt fix model.tflite -o fixed.tflite --shape 1x96x96x3 --io int8
+    """
+    fixed = fix_model(model_path, shape, io)
+    write_atomically(output, fixed.data)
+    if as_json:
+        print_json({name: value for name, value in vars(fixed).items() if name != "data"})
+    else:
+        _print(fixed)
+    note(*fixed.notes)
+    if fixed.unmended:
+        raise CheckFailed(f"{output} is written, but TFLite Micro may still refuse it or answer differently")
+
+
+def _print(fixed: Fixed) -> None:
+    if fixed.changes:
+        click.echo("The answers on test inputs are the same. Changes:")
+        click.echo("\n".join(plain(f"  {change}") for change in fixed.changes))
+    else:
+        click.echo("Nothing was changed: the model is written as it was.")
+    if fixed.unmended:
+        click.secho("\nNot mended:", bold=True)
+        for each in fixed.unmended:
+            click.echo(f"  {plain(str(each.finding))}\n    {each.advice}")
+        return
+    confirmed = ", as the tflite-micro package confirmed" if fixed.ran_on_micro else ""
+    click.secho(f"\nTFLite Micro will run this model with minirt's answers{confirmed}.", bold=True)
+    print_resolver(fixed.resolver, fixed.new_operators)
