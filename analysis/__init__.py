@@ -18,6 +18,7 @@ _MODULES = {
     "run_to_sound": "run",
     "inspect_model": "inspect",
     "profile_model": "profile",
+    "profile_on_target": "emulation",
     "diff_models": "diff",
     "diff_runtime": "diff",
     "evaluate_model": "evaluate",

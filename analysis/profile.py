@@ -4,7 +4,7 @@ import json
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..interpreter import Interpreter, Timing
 from ..ops import Site
+from ..schema import Model
 from .data.c_arrays import ModelSource, open_model
 from .data.preparation import Preparation
 from .data.samples import prepare_inputs
@@ -33,22 +34,33 @@ class Location:
     index: int
     name: str
 
+    @staticmethod
+    def of(site: Site, main: int) -> "Location":
+        """`main` is the subgraph that ran as subgraph 0."""
+        return Location(site.subgraph or main, site.position, site.name)
+
 
 @dataclass(frozen=True)
-class Row:
-    """An operator, or several that were fused. Work is not counted inside loops and branches."""
+class OperatorRow:
+    """An operator, or several that were fused."""
 
     operators: list[Location]
-    seconds: float
-    share: float
-    multiply_accumulates: int
-    gmacs_per_second: float | None
-    in_python: bool = False  # whether native code returns to Python for it
 
     @property
     def name(self) -> str:
         counts = Counter(place.name for place in self.operators)
         return " + ".join(f"{count} " * (count > 1) + name for name, count in counts.items())
+
+
+@dataclass(frozen=True)
+class Row(OperatorRow):
+    """Work is not counted inside loops and branches."""
+
+    seconds: float
+    share: float
+    multiply_accumulates: int
+    gmacs_per_second: float | None
+    in_python: bool = False  # whether native code returns to Python for it
 
 
 @dataclass(frozen=True)
@@ -108,12 +120,10 @@ def profile_model(
             progress(len(results), len(jobs))
     median, p99 = np.percentile(results[:runs], [50, 99]).tolist()
 
-    main = signature_subgraph(model, preparation.signature)
-
-    def place(site: Site) -> Location:
-        return Location(site.subgraph or main, site.position, site.name)
-
-    work, in_python, rows = _work(interpreter), set(interpreter.python_operators()), []
+    place = partial(Location.of, main=signature_subgraph(model, preparation.signature))
+    shapes = {details["index"]: details["shape"].tolist() for details in interpreter.get_tensor_details()}
+    work = multiply_accumulates(with_shapes(interpreter.model, 0, shapes))
+    in_python, rows = set(interpreter.python_operators()), []
     for group, seconds in apportion(results[runs:], median).items():
         products = sum(work.pop(site, 0) for site in group)
         speed = products / seconds / 1e9 if products and seconds else None
@@ -127,13 +137,13 @@ def profile_model(
                 not in_python.isdisjoint(group),
             )
         )
-    notes = [line for line in prepared.notes if not line.startswith("warning")]  # clipping costs no time
+    notes = timing_notes(prepared.notes)
     return Profile(interpreter.backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
 
 
 def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:
     """Share the `whole` model's time among groups of operators, by their steps' times in several runs."""
-    groups = _groups(timing.sites for run in runs for timing in run)
+    groups = group_sites(timing.sites for run in runs for timing in run)
     samples = {group: [0.0] * len(runs) for group in sorted(set(groups.values()))}
     for number, run in enumerate(runs):
         for timing in run:
@@ -148,7 +158,7 @@ def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:
     return {group: seconds * scale for group, seconds in net.items()}
 
 
-def _groups(steps: Iterable[Group]) -> dict[Site, Group]:
+def group_sites(steps: Iterable[Group]) -> dict[Site, Group]:
     """The group of each operator that leads a step: itself, and those fused into it that lead none.
 
     A layer's last step often lays out the next layer's input, so merging all that share a step would
@@ -163,15 +173,25 @@ def _groups(steps: Iterable[Group]) -> dict[Site, Group]:
     return {leader: tuple(sites) for leader, sites in members.items()}
 
 
-def _work(interpreter: Interpreter) -> dict[Site, int]:
-    """The main subgraph's multiply-accumulates, at the shapes that it ran with."""
-    model, graph = interpreter.model, interpreter.model.subgraphs[0]
-    shapes = [tuple(details["shape"].tolist()) for details in interpreter.get_tensor_details()]
-    tensors = [replace(tensor, shape=shape) for tensor, shape in zip(graph.tensors, shapes, strict=True)]
-    sized = prepare_nodes(replace(model, subgraphs=[replace(graph, tensors=tensors), *model.subgraphs[1:]]))[
-        0
+def with_shapes(model: Model, subgraph: int, shapes: Mapping[int, Sequence[int]]) -> Model:
+    """The model with these shapes stored for a subgraph's tensors, which are given by index."""
+    graphs = list(model.subgraphs)
+    tensors = [
+        replace(x, shape=tuple(shapes.get(n, x.shape))) for n, x in enumerate(graphs[subgraph].tensors)
     ]
-    return {Site(0, index, node.name): node.multiply_accumulates for index, node in enumerate(sized)}
+    graphs[subgraph] = replace(graphs[subgraph], tensors=tensors)
+    return replace(model, subgraphs=graphs)
+
+
+def multiply_accumulates(model: Model) -> dict[Site, int]:
+    """Of each operator in the main subgraph."""
+    nodes = prepare_nodes(model)[0]
+    return {Site(0, index, node.name): node.multiply_accumulates for index, node in enumerate(nodes)}
+
+
+def timing_notes(notes: Iterable[str]) -> list[str]:
+    """The notes on the inputs without the warnings, since clipping costs no time."""
+    return [line for line in notes if not line.startswith("warning")]
 
 
 def _seconds(function: Callable[[], object]) -> float:
