@@ -19,6 +19,7 @@ from .samples import Split
 FITTING_VALUES = 2**25  # how many values of a subgraph the runs kept for fitting may hold at once
 FITTING_CALLS = 100_000  # and how many operators they may run
 FEWEST_RUNS, MOST_RUNS = 32, 4096
+ROW_RUNS, ROW_VALUES = 256, 4096  # how many runs give `rows`, and about how many values each
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Calibration:
     extremes: dict[Place, Extremes]
     # The values, in some runs of each subgraph, of the tensors from which its others can be computed again.
     sources: dict[Place, Runs]
+    rows: dict[Place, Runs]  # some rows of each tensor that an operator like SOFTMAX reads
 
 
 def is_replayable(model: Model, node: StoredNode) -> bool:
@@ -53,8 +55,10 @@ def calibrate(
             raise ValueError(
                 f"no sample reaches {site}, in '{plain(node.graph.name)}': add some that take that branch"
             )
-    sources = {place: reservoir.runs() for place, reservoir in observer.reservoirs.items()}
-    return Calibration({place: x for place, x in observer.extremes.items() if x.count}, sources)
+    sources, rows = (
+        {place: x.runs() for place, x in kept.items()} for kept in (observer.reservoirs, observer.rows)
+    )
+    return Calibration({place: x for place, x in observer.extremes.items() if x.count}, sources, rows)
 
 
 class _Reservoir:
@@ -83,6 +87,8 @@ class _Observer:
         self.model, self.entry = model, entry
         self.extremes: defaultdict[Place, Extremes] = defaultdict(Extremes)
         self.reservoirs: defaultdict[Place, _Reservoir] = defaultdict(_Reservoir)
+        self.rows: dict[Place, _Reservoir] = {}
+        self.random = np.random.default_rng(0)
         self.sizes: dict[Place, int] = {}
         self.capacities: dict[int, int] = {}  # of each subgraph's reservoirs
         self.reached: set[int] = set()
@@ -96,6 +102,8 @@ class _Observer:
             writes = [Place(site.subgraph, index) for index in node.writes]
             new = {at: place for place, at in reads.items() if place not in shown}
             self.watched[site.subgraph, site.position] = new, writes, not is_replayable(model, node)
+            if node.registration.output_range and node.registration.axis:
+                self.rows[Place(site.subgraph, node.data)] = _Reservoir()
             shown.update(reads, writes)
 
     def __call__(self, site: Site, inputs: list[np.ndarray | None], outputs: list[np.ndarray]) -> None:
@@ -111,6 +119,12 @@ class _Observer:
         self.sizes[place] = values.size
         if values.dtype == np.float32:
             self.extremes[place].add(values)
+        if place in self.rows and values.ndim and values.size:
+            rows = values.reshape(-1, values.shape[-1])
+            chosen = self.random.choice(
+                len(rows), min(max(ROW_VALUES // rows.shape[1], 1), len(rows)), replace=False
+            )
+            self.rows[place].add(rows[chosen], ROW_RUNS)
         if is_source and values.dtype.kind in "biufc":
             reservoir = self.reservoirs[place]
             if reservoir.seen and place.subgraph not in self.capacities:  # a whole run has shown the sizes

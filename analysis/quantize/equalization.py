@@ -21,6 +21,7 @@ from .groups import Partition
 from .layers import pads_with_zeros, weight_matrices
 
 MOST_GAIN = 16  # a channel that calibration found dead, or nearly, may come alive on other data
+STRENGTH = 0.8  # a power of each gain: the full one would cost the next layer's weights more than it saves
 FIXED, ZEROS = 0, -1  # the class of the channels that must stay as they are, and of those that are padding
 
 Bounds = tuple[np.ndarray, np.ndarray]
@@ -62,24 +63,49 @@ class ChannelClasses:
             self._fix(*(Place(number, index) for index in graph.outputs))
         self._resolve()
 
-    def stretches(self, bounds: Mapping[Place, Bounds]) -> dict[Place, Stretch]:
-        """The largest gains that keep every channel within the range that its tensor would have anyway."""
+    def stretches(
+        self, bounds: Mapping[Place, Bounds], most_gains: Mapping[Place, np.ndarray]
+    ) -> dict[Place, Stretch]:
+        """The stretches that best fill the codes of the tensors with `bounds`, and that do anything."""
+        centres = self._centres(bounds)
+        reaches = {
+            x: np.maximum([centres[self.classes[x]] - low, high - centres[self.classes[x]]], 0)
+            for x, (low, high) in bounds.items()
+        }
+        limits, shares, tensors = (
+            np.full(self.count, float(MOST_GAIN)),
+            np.zeros(self.count),
+            np.zeros(self.count),
+        )
+        for place, most in most_gains.items():
+            np.minimum.at(limits, self.classes[place], most)
+        # A class that runs through several tensors first gets the gain that suits them on average.
+        for place, reach in reaches.items():
+            width = reach.sum(axis=0)
+            np.add.at(shares, self.classes[place], width / (width.max() or 1))
+            np.add.at(tensors, self.classes[place], 1)
+        limits[FIXED] = limits[tensors == 0] = 1
+        gains = np.where(tensors > 1, np.minimum(_ratio(tensors, shares), limits), 1)
+        # Then each class takes whatever room is left in all its tensors, at both ends.
+        room = limits / gains
+        for place, reach in reaches.items():
+            stretched = reach * gains[self.classes[place]]
+            np.minimum.at(
+                room, self.classes[place], _ratio(stretched.max(axis=1)[:, None], stretched).min(axis=0)
+            )
+        gains = (gains * room) ** STRENGTH
+        found = {place: Stretch(gains[x], -gains[x] * centres[x]) for place, x in self.classes.items()}
+        return {place: x for place, x in found.items() if (x.gain != 1).any() or x.offset.any()}
+
+    def _centres(self, bounds: Mapping[Place, Bounds]) -> np.ndarray:
+        """The value of each class that is to become 0."""
         lowest, highest = np.full(self.count, np.inf), np.full(self.count, -np.inf)
-        for place, classes in self.classes.items():
-            np.minimum.at(lowest, classes, bounds[place][0])
-            np.maximum.at(highest, classes, bounds[place][1])
+        for place, (low, high) in bounds.items():
+            np.minimum.at(lowest, self.classes[place], low)
+            np.maximum.at(highest, self.classes[place], high)
         shifts = np.isfinite(lowest)
         shifts[[FIXED, *self.unshiftable]] = False
-        centres = np.zeros(self.count)
-        centres[shifts] = (lowest[shifts] + highest[shifts]) / 2
-        gains = np.full(self.count, float(MOST_GAIN))
-        for place, classes in self.classes.items():
-            low, high = (end - centres[classes] for end in bounds[place])
-            for reach in (-low, high):
-                room = np.divide(reach.max(), reach, out=np.full(len(reach), np.inf), where=reach > 0)
-                np.minimum.at(gains, classes, room)
-        gains[FIXED] = 1
-        return {place: Stretch(gains[x], -gains[x] * centres[x]) for place, x in self.classes.items()}
+        return np.asarray(np.add(lowest, highest, out=np.zeros(self.count), where=shifts) / 2)
 
     def _channels(self, place: Place) -> int:
         """The length of the tensor's last axis; 0 if that varies."""
@@ -102,7 +128,6 @@ class ChannelClasses:
             if pads_with_zeros(node):
                 self.unshiftable.update(self.classes[source].tolist())
         activation = node.option("fused_activation_function", "NONE")
-        # Under a clamp at 6, the gains keep each channel below 6, and leave alone those that reach it.
         if channels := self._channels(result):
             self.classes[result] = np.arange(self.count, self.count + channels)
             self.count += channels
@@ -191,3 +216,14 @@ class ChannelClasses:
         names[names == fixed] = FIXED
         self.unshiftable = set(names[list(self.unshiftable)].tolist())
         self.classes = {place: names[x] for place, x in self.classes.items() if names[x].any()}
+
+
+def room_within(bounds: Bounds, clamp: tuple[float, float]) -> np.ndarray:
+    """The most gain that keeps each channel within its writer's clamp, which does not stretch with it."""
+    return np.asarray(np.minimum(_ratio(-clamp[0], -bounds[0]), _ratio(clamp[1], bounds[1])))
+
+
+def _ratio(numerator: np.ndarray | float, denominator: np.ndarray) -> np.ndarray:
+    """Infinite where the denominator is not positive."""
+    infinite = np.full(denominator.shape, np.inf)
+    return np.asarray(np.divide(numerator, denominator, out=infinite, where=denominator > 0))

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-PEAKS = 10  # how many runs' peaks describe a tail
-CLIPPED_TOGETHER = 16  # a peak that is clipped stands for about this many values, its neighbours included
-CHANNEL_MARGIN = 1.1  # a channel's range is at least this much wider than what was seen of it
+PEAKS = 16  # how many runs' peaks describe a tail
+CLIPPED_TOGETHER = 4  # a peak that is clipped stands for about this many values, its neighbours included
 MASK = 1e8  # models write a larger magnitude than this only to mean infinity, as in attention masks
 MASK_GAP = 16.0  # after a softmax, nothing is left of a value that is this far below the others
 MASK_ALONE = 1000.0  # stands for infinity in a tensor that holds nothing else
@@ -28,6 +27,7 @@ class Extremes:
     def __init__(self) -> None:
         self.peaks = np.empty((2, 0, 0), np.float32)  # troughs negated, then peaks; by run; by channel
         self.count = 0  # of values
+        self.has_nan = False
         self.masked = [False, False]  # whether minus and plus infinity were seen
 
     def add(self, values: np.ndarray) -> None:
@@ -37,6 +37,7 @@ class Extremes:
         rows = values.reshape(-1, values.shape[-1] if values.ndim else 1)
         ends = _ends(rows)
         if not (np.abs(ends[:, 0, -1]) < MASK).all():
+            self.has_nan |= bool(np.isnan(ends).any())
             self.masked = [
                 seen or bool((sign * rows >= MASK).any())
                 for sign, seen in zip((-1, 1), self.masked, strict=True)
@@ -64,11 +65,9 @@ class Extremes:
         return Range(-below - gap * self.masked[0], above + gap * self.masked[1])
 
     def fitted_channels(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """The low and the high end of each channel's best range."""
+        """The two ends of each channel's best range. Only the whole tensor's clips what was seen."""
         peaks = self.peaks[..., :-1]
-        seen = peaks.max(axis=1)
-        spare = (CHANNEL_MARGIN - 1) * seen.sum(axis=0) * (seen > 0)
-        below, above = np.maximum(_tail_ends(peaks, self.count / self.channels, steps), seen + spare)
+        below, above = np.maximum(_tail_ends(peaks, self.count / self.channels, steps), peaks.max(axis=1))
         low, high = self.fitted(steps)
         return np.clip(-below, low, high), np.clip(above, low, high)
 

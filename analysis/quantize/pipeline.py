@@ -23,9 +23,10 @@ from ..micro import check_micro
 from .calibration import calibrate
 from .conversion import convert
 from .measurement import Fidelity, measure, score_output, worst_layer
+from .network import Network
 from .samples import Split
-from .scheme import Network, Scheme
-from .simplify import simplify, with_fixed_shapes
+from .scheme import Scheme
+from .simplify import Simplified, simplify, with_fixed_shapes
 from .support import describe, expect_float, left_float
 from .widening import rank_groups
 
@@ -125,11 +126,14 @@ class _Job:
     def entry(self, model: Model) -> int:
         return signature_subgraph(model, self.signature)
 
-    def simplified(self, type: str) -> Model:
-        model = simplify(self.original, type)
-        if (obstacles := left_float(model, self.entry(model))) and not self.allow_float:
+    def simplified(self, type: str) -> Simplified:
+        simplified = model, _ = simplify(self.original, type, may_assume=not self.allow_float)
+        self.refuse(left_float(model, self.entry(model)))
+        return simplified
+
+    def refuse(self, obstacles: list[str]) -> None:
+        if obstacles and not self.allow_float:
             raise UnsupportedError("; ".join([*obstacles, "give --allow-float to leave that in float32"]))
-        return model
 
     def read(self, data: Sources, labels: Labels, order: str | None) -> None:
         self.split = Split(
@@ -149,11 +153,12 @@ class _Job:
                 raise
             self.notes.append(f"accuracy is not measured, as {error}")  # the folders need not be classes
 
-    def calibrated(self, model: Model) -> Network:
-        advance = self.progress.stage(self.split.calibration_windows)
-        return Network(
-            model, self.entry(model), calibrate(model, self.entry(model), self.signature, self.split, advance)
-        )
+    def calibrated(self, simplified: Simplified) -> Network:
+        (model, assumptions), advance = simplified, self.progress.stage(self.split.calibration_windows)
+        calibration = calibrate(model, self.entry(model), self.signature, self.split, advance)
+        with_nan = (place.tensor(model).name for place, seen in calibration.extremes.items() if seen.has_nan)
+        self.refuse([assumptions[name] for name in with_nan if name in assumptions][:1])
+        return Network(model, self.entry(model), calibration)
 
     def attempt(self, scheme: Scheme) -> _Attempt:
         model = convert(scheme, self.progress.stage(len(scheme.network.operators)))
@@ -164,11 +169,9 @@ class _Job:
 
     def widen(self, narrow: _Attempt, min_snr: float) -> _Attempt:
         """The attempt with the fewest int16 tensors that reaches the ratio, or else the best one."""
-        scheme = narrow.scheme
-        if len((model := self.simplified("INT16")).subgraphs[0].operators) != len(
-            scheme.model.subgraphs[0].operators
-        ):
-            scheme = Scheme(self.calibrated(model), "INT8", self.io)  # some operators need parts to be int16
+        scheme, simplified = narrow.scheme, self.simplified("INT16")
+        if dump(simplified.model) != dump(scheme.model):  # some operators can be int16 only in parts
+            scheme = Scheme(self.calibrated(simplified), "INT8", self.io)
         ranked = rank_groups(scheme, self.signature, self.split, self.progress.stage())
 
         @cache

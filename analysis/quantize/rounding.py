@@ -15,6 +15,7 @@ LARGEST_CODE = 127
 RIDGES = (10.0, 1.0, 0.1, 0.01, 0.001)  # as shares of the inputs' mean variance
 LEAST_DAMPING = 0.003  # likewise
 MOST_COLUMNS = 1024  # that are fitted together, as the work grows with the cube of their number
+FEW_COLUMNS, COARSER = 128, np.linspace(1, 1.25, 32)  # a layer with so few tries these multiples of its steps
 BLOCK = 64  # columns whose errors are handed on in one matrix product
 
 
@@ -52,8 +53,13 @@ def fit(
         weights[..., part] += correction
         errors -= _product(inputs[..., part], correction)
     steps = _steps(weights, least_steps, per_channel)
-    rounded = [_round(weights[..., part] / steps[..., None], inputs[..., part]) for part in parts]
-    codes = np.concatenate(rounded, axis=2)
+    grams = [_trusted_gram(inputs[..., part]) for part in parts]
+    if per_channel and weights.shape[2] <= FEW_COLUMNS:
+        steps = _best_steps(weights, steps, grams[0])
+    codes = np.concatenate(
+        [_round(weights[..., x] / steps[..., None], gram) for x, gram in zip(parts, grams, strict=True)],
+        axis=2,
+    )
     return Rounded(codes, steps, (mean_target - mean_input @ _transposed(codes * steps[..., None]))[:, 0])
 
 
@@ -81,13 +87,26 @@ def _regress(inputs: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return _transposed(np.linalg.solve(_damped(gram + other_gram, best), cross + other_cross))
 
 
-def _round(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """Round weights that are in units of their steps, starting with the columns that vary the most."""
+def _trusted_gram(inputs: np.ndarray) -> np.ndarray:
+    """With few rows, most of the correlations in the data are chance, so they are trusted less."""
     _, rows, columns = inputs.shape
-    gram = _gram(inputs, inputs)
+    return _damped(_gram(inputs, inputs), LEAST_DAMPING + columns / rows / 2)
+
+
+def _best_steps(weights: np.ndarray, finest: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """A few weights may all fall near the codes of a slightly coarser step, so each channel tries several."""
+    steps = finest[..., None] * COARSER
+    tried = (weights[:, :, None] / steps[..., None]).reshape(len(weights), -1, weights.shape[2])
+    errors = tried - _round(tried, gram)
+    losses = np.sum(errors @ gram * errors, axis=2).reshape(steps.shape) * COARSER**2
+    return np.asarray(finest * COARSER[losses.argmin(axis=2)])
+
+
+def _round(weights: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """Round weights that are in units of their steps, starting with the columns that vary the most."""
+    columns = gram.shape[1]
     order = np.argsort(-np.einsum("gii->i", gram), kind="stable")
-    # With few rows, most of the correlations in the data are chance, so they are trusted less.
-    gram = _damped(gram[:, order][:, :, order], LEAST_DAMPING + columns / rows / 2)
+    gram = gram[:, order][:, :, order]
     factor = _transposed(np.linalg.cholesky(np.linalg.inv(gram)))
     shares = factor / np.einsum("gii->gi", factor)[..., None]  # of a column's error, for each later column
     weights = np.ascontiguousarray(_transposed(weights)[:, order])

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ... import ops
+from ...models.dry_run import DryRun
 from ...models.edit import drop_unused, without_plan
 from ...ops.core.registry import Substitute
 from ...ops.numerics.quantization import channel_parameters, dequantize
@@ -13,10 +15,20 @@ from ...schema import ENUMS, Model, Operator, SubGraph, Tensor, called_subgraphs
 from ..graph.nodes import is_constant, nodes
 from ..graph.prepared import PreparedNode, prepare_nodes, with_computed_shapes
 from .graphs import add_tensor, editable, holding, make_operator, reachable, with_options
+from .support import describe
 
 
-def simplify(model: Model, type: str) -> Model:
-    """The model with plain float32 weights, and with operators that have a form in this type if possible."""
+class Simplified(NamedTuple):
+    model: Model
+    assumptions: dict[str, str]  # by the name of a tensor: what is wrong if the samples give it a NaN
+
+
+def simplify(model: Model, type: str, may_assume: bool = False) -> Simplified:
+    """The model with plain float32 weights, and with operators that have a form in this type if possible.
+
+    With `may_assume`, that includes substitutes which are right only for some data.
+    """
+    assumptions: dict[str, str] = {}
     model = editable(without_plan(model))
     for graph in model.subgraphs:
         _inline_composites(model, graph)
@@ -24,10 +36,20 @@ def simplify(model: Model, type: str) -> Model:
     for graph, prepared in zip(model.subgraphs, prepare_nodes(model), strict=True):
         _fold_constants(model, graph, prepared)
         _expand_weights(model, graph, prepared)
-    for graph, prepared in zip(model.subgraphs, prepare_nodes(model), strict=True):
-        graph.operators = [new for node in prepared for new in _substituted(model, graph, node, type)]
+    for number, prepared in enumerate(prepare_nodes(model)):
+        substitutes = [_substitute(model, number, at, node, type) for at, node in enumerate(prepared)]
+        graph = model.subgraphs[number]
+        graph.operators = []
+        for node, substitute in zip(prepared, substitutes, strict=True):
+            if substitute is None or (substitute.condition and not may_assume):
+                graph.operators.append(node.operator)
+                continue
+            graph.operators += (parts := _write_substitute(model, graph, node, substitute))
+            if substitute.condition:
+                problem = f"{describe([node])} is quantized only if {substitute.condition}"
+                assumptions |= {graph.tensors[part.outputs[0]].name: problem for part in parts}
         _fuse_activations(model, graph)
-    return with_computed_shapes(drop_unused(model))
+    return Simplified(with_computed_shapes(drop_unused(model)), assumptions)
 
 
 def with_fixed_shapes(model: Model) -> Model:
@@ -119,13 +141,20 @@ def _expand_weights(model: Model, graph: SubGraph, prepared: list[PreparedNode])
                 graph.tensors[index] = holding(model, weights.spec, values.astype(np.float32))
 
 
-def _substituted(model: Model, graph: SubGraph, node: PreparedNode, type: str) -> list[Operator]:
-    """The operators to quantize in place of this one."""
-    declared = node.registration.substitute
-    if not (declared and node.prepared and node.output.type == "FLOAT32"):
-        return [node.operator]
-    if (substitute := declared(node.prepared, type)) is None:
-        return [node.operator]
+def _substitute(model: Model, number: int, position: int, node: PreparedNode, type: str) -> Substitute | None:
+    if node.registration.substitute is None or node.output.type != "FLOAT32" or node.error:
+        return None
+    if node.prepared:
+        return node.registration.substitute(node.prepared, type)
+    graph = DryRun(model).graphs[number]  # only a run can size its inputs, so it sees their stored shapes
+    inputs = {x: graph.declared(x) for x in node.reads if not is_constant(model, node.graph.tensors[x])}
+    return node.registration.substitute(graph.node(position, inputs)[1], type)
+
+
+def _write_substitute(
+    model: Model, graph: SubGraph, node: PreparedNode, substitute: Substitute
+) -> list[Operator]:
+    """The operators to put in place of this one."""
     operators: list[Operator] = []
     made: dict[int, int] = {}  # by identity, so that an inner result which is used twice is computed once
 

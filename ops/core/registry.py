@@ -46,6 +46,7 @@ class Substitute(NamedTuple):
     name: str
     inputs: Sequence["Tensor | Array | Substitute"]
     options: Mapping[str, Any] = {}
+    condition: str = ""  # what must hold of the data, as in "its divisor is positive"; else a part gives NaN
 
 
 def quantized(int8: int, int16: int | None = None) -> dict[str, int]:

@@ -24,13 +24,15 @@ def prepare_cast(node: Node) -> None:
     node.define(node.input(0).shape)
 
 
-def _as_choice(node: Node, _: str) -> Substitute | None:
-    """A mask that is cast to floats chooses between 1 and 0."""
+def _without_cast(node: Node, _: str) -> Substitute | None:
+    """A mask that is cast to floats chooses between 1 and 0, and a cast of floats changes nothing."""
     x, one, zero = node.input(0), np.ones((), np.float32), np.zeros((), np.float32)
+    if x.dtype == np.float32:
+        return Substitute("MUL", [x, one])
     return Substitute("SELECT_V2", [x, one, zero]) if x.dtype == np.bool_ else None
 
 
-@register("CAST", prepare_cast, inputs=1, substitute=_as_choice)
+@register("CAST", prepare_cast, inputs=1, substitute=_without_cast)
 def eval_cast(node: Node, program: Program, _: None) -> None:
     """Codes count as plain integers. Floats saturate, and NaN becomes the largest integer, as in LiteRT."""
     x, output = node.input(0).view, node.output

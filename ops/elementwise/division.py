@@ -56,7 +56,12 @@ def prepare_floor_mod(node: Node) -> Formula:
 def _times_reciprocal(node: Node, _: str) -> Substitute | None:
     """The quantized DIV is of no use: it garbles small quotients, and fails if a divisor rounds to zero."""
     x, divisor = node.inputs
-    if not (divisor.is_constant and node.value(divisor).all()):
+    if not divisor.is_constant:
+        root = Substitute("RSQRT", [divisor])
+        return Substitute(
+            "MUL", [x, Substitute("MUL", [root, root])], node.options.fields, "its divisor is positive"
+        )
+    if not node.value(divisor).all():
         return None
     return Substitute("MUL", [x, np.asarray(1 / node.value(divisor))], node.options.fields)
 

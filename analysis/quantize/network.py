@@ -1,0 +1,67 @@
+"""A calibrated float model, with all that is known of it before any type is chosen."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from ...ops.numerics.quantization import ACTIVATION_BOUNDS
+from ...schema import Model
+from ..graph.prepared import PreparedNode, prepare_nodes
+from .calibration import Calibration
+from .equalization import ChannelClasses
+from .graphs import Place, floats, walk
+from .groups import find_groups
+from .layers import is_layer, weights_of
+from .support import obstacle
+
+
+class Network:
+    """The operators that the `entry` subgraph reaches, and how their tensors are linked."""
+
+    def __init__(self, model: Model, entry: int, calibration: Calibration) -> None:
+        self.model, self.entry, self.calibration = model, entry, calibration
+        prepared = prepare_nodes(model)
+        self.operators = operators = {
+            site: prepared[site.subgraph][site.position] for site, _ in walk(model, entry)
+        }
+        graph = model.subgraphs[entry]
+        self.ports = {Place(entry, index) for index in graph.inputs + graph.outputs}
+        self.quantized = {
+            site: node
+            for site, node in operators.items()
+            if floats(node.graph, node.reads + node.writes) and not obstacle(model, node)
+        }
+        self.writers = {
+            Place(site.subgraph, x): node for site, node in operators.items() for x in node.writes
+        }
+        self.readers: defaultdict[Place, list[PreparedNode]] = defaultdict(list)
+        for site, node in operators.items():
+            for index in node.reads:
+                self.readers[Place(site.subgraph, index)].append(node)
+        self.groups = find_groups(model, entry, operators)
+        weights = {
+            site: Place(site.subgraph, node.operator.inputs[weights_of(node).input])
+            for site, node in self.quantized.items()
+            if is_layer(node)
+        }
+        uses = Counter(weights.values())
+        # The other layers share their weights, as the steps of an unrolled GRU do, so none may change them.
+        self.adjustable = {site for site, place in weights.items() if uses[place] == 1}
+        self.channels = ChannelClasses(
+            model, operators, self.quantized, self.adjustable, calibration.extremes
+        )
+
+    def limits(self, place: Place) -> tuple[float, float]:
+        """The range that the tensor's writer cannot leave."""
+        if (node := self.writers.get(place)) is None:
+            return ACTIVATION_BOUNDS["NONE"]
+        facts = node.registration
+        activation = node.name if facts.role == "activation" else node.option("fused_activation_function")
+        if facts.gates:
+            return -1.0, 1.0
+        return facts.output_range or ACTIVATION_BOUNDS.get(activation, ACTIVATION_BOUNDS["NONE"])
+
+    def constants_read(self, node: PreparedNode) -> list[np.ndarray]:
+        """The operator's float inputs that are constants."""
+        stored = (self.model.constant(node.graph.tensors[x]) for x in floats(node.graph, node.reads))
+        return [values for values in stored if values is not None]

@@ -1,0 +1,117 @@
+"""The range of real values that each group of tensors must cover."""
+
+import bisect
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from .codings import STEPS, constant_range
+from .equalization import Bounds, room_within
+from .extremes import Range
+from .graphs import Place, Runs, run_operator
+from .groups import Group
+from .network import Network
+
+PROBES = 1024  # the points at which a function is tried, and the places at which a range may be cut
+SAMPLED_MARGIN = 0.15  # of its width, at each end of a range that was cut to suit some samples
+NARROWEST_REDUCTION = 2.0**-8  # of its input's range; a mean that is always 0 would overflow its multiplier
+
+
+class Ranges:
+    """Each group's range, after its tensors' `stretches`. `own_type` gives the type of a tensor."""
+
+    def __init__(self, network: Network, own_type: Callable[[Place], str]) -> None:
+        self.network, self.own_type = network, own_type
+        self.bounds = {place: self._channel_bounds(place) for place in network.channels.classes}
+        # An int16 tensor has codes to spare, so there a gain would only cost precision in the weights.
+        narrow = {place: ends for place, ends in self.bounds.items() if own_type(place) == "INT8"}
+        rooms = {place: room_within(ends, network.limits(place)) for place, ends in self.bounds.items()}
+        self.stretches = network.channels.stretches(narrow, rooms)
+        self.by_leader = {
+            group[0]: _hull(self._needs(group)) for group in dict.fromkeys(network.groups.values())
+        }
+        for site, node in network.quantized.items():
+            source = Place(site.subgraph, node.data)
+            if node.registration.role == "reduction" and source in network.groups:
+                least = Range(*(end * NARROWEST_REDUCTION for end in self[source]))
+                leader = network.groups[Place(site.subgraph, node.writes[0])][0]
+                self.by_leader[leader] = _hull([self.by_leader[leader], least])
+
+    def __getitem__(self, place: Place) -> Range:
+        return self.by_leader[self.network.groups[place][0]]
+
+    def _channel_bounds(self, place: Place) -> Bounds:
+        ends = self.network.calibration.extremes[place].fitted_channels(STEPS[self.own_type(place)])
+        low, high = np.clip(ends, *self.network.limits(place))
+        return low, high
+
+    def _needs(self, group: Group) -> Iterator[Range]:
+        network = self.network
+        for place in group:
+            if place in self.stretches:
+                gain, offset = self.stretches[place]
+                low, high = (gain * end + offset for end in self.bounds[place])
+                yield Range(low.min(), high.max())
+            elif seen := network.calibration.extremes.get(place):
+                fitted = Range(*np.clip(seen.fitted(STEPS[self.own_type(place)]), *network.limits(place)))
+                if place in network.ports:  # users see their values clipped as a fault, whatever it saves
+                    yield from (fitted, seen.seen())
+                else:
+                    yield self._trimmed(place, fitted)
+            elif (values := network.model.constant(place.tensor(network.model))) is not None:
+                yield constant_range(values)
+            if (node := network.writers.get(place)) and node.registration.scales == "kept":
+                # Other data may pick other rows of a table.
+                yield from (constant_range(table) for table in network.constants_read(node) if table.size > 1)
+
+    def _trimmed(self, place: Place, span: Range) -> Range:
+        """The range without the ends that make no difference to its readers, as a sigmoid's flat ones."""
+        network, readers = self.network, self.network.readers[place]
+        is_result = place.index in network.model.subgraphs[place.subgraph].outputs
+        if (
+            is_result
+            or not readers
+            or any(len(node.reads) > 1 or node.output.type != "FLOAT32" for node in readers)
+        ):
+            return span
+        if all(node.is_elementwise for node in readers):
+            return self._cut(place, span, [np.linspace(*span, PROBES, dtype=np.float32)])
+        if len(readers) > 1 or not (rows := network.calibration.rows.get(place)):
+            return span
+        low, high = self._cut(place, span, rows)
+        margin = SAMPLED_MARGIN * (high - low)
+        return Range(max(low - margin, span.low), min(high + margin, span.high))
+
+    def _cut(self, place: Place, span: Range, probes: Runs) -> Range:
+        """Move each end toward 0 until the readers' results on the probes would change by half a step."""
+
+        def results(low: float, high: float) -> np.ndarray:
+            values = {place.index: [np.clip(probe, low, high, dtype=np.float32) for probe in probes]}
+            runs = (
+                run_operator(self.network.model, x.graph, x.operator, values)[0]
+                for x in self.network.readers[place]
+            )
+            return np.stack([np.concatenate([result.ravel() for result in each]) for each in runs])
+
+        if not np.isfinite(expected := results(*span)).all():
+            return span
+        tolerance = np.ptp(expected, axis=1, keepdims=True) / STEPS[self.own_type(place)] / 2
+
+        def is_harmless(low: float, high: float) -> bool:
+            return bool((np.abs(results(low, high) - expected) <= tolerance).all())
+
+        def nearest(end: float, is_enough: Callable[[float], bool]) -> float:
+            return (
+                end * bisect.bisect(range(PROBES), False, key=lambda n: is_enough(end * n / PROBES)) / PROBES
+            )
+
+        low = nearest(span.low, lambda end: is_harmless(end, span.high)) if span.low < 0 else span.low
+        return Range(
+            low, nearest(span.high, lambda end: is_harmless(low, end)) if span.high > 0 else span.high
+        )
+
+
+def _hull(ranges: Iterable[Range]) -> Range:
+    """The least range that holds all these, and 0."""
+    lows, highs = zip(Range(0, 0), *ranges, strict=True)
+    return Range(float(min(lows)), float(max(highs)))
