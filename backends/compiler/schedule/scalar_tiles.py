@@ -96,7 +96,9 @@ class _Options:
                     (self._loads(height, min(width, self.width), shared), height, min(width, self.width))
                 )
         for (_, height, width), updates in itertools.product(sorted(sizes)[:LIKELIEST], UPDATES):
-            steps = self._steps(max(min(updates, core.reach + 1) * lanes // (height * width) // (4 if is_soft else 1), 1))
+            steps = self._steps(
+                max(min(updates, core.reach + 1) * lanes // (height * width) // (4 if is_soft else 1), 1)
+            )
             by_input = isinstance(x, View) and (
                 skips or (slides and not shared) or (shared and width <= height * lanes)
             )
