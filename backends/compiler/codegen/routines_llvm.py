@@ -15,7 +15,7 @@ from .vectors import BYTE, POINTER, Builder, Vector, constant, undefined, value_
 
 CONSTANT_ALIGNMENT = 8
 FENCE = "llvm.fake.use"
-SUMMING = "multiply_add", "vector_dot"  # LLVM would regroup these, which takes more registers
+SUMMING = "add", "multiply_add", "vector_dot"  # LLVM would regroup these, which takes more registers
 
 
 def emit_routines(
@@ -77,7 +77,7 @@ class _Function:
                 self._act(statement, args)
                 continue
             self._write(result, value := self._compute(statement, result, args))
-            if op in SUMMING:
+            if op in SUMMING and result.is_variable:
                 self._fence(value)
 
     def _fence(self, value: Vector) -> None:
@@ -168,6 +168,8 @@ class _Function:
                 return builder.opaque(builder.at(*args))
             case "offset":
                 return builder.at(*args)
+            case "gather":
+                return builder.look_up(args[0], args[1], _type(result.dtype))
             case "symbol":
                 return builder.bitcast(builder.module.globals[detail], POINTER)
             case "call":

@@ -38,7 +38,8 @@ class Tiling(NamedTuple):
     )
     skips_zeros: bool = False  # of the input, where a float product is a long call
     nibbles: bool = False  # whether the weights are stored two to a byte
-    group: int = 0  # the cells of the reduction that dot instructions take together, if they are used
+    dots: str = ""  # the form in which several products are done at once, if they are
+    group: int = 1  # the cells of the reduction that it takes together
     width: int = 0  # the columns whose dots are summed in one pass
     patch: bool = (
         False  # whether windows are copied first; then the tile's last size counts the patch's cells

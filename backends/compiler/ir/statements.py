@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ...view import DType
 
 POINTER = np.dtype("V4")
-INT = np.dtype(np.int32)
+INT, BYTE = np.dtype(np.int32), np.dtype(np.uint8)
 
 
 class Value(NamedTuple):
@@ -34,6 +34,7 @@ class Statement(NamedTuple):
 
     load (pointer), store (pointer, value)    `detail` is the offset in bytes, and the address's alignment
     offset (pointer, bytes), symbol           a moved pointer, and one to the constants that `detail` names
+    gather (pointer, indices)                 a vector of a table's entries
     copy (value), splat (value), join (...)   the same value, as it is, in every lane, or side by side
     repeat (count), when (flag), block        run the body; a count is at least 1
     switch (number)                           its body is cases, each with a number as its `detail`

@@ -10,7 +10,8 @@ from ...layout import Layout, buffer_lifetimes
 from ...steps import Step
 from ...view import Buffer, View
 from ..ir.nest import Nest
-from ..routines.tiles import BYTE, TiledNest
+from ..ir.statements import BYTE
+from ..routines.tiles import TiledNest
 from ..routines.walk import WORD
 from ..schedule.chains import choose_chains
 from ..schedule.placement import Tenant, place

@@ -80,16 +80,17 @@ def _weight_offset(a: View, b: View, rank: int, core: Core) -> int:
 
 def narrow_constants(nest: Nest) -> Nest:
     """A constant that is the same everywhere goes into the code, and others take the smallest type."""
-    code, moved, weights = Code(), list[int](), nest.weights
+    code, moved = Code(), list[int]()
+    factors = (nest.code[0].detail, nest.weights) if nest.weights else ()  # whose types are chosen already
     for op, dtype, args, detail in nest.code:
         if op != "load" or not detail.is_constant:
             moved.append(code.add(op, dtype, tuple([moved[arg] for arg in args]), detail))
             continue
         values = detail.compact().array()
-        if detail != weights and len(np.unique(values.view(f"u{dtype.itemsize}"))) == 1:
+        if detail not in factors and len(np.unique(values.view(f"u{dtype.itemsize}"))) == 1:
             moved.append(code.add("constant", dtype, (), values.flat[0].tobytes()))
             continue
-        stored = dtype if detail == weights else narrowest_type(values)
+        stored = dtype if detail in factors else narrowest_type(values)
         load = code.add("load", stored, (), View.of(values, stored).broadcast_to(detail.shape))
         moved.append(load if stored == dtype else code.add("cast", dtype, (load,)))
     return Nest.of(code.instructions, nest.output_rank, nest.origins)

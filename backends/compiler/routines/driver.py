@@ -6,11 +6,11 @@ import numpy as np
 
 from ...steps import Check, Jump, Label, Step
 from ...view import Buffer, View
-from ..ir.statements import INT, POINTER, Routine, Value, Writer, literal
+from ..ir.statements import BYTE, INT, POINTER, Routine, Value, Writer, literal
 from ..passes.grouping import Group
 from ..schedule.rows import SLIDE_ALIGNMENT, SLIDE_BYTES
 from .module import Module
-from .tiles import BYTE, TiledNest
+from .tiles import TiledNest
 from .walk import WORD, Argument
 
 

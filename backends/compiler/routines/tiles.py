@@ -2,20 +2,19 @@
 
     for each few pixels:                                 _outputs
         copy their windows into the patch, if any        Dots.fill_patch
-        for each few channels:
-            sums = 0, in registers
-            for each few cells of the window:            _direct_sums, or Dots.sums
+        for each few channels:                           _tile
+            sums = bias, in registers
+            for each few cells of the window:            _accumulate, or Dots.sums
                 sums += inputs * weights
-            store(requantize(sums + bias))               _epilogue, with whatever else was fused
+            store(requantize(sums))                      the epilogue, with whatever else was fused
 
 A map is the same with no sums. What whole tiles leave over gets a smaller tile.
 """
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -24,63 +23,42 @@ from ...program import identity
 from ...view import Shape, View
 from ..ir.kernel import Tiling, split_code
 from ..ir.nest import Instruction, Nest, needed
-from ..ir.statements import INT, POINTER, Value, Writer, literal
+from ..ir.statements import INT, Value, Writer, literal
 from ..schedule.registers import gather_loads
 from ..targets.microcontroller import Core
-from .dots import Dots
-from .walk import Address, Argument, Walk
+from .cells import Cells, Corner, Known
+from .dot_forms import FORMS
+from .walk import Argument, Walk
 
-BYTE = np.dtype(np.uint8)
-NO_LIMIT = 1 << 30  # a pointer may not step within a branch
-Known: TypeAlias = dict[Hashable, Value]
-"""Values that neighbouring cells of a tile have computed already."""
-
-
-class Corner(NamedTuple):
-    """The first cell of one register of a tile."""
-
-    cell: Shape
-    lanes: int
+ANY_OFFSET = 1 << 30
 
 
 class TiledNest:
     """A nest as a routine. Its axis 0 is the band, of which one call runs one."""
 
     def __init__(self, nest: Nest, tiling: Tiling, core: Core) -> None:
-        self.nest, self.tiling = nest, tiling
-        self._terms, self._reduction, self._after = split_code(nest.code)
-        self._bias: list[int] = []  # the positions of what the sums start from
-        if not (tiling.group and tiling.lanes > 1) and (adding := _adds_bias(nest, self._reduction)):
-            self._bias = needed(nest.code, set(nest.code[adding].args) - {self._reduction})
-            code = [i._replace(op="reduce") if at == adding else i for at, i in enumerate(nest.code)]
-            self._after = needed(
-                [i._replace(args=()) if i.op == "reduce" else i for i in code],
-                [at for at in self._after if code[at].op == "store"],
-            )
-            self._code: Sequence[Instruction] = code
-        else:
-            self._code = nest.code
-        self._never_overflows = _never_overflows(nest, self._bias)
-        self._writer = Writer()
-        self._walk = walk = Walk(
-            self._writer, len(nest.shape) + 1, NO_LIMIT if tiling.skips_zeros else core.reach
-        )
+        self.nest, self.tiling, self._writer = nest, tiling, Writer()
+        reach = ANY_OFFSET if tiling.skips_zeros else core.reach  # a pointer may not step within a branch
+        self._walk = walk = Walk(self._writer, len(nest.shape) + 1, reach)
+        # Dots across a vector give scalars, to which a vector of biases is added more cheaply afterwards.
+        code, self._bias = (nest.code, []) if tiling.dots and tiling.lanes > 1 else _starting_from_bias(nest)
+        self._terms, self._epilogue = split_code(nest.code)[0], _epilogue(code)
         self._streamed, axes = _streamed_constants(nest)
-        for view in nest.inputs:
-            if view not in self._streamed:
-                walk.add(view, "table" if view.buffer.constant else "input")
+        self._cells = Cells(code, nest.output_rank, walk, self._streamed)
+        self._is_safe = _never_overflows(nest, self._bias)
+
+        for view in (view for view in nest.inputs if view not in self._streamed):
+            walk.add(view, "table" if view.buffer.constant else "input")
         for view in nest.outputs:
             walk.add(view, "output")
-        self._dots = Dots(nest, tiling, core, walk) if tiling.group else None
+        self._dots = FORMS[tiling.dots](nest, tiling, walk) if tiling.dots else None
         self.patch = self._dots.patch if self._dots else None
-        self._band_bytes = 0
         if self._streamed:
             walk.add_stream(axes)
         if 0 in axes:
             walk.stream.open(0, nest.shape[0], 1)
         self._outputs((1,))
-        if 0 in axes:
-            self._band_bytes = walk.stream.close()
+        self._band_bytes = walk.stream.close() if 0 in axes else 0
         routine = self._writer.routine()
         self.routine = routine._replace(body=gather_loads(routine.body, core))
 
@@ -88,8 +66,10 @@ class TiledNest:
         """This packs the weights."""
         if not self._streamed:
             return self._walk.arguments
-        packed = self._walk.stream.pack()
-        return [*self._walk.arguments, Argument(View.of(packed).buffer, 0, self._band_bytes)]
+        return [
+            *self._walk.arguments,
+            Argument(View.of(self._walk.stream.pack()).buffer, 0, self._band_bytes),
+        ]
 
     def _outputs(self, extent: Shape) -> None:
         """`extent` is the tile's size along the axes whose loops are open."""
@@ -99,215 +79,119 @@ class TiledNest:
             return
         if self._dots and self.patch and axis == rank - 1:
             self._dots.fill_patch(extent)
-        self._walk.cover(
-            axis, self.nest.shape[axis], self.tiling.tile[axis], lambda n: self._outputs((*extent, n))
-        )
+        size, step = self.nest.shape[axis], self.tiling.tile[axis]
+        self._walk.cover(axis, size, step, lambda cells: self._outputs((*extent, cells)))
 
     def _tile(self, extent: Shape) -> None:
-        lanes, width = self.tiling.lanes, extent[-1]
+        writer, rank, lanes, width = self._writer, len(extent), self.tiling.lanes, extent[-1]
         whole = width - width % lanes
         columns = [(at, lanes) for at in range(0, whole, lanes)] + [(at, 1) for at in range(whole, width)]
         rows = list(itertools.product(*map(range, extent[:-1])))
         corners = [Corner((*row, at), count) for at, count in columns for row in rows]
         sums: dict[Corner, Value] = {}
         known: Known = {}
-
-        def first_value(cell: Shape, count: int = 1) -> Value:
-            reduction = self.nest.reduction
-            assert reduction is not None
-            if self._bias:
-                return self._evaluate(self._bias, Corner(cell, count), known)[self._bias[-1]]
-            return literal(identity(getattr(np, reduction.detail, np.add), reduction.dtype), reduction.dtype)
-
         if self._dots:
-            scalars = self._dots.sums(rows, width, first_value)
+            scalars = self._dots.sums(rows, width, lambda cell: self._first_value(Corner(cell, 1), known))
             for corner in corners:
                 *row, at = corner.cell
-                parts = [scalars[*row, at + lane] for lane in range(corner.lanes)]
+                first, *others = (scalars[*row, at + lane] for lane in range(corner.lanes))
                 sums[corner] = (
-                    self._writer.emit("join", INT, *parts, lanes=len(parts)) if parts[1:] else parts[0]
+                    writer.emit("join", INT, first, *others, lanes=corner.lanes) if others else first
                 )
-        elif self._reduction is not None:
-            sums = {
-                c: self._writer.variable("sum", self._writer.spread(first_value(*c), c.lanes))
-                for c in corners
-            }
-            self._direct_sums(sums)
+        elif self._terms:
+            sums = {corner: writer.variable("sum", self._first_value(corner, known)) for corner in corners}
+            self._walk.cover_all(
+                rank, self.nest.shape[rank:], self.tiling.tile[rank:], partial(self._accumulate, sums)
+            )
         for corner in corners:
-            self._evaluate(self._after, corner, known, sums.get(corner))
+            self._cells.evaluate(self._epilogue, corner, known, sums.get(corner))
 
-    def _direct_sums(self, sums: dict[Corner, Value]) -> None:
-        reduction = self.nest.reduction
-        assert reduction is not None
+    def _first_value(self, corner: Corner, known: Known) -> Value:
+        assert self.nest.reduction
+        _, dtype, _, how = self.nest.reduction
+        if self._bias:
+            return self._writer.spread(
+                self._cells.evaluate(self._bias, corner, known)[self._bias[-1]], corner.lanes
+            )
+        return self._writer.spread(literal(identity(getattr(np, how, np.add), dtype), dtype), corner.lanes)
 
-        def loops(extent: Shape) -> None:
-            axis = self.nest.output_rank + len(extent)
-            if axis == len(self.nest.shape):
-                self._accumulate(reduction, sums, list(itertools.product(*map(range, extent))))
-            else:
-                self._walk.cover(
-                    axis, self.nest.shape[axis], self.tiling.tile[axis], lambda n: loops((*extent, n))
-                )
+    def _accumulate(self, sums: dict[Corner, Value], extent: Shape) -> None:
+        """Update every sum of the tile, at each cell that one turn of the reduction's loops takes."""
+        writer, reduction, weights, known = self._writer, self.nest.reduction, self.nest.weights, Known()
+        assert reduction
+        taps = itertools.product(*map(range, extent))
+        updates = [
+            (total, corner._replace(cell=corner.cell + tap)) for tap in taps for corner, total in sums.items()
+        ]
+        slots = (
+            self._cells.stream_weights(weights, [c for _, c in updates], self.tiling.nibbles)
+            if weights
+            else {}
+        )
 
-        loops(())
+        def input_of(update: tuple[Value, Corner]) -> int:
+            return self._walk.offset(self.nest.code[0].detail, update[1].cell)
 
-    def _accumulate(self, reduction: Instruction, sums: dict[Corner, Value], taps: Sequence[Shape]) -> None:
-        """Update every sum of the tile, at each of these cells of the reduction."""
-        updates = [(corner, Corner(corner.cell + tap, corner.lanes)) for tap in taps for corner in sums]
-        known: Known = {}
-        places = self._stream_weights([cell for _, cell in updates])
-        first = self.nest.code[self._terms[0]]
-        if self.tiling.by_input:  # be done with each input while it is in a register
-            updates.sort(key=lambda update: self._walk.offset(first.detail, update[1].cell))
-
-        def update(corner: Corner, cell: Corner) -> None:
-            values = self._evaluate(self._terms, cell, known, places=places)
-            terms = [self._writer.spread(values[arg], corner.lanes) for arg in reduction.args]
+        def apply(group: Sequence[tuple[Value, Corner]]) -> None:
             op = "multiply_add" if reduction.detail == "fma" else reduction.detail
-            self._writer.assign(sums[corner], op, sums[corner], *terms, detail=self._never_overflows)
+            for total, corner in group:
+                values = self._cells.evaluate(self._terms, corner, known, slots=slots)
+                terms = [writer.spread(values[arg], corner.lanes) for arg in reduction.args]
+                writer.assign(total, op, total, *terms, detail=self._is_safe)
 
+        if self.tiling.by_input:  # be done with each input while it is in a register
+            updates.sort(key=input_of)
         if not self.tiling.skips_zeros:
-            for pair in updates:
-                update(*pair)
+            apply(updates)
             return
-        for _, (*group,) in itertools.groupby(
-            updates, lambda pair: self._walk.offset(first.detail, pair[1].cell)
-        ):
-            (x,) = self._evaluate(self._terms[:1], group[0][1], known).values()
-            with self._writer.nested("when", self._is_nonzero(self._writer.emit("bitcast", INT, x))):
-                for pair in group:
-                    update(*pair)
-            known.clear()
+        for _, (*group,) in itertools.groupby(updates, input_of):
+            bits = writer.emit("bitcast", INT, self._cells.evaluate([0], group[0][1], known)[0])
+            with writer.nested("when", self._cells.is_nonzero(bits)):
+                apply(group)
+            known.clear()  # what the branch loaded is not there after it
 
-    def _stream_weights(self, cells: Sequence[Corner]) -> dict[Hashable, tuple[Address, int]]:
-        """Where each weight of one turn lies, in an order that does not depend on the tile's rows."""
-        view = next((i.detail for i in self.nest.code[: self._reduction] if i.detail in self._streamed), None)
-        if view is None:
-            return {}
-        distinct = {_place(view, cell): cell for cell in reversed(cells)}
-        ordered = list(dict.fromkeys(_place(view, cell) for cell in cells))
-        if self.tiling.nibbles:
-            start = self._walk.streamed(view, [distinct[key].cell for key in ordered], 1, nibbles=True)
-            return {key: (start.further(n // 2), 28 - 4 * (n % 2)) for n, key in enumerate(ordered)}
-        return {key: (self._stream(view, distinct[key]), 0) for key in ordered}
 
-    def _stream(self, view: View, corner: Corner) -> Address:
-        axis = self.nest.output_rank - 1
-        lanes = range(corner.lanes if view.varies(axis) else 1)
-        cells = [(*corner.cell[:axis], corner.cell[axis] + lane, *corner.cell[axis + 1 :]) for lane in lanes]
-        return self._walk.streamed(view, cells, view.dtype.itemsize)
+def _starting_from_bias(nest: Nest) -> tuple[Sequence[Instruction], list[int]]:
+    """If constants are all that is added to an integer sum, it can start from them.
 
-    def _evaluate(
-        self,
-        positions: Sequence[int],
-        corner: Corner,
-        known: Known,
-        sums: Value | None = None,
-        places: dict[Hashable, tuple[Address, int]] | None = None,
-    ) -> dict[int, Value]:
-        """Some of the nest's instructions, for one register. A value stays a scalar while its lanes agree."""
-        values: dict[int, Value] = {}
-        writer = self._writer
-        for position in positions:
-            op, dtype, args, detail = self._code[position]
-            if op == "reduce":
-                assert sums is not None
-                values[position] = sums
-                continue
-            operands = [values[arg] for arg in args]
-            key = _place(detail, corner) if op in ("load", "store") else (position, *operands)
-            if op == "store":
-                stored = writer.emit("cast", BYTE, *operands) if dtype.kind == "b" else operands[0]
-                self._walk.store(self._walk.address(detail, corner.cell), writer.spread(stored, corner.lanes))
-            elif op == "constant":
-                values[position] = Value("", dtype, literal=detail)
-            else:
-                if key not in known:
-                    if op == "load":
-                        known[key] = self._load(detail, corner, (places or {}).get(key))
-                    elif op == "lookup":
-                        known[key] = self._look_up(detail, *operands)
-                    else:
-                        known[key] = writer.emit(op, dtype, *operands, detail=detail)
-                values[position] = known[key]
-        return values
+    Gives the code with that addition as the sum, and the positions that compute the constants.
+    """
+    reduction = split_code(nest.code)[1]
+    users = [at for at, instruction in enumerate(nest.code) if reduction in instruction.args]
+    if reduction is None or len(users) != 1 or not nest.weights or nest.code[users[0]][:2] != ("add", INT):
+        return nest.code, []
+    bias = needed(nest.code, set(nest.code[users[0]].args) - {reduction})
+    ops = [nest.code[at].op for at in bias]
+    if ops not in (["load"], ["load", "cast"]) or not nest.code[bias[0]].detail.is_constant:
+        return nest.code, []
+    return [i._replace(op="reduce") if at == users[0] else i for at, i in enumerate(nest.code)], bias
 
-    def _load(self, view: View, corner: Corner, place: tuple[Address, int] | None) -> Value:
-        writer = self._writer
-        address, nibble_shift = place or (
-            self._stream(view, corner) if view in self._streamed else self._walk.address(view, corner.cell),
-            0,
-        )
-        lanes = corner.lanes if view.varies(self.nest.output_rank - 1) else 1
-        if view.dtype.kind == "b":
-            return self._is_nonzero(self._walk.load(address, BYTE, lanes))
-        value = self._walk.load(address, view.dtype, lanes)
-        if not nibble_shift:
-            return value
-        raised = writer.emit("left_shift", INT, writer.emit("cast", INT, value), literal(nibble_shift))
-        return writer.emit("right_shift", INT, raised, literal(28))
 
-    def _look_up(self, table: View, index: Value) -> Value:
-        writer, start = self._writer, self._walk.address(table, ())
-        if table.dtype.itemsize > 1:
-            index = writer.emit("multiply", INT, index, literal(table.dtype.itemsize))
-        pointer = writer.emit("offset", POINTER, start.cursor.pointer, index)
-        entry = Address(replace(start.cursor, pointer=pointer), start.offset, table.dtype.itemsize)
-        return (
-            self._is_nonzero(self._walk.load(entry, BYTE))
-            if table.dtype.kind == "b"
-            else self._walk.load(entry, table.dtype)
-        )
-
-    def _is_nonzero(self, value: Value) -> Value:
-        return self._writer.emit("not_equal", np.bool_, value, literal(0, value.dtype))
+def _epilogue(code: Sequence[Instruction]) -> list[int]:
+    cut = [
+        instruction._replace(args=()) if instruction.op == "reduce" else instruction for instruction in code
+    ]
+    return needed(cut, [at for at, instruction in enumerate(code) if instruction.op == "store"])
 
 
 def _never_overflows(nest: Nest, bias: Sequence[int]) -> bool:
-    """Whether the types alone keep a sum of products within int32, so that C can say it plainly."""
-    bits = sum(
-        8 * i.dtype.itemsize - (i.dtype.kind == "i")
-        for i in nest.code[: split_code(nest.code)[1]]
-        if i.op == "load"
-    )
-    start = (
-        max((abs(bound) for at in bias[:1] for bound in value_range(nest.code[at].detail)), default=0)
-        if nest.weights and nest.weights.dtype.kind != "f"
-        else 2**31
-    )
-    return start + (math.prod(nest.shape[nest.output_rank :]) << bits) < 2**31
-
-
-def _adds_bias(nest: Nest, reduction: int | None) -> int | None:
-    """The position at which constants are added to an integer sum, if that is all that uses it."""
-    users = [at for at, instruction in enumerate(nest.code) if reduction in instruction.args]
-    if len(users) != 1 or not nest.weights or nest.code[users[0]][:2] != ("add", INT):
-        return None
-    others = needed(nest.code, set(nest.code[users[0]].args) - {reduction or 0})
-    first, *casts = [nest.code[at] for at in others] or [nest.code[users[0]]]
-    is_bias = first.op == "load" and first.detail.is_constant and all(i.op == "cast" for i in casts)
-    return users[0] if is_bias else None
-
-
-def _place(view: View, corner: Corner) -> Hashable:
-    """Equal for the accesses of one tile that touch the same elements."""
-    parts = [
-        sum([at * stride for at, stride in zip(corner.cell, part.strides, strict=False)])
-        for part in view.parts()
-    ]
-    return view, corner.lanes, *parts
+    """Whether a sum of integer products is sure to stay within int32, so that C can say it plainly."""
+    if not nest.weights or nest.weights.dtype.kind not in "iu" or nest.code[0].dtype.kind not in "iu":
+        return False
+    views = nest.code[0].detail, nest.weights, *(nest.code[at].detail for at in bias[:1])
+    x, weight, *start = (max(map(abs, value_range(view))) for view in views)
+    return bool(sum(start) + x * weight * math.prod(nest.shape[nest.output_rank :]) < 2**31)
 
 
 def _streamed_constants(nest: Nest) -> tuple[set[View], list[int]]:
     """The weights or the largest constant, and others that vary along the same output axes; and the axes."""
-    constants = [i.detail for i in nest.code if i.op == "load" and i.detail.is_constant]
-    if not constants:
-        return set(), []
-    leader = nest.weights or max(constants, key=lambda view: view.compact().size)
-    axes = [axis for axis in range(len(nest.shape)) if leader.varies(axis)]
-    outer = [axis for axis in axes if axis < nest.output_rank]
-    if leader is not nest.weights and outer != axes:
-        return set(), []
     terms = {nest.code[at].detail for at in split_code(nest.code)[0]}
-    same = {v for v in constants if v not in terms and outer == [a for a in range(v.ndim) if v.varies(a)]}
-    return same | ({leader} if nest.weights else set()), [*axes, len(nest.shape)]
+    constants = [
+        i.detail for i in nest.code if i.op == "load" and i.detail.is_constant and i.detail not in terms
+    ]
+    if not (leader := nest.weights or max(constants, key=lambda view: view.compact().size, default=None)):
+        return set(), []
+    outer = range(nest.output_rank)
+    alike = {view for view in constants if all(view.varies(axis) == leader.varies(axis) for axis in outer)}
+    patch_axis = len(nest.shape)
+    return {leader, *alike}, [*filter(leader.varies, range(leader.ndim)), patch_axis]

@@ -126,6 +126,20 @@ class Walk:
             self._corner[axis] -= count * step
             self.stream.position = max(self.stream.position, end)
 
+    def cover_all(
+        self, first: int, sizes: Shape, steps: Sequence[int], body: Callable[[Shape], None], cells: Shape = ()
+    ) -> None:
+        """As `cover`, along several axes from the `first` on."""
+        if (at := len(cells)) == len(sizes):
+            body(cells)
+        else:
+            self.cover(
+                first + at,
+                sizes[at],
+                steps[at],
+                lambda n: self.cover_all(first, sizes, steps, body, (*cells, n)),
+            )
+
     @contextmanager
     def _loop(self, axis: int, count: int, step: int) -> Iterator[None]:
         starts = {cursor: self._home(cursor) for cursor in self._cursors.values()}

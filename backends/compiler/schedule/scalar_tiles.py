@@ -9,16 +9,26 @@ import numpy as np
 from ...bounds import value_range
 from ...view import STAY, Shape, View
 from ..ir.kernel import Tiling
-from ..ir.nest import MEMORY_OPS, Nest
+from ..ir.nest import Instruction, Nest
 from ..ir.statements import INT
 from ..routines.tiles import TiledNest
 from ..targets.microcontroller import Core
 from .registers import FREE, cycles
 
 UPDATES = 12, 24, 48  # of sums, in one turn of the innermost loop
-DOT_STEPS = 2, 4, 8
-LIKELIEST = 3  # tiles that are written out
+DOT_STEPS = 2, 4, 8  # likewise
+LIKELIEST = 3  # of the tiles that fit in the registers, which are written out
+LONGEST_SIDE, LONGEST_SLIDING_WINDOW = 8, 5
+MOST_SOFT_FLOAT_SUMS = 10  # calls spill them anyway
 MOST_PATCH_BYTES = 4096
+FEWEST_NIBBLES = 256
+
+DOT_TILES = {  # rows, columns, and the columns of one pass; Helium can sum in only six of the registers
+    "pairs": [(3, 2, 2), (2, 4, 4), (2, 2, 2), (1, 4, 4), (1, 6, 6), (1, 8, 8)],
+    "vectors": [(3, 4, 2), (2, 4, 2), (1, 4, 4)],
+    "halves": [(2, 2, 2)],
+}
+WIDE_DOT_TILES = [(2, 2, 2), (1, 2, 2)]  # for int64 sums
 
 
 def upright(nest: Nest) -> Nest:
@@ -42,167 +52,153 @@ def best_tiling(nest: Nest, core: Core, statement_cycles: float, may_patch: bool
         size = sum(statement.op not in FREE for statement in tiled.routine.statements())
         return nest.shape[0] * cycles(tiled.routine.body, core) + statement_cycles * size
 
-    tilings = dict.fromkeys([*_Options(nest, core).direct(), *_Options(nest, core).dots(may_patch)])
-    return min((TiledNest(nest, tiling, core) for tiling in tilings), key=cost)
+    options, reduction = _Options(nest, core), nest.reduction
+    tilings = [*options.direct(reduction), *options.dots(reduction)] if reduction else options.maps()
+    allowed = dict.fromkeys(tiling for tiling in tilings if may_patch or not tiling.patch)
+    return min((TiledNest(nest, tiling, core) for tiling in allowed), key=cost)
 
 
 class _Options:
-    """The tilings of a nest whose sums and operands fit in the registers."""
+    """A tile is some rows by some columns. The rows share their weights, and often the columns inputs."""
 
     def __init__(self, nest: Nest, core: Core) -> None:
-        self.nest, self.core, self.rank = nest, core, nest.output_rank
-        self.columns, self.window = self.rank - 1, nest.shape[self.rank :]
-        weights = nest.weights
-        rows = [
-            a for a in range(1, self.columns) if nest.shape[a] > 1 and all(v.varies(a) for v in nest.outputs)
-        ]
-        self.rows = next((axis for axis in reversed(rows) if not (weights and weights.varies(axis))), None)
+        self.nest, self.core, self.weights = nest, core, nest.weights
+        self.columns, self.window = nest.output_rank - 1, nest.shape[nest.output_rank :]
+        self.rows = next(filter(self._may_be_rows, reversed(range(1, self.columns))), None)
         self.height, self.width = nest.shape[self.rows] if self.rows else 1, nest.shape[self.columns]
-        self.nibbles = bool(weights and weights.dtype == np.int8 and _are_nibbles(weights))
+        self.x: View | None = nest.code[0].detail if nest.code[0].op == "load" else None
+        self.shares_inputs = bool(self.x and not self.x.varies(self.columns))
+        self.nibbles = bool(self.weights and _are_nibbles(self.weights))
         self.lanes = self._lanes()
+        self.slides = self._slides()
 
-    def direct(self) -> Iterator[Tiling]:
-        nest, core, lanes, reduction = self.nest, self.core, self.lanes, self.nest.reduction
-        if reduction is None:
-            for count in (1, 2, 4, 8)[: 4 if len(nest.code) < 6 else 3 if len(nest.code) < 40 else 1]:
-                width = min(count * lanes, self.width)
-                yield Tiling(self._tile(min(count * lanes // width, self.height), width), lanes)
-            return
-        in_floats = reduction.dtype.kind == "f" and core.float_registers > 0
-        is_soft = reduction.dtype == np.float32 and not in_floats
-        skips = bool(is_soft and nest.weights and np.isfinite(nest.weights.compact().array()).all())
-        registers = (
-            core.vector_registers if lanes > 1 else core.float_registers if in_floats else core.registers - 2
-        )
-        registers = min(registers, 12) if is_soft else registers // -(-reduction.dtype.itemsize // 4)
-        x, slides = nest.code[0].detail, self._slides()
-        shared = isinstance(x, View) and not x.varies(self.columns)  # by all the columns of a row
-        sizes = []
-        for height, count in itertools.product(range(1, min(self.height, 8) + 1), range(1, 9)):
-            width = count * lanes
-            held = (
-                self.window[-1] * count
-                if slides and not shared
-                else count
-                if lanes > 1
-                else min(height, count)
-            )
-            held = held if len(reduction.args) > 1 and height * count > 1 else 0
-            if (
-                height * count + held + 1 + (not in_floats and core.registers > 8) <= registers
-                or height * count == 1
-            ) and width < self.width + lanes:
-                sizes.append(
-                    (self._loads(height, min(width, self.width), shared), height, min(width, self.width))
-                )
-        for (_, height, width), updates in itertools.product(sorted(sizes)[:LIKELIEST], UPDATES):
-            steps = self._steps(
-                max(min(updates, core.reach + 1) * lanes // (height * width) // (4 if is_soft else 1), 1)
-            )
-            by_input = isinstance(x, View) and (
-                skips or (slides and not shared) or (shared and width <= height * lanes)
-            )
-            yield Tiling(self._tile(height, width) + steps, lanes, by_input, skips, self.nibbles)
+    def maps(self) -> Iterator[Tiling]:
+        for count in (1, 2, 4, 8):
+            width = min(count * self.lanes, self.width)
+            if count == 1 or count * len(self.nest.code) <= (48 if count == 8 else 160):
+                yield Tiling(self._tile(min(count * self.lanes // width, self.height), width), self.lanes)
 
-    def dots(self, may_patch: bool) -> Iterator[Tiling]:
-        nest, core, weights, reduction = self.nest, self.core, self.nest.weights, self.nest.reduction
-        if not (core.has_pair_dot and weights and reduction and reduction.dtype.kind == "i" and self.window):
-            return
-        x = nest.code[0].detail
-        if (
-            self.nibbles
-            or weights.dtype not in (np.int8, np.int16)
-            or not np.can_cast(x.dtype, np.int16)
-            or x.shifts[1:]
-            or any(s.indices.varies(a) for s in x.shifts for a in range(1, x.ndim))
+    def direct(self, reduction: Instruction) -> Iterator[Tiling]:
+        """One instruction for each term of each sum."""
+        is_soft = reduction.dtype == np.float32 and not self.core.float_registers
+        skips = bool(is_soft and self.weights and np.isfinite(self.weights.compact().array()).all())
+        sides = itertools.product(range(1, min(self.height, LONGEST_SIDE) + 1), range(1, LONGEST_SIDE + 1))
+        sizes = {
+            (rows, min(count * self.lanes, self.width))
+            for rows, count in sides
+            if self._fits(rows, count, reduction)
+        }
+        for (height, width), updates in itertools.product(
+            sorted(sizes, key=self._loads)[:LIKELIEST], UPDATES
         ):
+            updates = min(updates // 4 if is_soft else updates, self.core.reach + 1)
+            steps = self._steps(max(updates * self.lanes // (height * width), 1))
+            by_input = skips or (width <= height * self.lanes if self.shares_inputs else self.slides)
+            yield Tiling(self._tile(height, width) + steps, self.lanes, by_input, skips, self.nibbles)
+
+    def dots(self, reduction: Instruction) -> Iterator[Tiling]:
+        form, x = self._dot_form(reduction), self.x
+        if not (form and x):
             return
         is_run, cells = x.strides[-1] == x.dtype.itemsize, math.prod(self.window)
-        if core.vector_bytes:
-            groups = [16, 8] if x.dtype == weights.dtype == np.int8 and reduction.dtype == INT else [8]
-            in_place = patched = groups
-            tiles = [(3, 4, 2), (2, 4, 2), (1, 4, 4)]
-        else:
-            in_place = [4 // x.dtype.itemsize]
-            patched = [4 if is_run and x.dtype.itemsize == 1 and self.window[-1] % 4 == 0 else 2]
-            tiles = [(3, 2, 2), (2, 4, 4), (2, 2, 2), (1, 6, 6), (1, 8, 8), (1, 4, 4)]
-        for (height, width, at_once), steps in itertools.product(tiles, DOT_STEPS):
-            if reduction.dtype == np.int64:  # whose sums take two registers each
-                height, width, at_once = min(height, 2), 2, 2
-            if height > self.height or (height == 1 and self.height > 1):
+        tiles = DOT_TILES[form] if reduction.dtype == INT else WIDE_DOT_TILES
+        for (height, width, at_once), steps, group in itertools.product(
+            tiles, DOT_STEPS, self._groups(form, reduction)
+        ):
+            if height > self.height or height == 1 < self.height:
                 continue
-            tile, lanes = self._tile(height, min(width, self.width)), min(self.lanes, 4)
-            # Bytes that are widened in registers take two each.
-            roomy = core.vector_bytes or x.dtype.itemsize > 1 or height == 1 or height * width <= 4
-            for group in in_place if is_run and roomy else ():
-                if group <= self.window[-1] and (
-                    x.strides[self.columns] == 0 or height == 1 or core.vector_bytes
-                ):
-                    yield Tiling(tile + self._steps(steps * group, group), lanes, group=group, width=at_once)
-            if (
-                may_patch
-                and not x.varies(self.columns)
-                and 2 * height * cells <= MOST_PATCH_BYTES
-                and self.height > 1
-            ):
-                for group in patched:
-                    step = _step(-(-cells // group), steps * (1 if core.vector_bytes else 4 // group)) * group
-                    yield Tiling(
-                        (*tile, *[1] * (len(self.window) - 1), step),
-                        lanes,
-                        group=group,
-                        width=at_once,
-                        patch=True,
-                    )
+            tile = self._tile(height, min(width, self.width))
+            tiling = Tiling(tile, min(self.lanes, 4), dots=form, group=group, width=at_once)
+            reads_words = form == "pairs" and group * x.dtype.itemsize == 4
+            if is_run and group <= self.window[-1] and (form == "vectors" or reads_words):
+                yield tiling._replace(tile=tile + self._steps(steps * group, group))
+            fills_patch = group != 4 or (is_run and self.window[-1] % 4 == 0)
+            if fills_patch and self.shares_inputs and height > 1 and 2 * height * cells <= MOST_PATCH_BYTES:
+                step = _step(-(-cells // group), steps * (2 if group < 4 else 1)) * group
+                yield tiling._replace(tile=(*tile, *[1] * (len(self.window) - 1), step), patch=True)
 
-    def _tile(self, height: int, width: int) -> Shape:
-        return tuple(
-            [width if a == self.columns else height if a == self.rows else 1 for a in range(self.rank)]
+    def _dot_form(self, reduction: Instruction) -> str | None:
+        core, x, weights = self.core, self.x, self.weights
+        if not (x and weights and self.window) or reduction.dtype.kind != "i" or self.nibbles:
+            return None
+        if any(shift.indices.varies(axis) for shift in x.shifts for axis in range(1, x.ndim)):
+            return None
+        if core.has_pair_dot and weights.dtype in (np.int8, np.int16) and np.can_cast(x.dtype, np.int16):
+            return "vectors" if core.vector_bytes else "pairs"
+        are_bytes = weights.dtype == np.uint8 and x.dtype in (np.int8, np.uint8) and reduction.dtype == INT
+        return "halves" if are_bytes and not core.has_pair_dot else None
+
+    def _groups(self, form: str, reduction: Instruction) -> list[int]:
+        assert self.x and self.weights
+        if form == "vectors":
+            return (
+                [16, 8] if self.x.dtype == self.weights.dtype == np.int8 and reduction.dtype == INT else [8]
+            )
+        return [1] if form == "halves" else [4, 2] if self.x.dtype.itemsize == 1 else [2]
+
+    def _may_be_rows(self, axis: int) -> bool:
+        return all(view.varies(axis) for view in self.nest.outputs) and not (
+            self.weights and self.weights.varies(axis)
         )
 
+    def _tile(self, height: int, width: int) -> Shape:
+        sides = {self.rows: height, self.columns: width}
+        return tuple([sides.get(axis, 1) for axis in range(self.nest.output_rank)])
+
+    def _fits(self, height: int, count: int, reduction: Instruction) -> bool:
+        """Whether so many rows of so many registers leave room for the operands that are used again."""
+        core, is_float = self.core, reduction.dtype.kind == "f"
+        if self.lanes > 1:
+            room = core.vector_registers - 1
+        elif is_float:
+            room = core.float_registers - 1 if core.float_registers else MOST_SOFT_FLOAT_SUMS
+        else:
+            room = core.registers - 4  # two pointers, a counter and a term
+        if self.slides and not self.shares_inputs:
+            held = self.window[-1] * count
+        else:
+            held = count if self.lanes > 1 else min(height, count)
+        words = 2 if reduction.dtype.itemsize > 4 else 1
+        return height * count == 1 or height * count * words + held * (len(reduction.args) > 1) <= room
+
+    def _loads(self, size: tuple[int, int]) -> tuple[float, tuple[int, int]]:
+        """For one cell of the reduction in all tiles, with a share of each tile's own overhead."""
+        height, width = size
+        down, across = -(-self.height // height), -(-self.width // width)
+        inputs = self.height * (across if self.shares_inputs else self.width / self.lanes)
+        if self.slides and not self.shares_inputs:
+            inputs *= (height + self.window[-1] - 1) / (height * self.window[-1])
+        variants = (1 + (self.height % height > 0)) * (1 + (self.width % width > 0))
+        return (inputs + down * self.width / self.lanes + 0.3 * down * across) * (1 + 0.02 * variants), size
+
     def _steps(self, cells: int, group: int = 1) -> Shape:
-        """Along each axis of the reduction, for about so many cells a turn. A short window is never cut."""
+        """Along each axis of the reduction, for about so many cells a turn. A sliding window is never cut."""
         steps: list[int] = []
         for size in reversed(self.window):
             unit = 1 if steps else group
-            is_whole = size <= 1.25 * cells or (not steps and self._slides())
+            is_whole = size <= 1.25 * cells or (not steps and self.slides)
             steps.append(size if is_whole else _step(-(-size // unit), max(cells // unit, 1)) * unit)
             cells = cells // size if is_whole else 0
         return tuple(steps[::-1])
 
-    def _loads(self, height: int, width: int, shared: bool) -> float:
-        """For one cell of the reduction in all tiles, with a share of each tile's own overhead."""
-        down, across = -(-self.height // height), -(-self.width // width)
-        inputs = self.height * (across if shared else self.width / self.lanes)
-        if self._slides() and not shared:
-            inputs *= (height + self.window[-1] - 1) / (height * self.window[-1])
-        variants = (1 + (self.height % height > 0)) * (1 + (self.width % width > 0))
-        return (inputs + down * self.width / self.lanes + 0.3 * down * across) * (1 + 0.02 * variants)
-
     def _slides(self) -> bool:
         """Whether a short window overlaps the next row's, so that they can share their loads."""
-        x = self.nest.code[0].detail
-        if not (self.rows and self.window and isinstance(x, View) and x.strides[-1] and self.window[-1] <= 5):
+        x = self.x
+        if not (
+            x and self.rows and self.window and x.strides[-1] and self.window[-1] <= LONGEST_SLIDING_WINDOW
+        ):
             return False
         taps, rest = divmod(x.strides[self.rows], x.strides[-1])
         return 0 < taps < self.window[-1] and not rest
 
     def _lanes(self) -> int:
-        nest, widest = self.nest, max(i.dtype.itemsize for i in self.nest.code)
-        views = [i.detail for i in nest.code if i.op in MEMORY_OPS and i.detail != nest.weights]
-        if (
-            not self.core.vector_bytes
-            or widest > 4
-            or self.nibbles
-            or any(i.op == "lookup" for i in nest.code)
-        ):
-            return 1
-        in_line = all(
-            v.strides[self.columns] == v.dtype.itemsize or not v.varies(self.columns) for v in views
-        )
+        """How many columns a vector register holds, if every access to them is a plain load or store."""
+        widest = max(instruction.dtype.itemsize for instruction in self.nest.code)
+        views = [i.detail for i in self.nest.code if i.op in ("load", "store") and i.detail != self.weights]
+        is_plain = all(view.strides[self.columns] in (0, view.dtype.itemsize) for view in views)
         gathers = any(shift.indices.varies(self.columns) for view in views for shift in view.shifts)
         lanes = min(self.core.vector_bytes // widest, 1 << self.width.bit_length() - 1)
-        return lanes if in_line and not gathers and lanes >= 4 else 1
+        return lanes if lanes >= 4 and is_plain and not (gathers or self.nibbles) else 1
 
 
 def _step(size: int, most: int) -> int:
@@ -213,5 +209,7 @@ def _step(size: int, most: int) -> int:
 
 
 def _are_nibbles(weights: View) -> bool:
+    if weights.dtype != np.int8 or weights.compact().size < FEWEST_NIBBLES:
+        return False
     low, high = value_range(weights)
-    return -8 <= low <= high < 8 and weights.compact().size >= 256
+    return -8 <= low <= high < 8
