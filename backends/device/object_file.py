@@ -11,7 +11,7 @@ from ..compiler.codegen.routines_llvm import emit_routines
 from .firmware import Firmware
 
 HELPER_STACK_BYTES = 128  # at most, for the compiler's helpers: 64-bit division and soft floats take the most
-CALL = re.compile(r"\t(?:b[a-z]{0,2}(?:\.w)?|call|tail)\t([A-Za-z_]\w*)$", re.MULTILINE)
+CALL = re.compile(r"\t(?:b(?!l?x)[a-z]{0,2}(?:\.w)?|call|tail)\t([A-Za-z_]\w*)$", re.MULTILINE)  # by name
 
 
 class ObjectFile(NamedTuple):
