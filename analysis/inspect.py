@@ -9,7 +9,7 @@ from .data.c_arrays import ModelSource, open_model
 from .graph.nodes import StoredNode, elements, is_constant, weight_sources
 from .graph.prepared import prepare_nodes, with_computed_shapes
 from .micro import MicroReport, check_micro
-from .micro.repairs import repair
+from .micro.repairs import mended_share
 
 
 @dataclass(frozen=True)
@@ -115,14 +115,9 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
         multiply_accumulates=sum(operator.multiply_accumulates for operator in operators),
         unknown_operators=sorted({each.name for each in operators if each.name not in REGISTRY}),
         micro=report,
-        fix_mends=_fix_mends(model, report) if report else None,
+        fix_mends=mended_share(model, report) if report else None,
         tensors=tensors,
     )
-
-
-def _fix_mends(model: Model, report: MicroReport) -> Literal["all", "some"] | None:
-    left = check_micro(repair(model)[0]).fault_count if report.fault_count else 0
-    return None if left >= report.fault_count else "some" if left else "all"
 
 
 def _weights(node: StoredNode, sources: dict[int, int]) -> list[Tensor]:

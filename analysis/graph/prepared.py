@@ -67,9 +67,9 @@ def with_computed_shapes(model: Model, prepared: list[list[PreparedNode]] | None
     return replace(model, subgraphs=graphs)
 
 
-def total_multiply_accumulates(model: Model) -> int:
+def total_multiply_accumulates(model: Model, prepared: list[list[PreparedNode]] | None = None) -> int:
     """The sum over all operators. A loop's body counts once."""
-    return sum(node.multiply_accumulates for graph in prepare_nodes(model) for node in graph)
+    return sum(node.multiply_accumulates for graph in prepared or prepare_nodes(model) for node in graph)
 
 
 def _prepare_subgraph(context: DryRun, number: int) -> Iterator[PreparedNode]:

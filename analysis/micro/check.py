@@ -68,7 +68,7 @@ class MicroReport:
         if self.resource_variables:
             notes.append(
                 f"TFLite Micro's interpreter needs a MicroResourceVariables of {self.resource_variables} "
-                "for this model: `minirt inspect --micro` prints the lines."
+                "for this model: the header from `minirt export` has the lines."
             )
         return notes
 
@@ -158,13 +158,18 @@ def operator_names(model: Model) -> list[str]:
     return sorted({node.name for graph in model.subgraphs for node in nodes(model, graph)})
 
 
+def resolver_methods(model: Model) -> list[str]:
+    """The methods of the resolver that register those of the model's operators that TFLite Micro has."""
+    return [f"Add{_method(name)}" for name in operator_names(model) if name in KERNELS]
+
+
 def resolver_lines(model: Model) -> list[str]:
-    """The C++ that registers those of the model's operators that TFLite Micro has."""
-    calls = [f"resolver.Add{_method(name)}();" for name in operator_names(model) if name in KERNELS]
+    """The C++ that makes a resolver for the model."""
+    calls = [f"resolver.{method}();" for method in resolver_methods(model)]
     return [f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *calls]
 
 
-def variable_lines(count: int) -> list[str]:
+def variable_lines(count: int | str) -> list[str]:
     """The C++ that makes an interpreter for a model with this many resource variables."""
     return [
         "auto* allocator = tflite::MicroAllocator::Create(arena, sizeof arena);",

@@ -100,11 +100,13 @@ def shrink_model(
 
 def _without_dead_channels(model: Model) -> tuple[Model, list[str]]:
     """Fewer channels may take another path through CMSIS-NN, so they go only if that brings no new fault."""
-    narrow = drop_constant_channels(model)
-    if narrow is model or check_micro(narrow).fault_count > check_micro(model).fault_count:
+    if (narrow := drop_constant_channels(model)) is model:
+        return model, []
+    before, after = prepare_nodes(model), prepare_nodes(narrow)
+    if check_micro(narrow, after).fault_count > check_micro(model, before).fault_count:
         return model, []
     verify(model, narrow)
-    share = total_multiply_accumulates(narrow) / max(total_multiply_accumulates(model), 1)
+    share = total_multiply_accumulates(narrow, after) / max(total_multiply_accumulates(model, before), 1)
     return narrow, [f"dropped constant and unread channels, which leaves {share:.1%} of the products"]
 
 
@@ -169,6 +171,9 @@ def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> li
 
 
 def _footprint(model: Model, data: bytes) -> Footprint:
-    arena = micro_arena(with_computed_shapes(model))
-    work = total_multiply_accumulates(model)
+    prepared = prepare_nodes(model)
+    arena, work = (
+        micro_arena(with_computed_shapes(model, prepared)),
+        total_multiply_accumulates(model, prepared),
+    )
     return Footprint(arena.head, arena.tail, arena.total, arena.recommended, len(data), work)

@@ -88,7 +88,9 @@ def header(
         stack=stack_bytes,
         scratch=max(firmware.scratch_bytes, 1),
         state=firmware.state_bytes,
-        tensors="\n".join([*_tensors(f"{upper}_INPUT", inputs), *_tensors(f"{upper}_OUTPUT", outputs)]),
+        tensors="\n".join(
+            [*tensor_macros(f"{upper}_INPUT", inputs), *tensor_macros(f"{upper}_OUTPUT", outputs)]
+        ),
         codes=f", or the code of a run-time check that failed:{''.join(checks)}"
         if checks
         else ": it has no run-time checks.",
@@ -100,7 +102,7 @@ def failures(firmware: Firmware) -> list[str]:
     return [str(check.error(check.message.replace("{}", "(...)"))) for check in firmware.checks]
 
 
-def _tensors(prefix: str, tensors: Sequence[TensorFacts]) -> list[str]:
+def tensor_macros(prefix: str, tensors: Sequence[TensorFacts]) -> list[str]:
     lines = [f"#define {prefix}_COUNT {len(tensors)}"]
     for index, (name, dtype, shape, quantization) in enumerate(tensors):
         size = int(np.prod(shape))

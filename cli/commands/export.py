@@ -23,6 +23,11 @@ from ..printing import note, print_json
     help="A .cc, .cpp or .c file; its .h goes beside it.",
 )
 @click.option("--name", help="What the arrays' names start with. [default: the output's name]")
+@click.option(
+    "--invocations",
+    type=click.IntRange(1, 100_000),
+    help="How many goldens to write, repeating the inputs if need be. [default: those given, up to 16]",
+)
 @options.input_options
 @options.backend_option
 @options.json_option
@@ -30,15 +35,17 @@ def command(
     model_path: Path,
     output: Path,
     name: str | None,
+    invocations: int | None,
     inputs: tuple[str, ...],
     preparation: Preparation,
     backend: str,
     as_json: bool,
 ) -> None:
-    """Write a model as an aligned C array, with its header.
+    """Write a model as a C array, with all that TFLite Micro needs to run it.
 
-    With INPUTs (as for `minirt run`) or --fill, it adds those inputs and the outputs that they must give,
-    for a test on the device. It warns if TFLite Micro will not run the model, or may answer differently.
+    The header has the arena's size, a function that fills the resolver, and each tensor's scale and zero
+    point. With INPUTs (as for `minirt run`) or --fill, it adds those inputs, the outputs that they must give
+    in a row, and a self-test. It warns if TFLite Micro will not run the model, or may answer differently.
 
     \b
       minirt export model.tflite -o model.cc
@@ -47,7 +54,13 @@ def command(
     will_write(header := output.with_suffix(".h"))
     name = name or identifier_from(output.stem)
     exported = export_model(
-        model_path, inputs, preparation, name=name, header_name=header.name, backend=backend
+        model_path,
+        inputs,
+        preparation,
+        name=name,
+        header_name=header.name,
+        backend=backend,
+        invocations=invocations,
     )
     note(*exported.notes)
     write_atomically(header, exported.header.encode())

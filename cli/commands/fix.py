@@ -1,6 +1,5 @@
 """`minirt fix`: the same answers, from a model that stock TFLite Micro runs."""
 
-import re
 from pathlib import Path
 
 import click
@@ -10,20 +9,19 @@ from ...analysis.micro.repairs.resolution import Shapes
 from ...schema import plain, write_atomically
 from .. import CheckFailed
 from ..files import MODEL_OUTPUT
-from ..options import json_option, model_argument
+from ..options import ShapeType, json_option, model_argument
 from ..printing import note, print_json, print_resolver
 
 
 def _shapes(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> Shapes | None:
-    shapes: dict[str | int, list[int]] = {}
-    for text in texts:
+    """A shape without a name is for the input at its own position."""
+    shapes: dict[str | int, tuple[int, ...]] = {}
+    for position, text in enumerate(texts):
         name, _, sizes = text.rpartition("=")
-        if not re.fullmatch(r"[(\[]?\s*\d{1,9}(\s*[x,\s]\s*\d{1,9})*\s*,?\s*[)\]]?", sizes.strip().lower()):
-            raise click.BadParameter(f"{text!r} is not a shape such as 1x96x96x3, or NAME=1x96x96x3")
-        if name in shapes or (len(texts) > 1 and not name):
-            raise click.BadParameter("give each input's shape once, as NAME=1x96x96x3")
-        shapes[name] = [int(size) for size in re.findall(r"\d+", sizes)]
-    return shapes.get("") or shapes or None
+        if name in shapes:
+            raise click.BadParameter(f"{name!r} is given twice")
+        shapes[name or position] = ShapeType().convert(sizes.lower(), param, ctx)
+    return shapes or None
 
 
 @click.command()
@@ -34,7 +32,7 @@ def _shapes(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
     multiple=True,
     callback=_shapes,
     metavar="[NAME=]SIZES",
-    help="Set an input's size first, as in 1x96x96x3.",
+    help="Set an input's size first, as in 1x96x96x3; by name, or once for each input in order.",
 )
 @click.option("--io", type=click.Choice(IO_TYPES), help="Strip the conversions from the model's ends.")
 @json_option

@@ -90,3 +90,59 @@ def test_resource_variables_are_counted_for_the_firmware():
     path = saved(b.build())
     assert "MicroResourceVariables of 2" in command("export", path, "-o", "model.cc").stderr
     assert "MicroResourceVariables::Create(allocator, 2);" in command("inspect", path, "--micro").stdout
+
+
+FIRMWARE = """
+#include <stdio.h>
+#include "sum.h"
+
+struct Resolver {
+  int count = 0;
+  %s
+};
+struct Tensor { struct { void *raw; } data; };
+struct Interpreter {  // it does what the model does: a running sum, which a wrong one forgets
+  float x, total, kept;
+  Tensor in{{&x}}, out{{&total}};
+  explicit Interpreter(float share) : x(0), total(0), kept(share) {}
+  Tensor *input(int) { return &in; }
+  Tensor *output(int) { return &out; }
+  int Invoke() { total = kept * total + x; return 0; }
+};
+int main() {
+  Resolver resolver;
+  Interpreter right(1), wrong(0);
+  bool filled = sum_add_operators(resolver) && resolver.count == SUM_OPERATOR_COUNT;
+  printf("%%d %%d %%d ", filled, sum_self_test(right), sum_self_test(wrong));
+  printf("%%d %%d %%d", SUM_GOLDEN_COUNT, SUM_RESOURCE_VARIABLE_COUNT, SUM_ARENA_BYTES);
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@pytest.mark.parametrize(("arguments", "count"), [(["2"], 3), (["2", "5", "--invocations", "7"], 7)])
+def test_the_header_sets_up_and_tests_a_model_with_state(arguments, count):
+    b = Builder()
+    start = b.subgraph()
+    start.assign_variable(start.var_handle(shared_name="total"), np.float32([0]))
+    b.call_once(init_subgraph_index=start)
+    handle = b.var_handle(shared_name="total")
+    total = b.add(b.read_variable(handle, dtype=np.float32, shape=[1]), b.input([1]))
+    b.assign_variable(handle, total)
+    b.output(total)
+    path = saved(b.build())
+    assert command("export", path, *arguments, "-o", "sum.cc").exit_code == 0
+    names = ["Add", "AssignVariable", "CallOnce", "ReadVariable", "VarHandle"]
+    Path("main.cc").write_text(FIRMWARE % " ".join(f"int Add{x}() {{ return !++count; }}" for x in names))
+    subprocess.run(["g++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "main.cc", "sum.cc"], check=True)
+    printed = subprocess.run(["./a.out"], capture_output=True, check=True).stdout.split()
+    arena = command_json("memory", path)["micro_recommended_bytes"]
+    assert [*map(int, printed)] == [1, 0, 2, count, 1, arena]
+
+
+def test_scales_and_zero_points_are_constants():
+    assert command("export", DIGITS, "-o", "digits.cc").exit_code == 0
+    lines = Path("digits.h").read_text().splitlines()
+    assert {"#define DIGITS_OUTPUT_0_SCALE 0.00390625f", "#define DIGITS_INPUT_0_ZERO_POINT (-128)"} <= {
+        *lines
+    }

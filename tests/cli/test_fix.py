@@ -66,7 +66,8 @@ def test_shape_and_io_keep_the_names(shape):
         ([], "give one with --shape"),
         (["--shape", "4"], "needs 2 positive sizes"),
         (["--shape", "z=1x4"], "its inputs are 'x'"),
-        (["--shape", "1x-4"], "is not a shape"),
+        (["--shape", "1x-4"], "needs 2 positive sizes"),
+        (["--shape", "big"], "not a valid integer"),
     ],
 )
 def test_a_missing_or_wrong_shape_is_refused(options, words):

@@ -20,6 +20,7 @@ CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]|^#error", re.MULTILINE
 WRITING = {
     "run model.tflite digit.npy -o": ".npz",
     "export model.tflite digit.npy -o": ".cc",
+    "fix model.tflite --shape 2,8,8,1 -o": ".tflite",
     "shrink model.tflite -o": ".tflite",
     "profile model.tflite --runs 1 --trace": ".json",
     "memory model.tflite --plot": ".svg",
@@ -44,7 +45,7 @@ def files(in_scratch_folder):
     np.savez("digits.npz", x=np.stack([digit, digit]), y=[0, 1])
 
 
-@pytest.mark.parametrize("line", [*WRITING, "inspect model.tflite", "inspect model.tflite --micro"])
+@pytest.mark.parametrize("line", [*WRITING, "inspect model.tflite", "inspect model.tflite --micro --tensors"])
 def test_names_stay_plain(line):
     suffix = WRITING.get(line)
     if suffix == ".svg":

@@ -1,5 +1,5 @@
 """Rewrites of what TFLite Micro lacks or gets wrong, in terms of what it has."""
 
-from .pipeline import repair
+from .pipeline import mended_share, repair
 
-__all__ = ["repair"]
+__all__ = ["mended_share", "repair"]

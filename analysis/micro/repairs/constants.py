@@ -55,23 +55,24 @@ def store_shapes(model: Model) -> Model:
 def fold_constants(model: Model, number: int) -> Iterator[tuple[Positions, Build]]:
     """Shape arithmetic, float16 and sparse weights, and whatever else does not depend on the input."""
     graph, diagnosis = model.subgraphs[number], diagnose(model)
-    known = {
-        index for index, tensor in enumerate(graph.tensors) if is_constant(model, tensor) or 0 in tensor.shape
-    }
+    known = {index for index, x in enumerate(graph.tensors) if is_constant(model, x) or 0 in x.shape}
     for position, node in enumerate(diagnosis.nodes[number]):
-        if not node.prepared or node.registration.stateful or not node.writes:
-            continue
-        if not all(x.is_constant and not x.dtype.hasobject for x in node.prepared.outputs):
-            continue
-        # In a called subgraph, Prepare also sees one call's arguments as constants, but calls differ.
-        if not (
-            known.issuperset(node.reads) or node.name in ("SHAPE", "RANK") or known.issuperset(node.writes)
-        ):
+        if not _is_foldable(node, known):
             continue
         written, read = (sum(byte_size(graph.tensors[i]) for i in side) for side in (node.writes, node.reads))
         if written <= read + SMALL_BYTES or (number, position) in diagnosis.findings:
             known.update(node.writes)
             yield position, partial(_outputs_as_constants, node)
+
+
+def _is_foldable(node: PreparedNode, known: set[int]) -> bool:
+    if not node.prepared or node.registration.stateful or not node.writes:
+        return False
+    if not all(x.is_constant and not x.dtype.hasobject for x in node.prepared.outputs):
+        return False
+    # In a called subgraph, Prepare also takes one call's arguments for constants, though calls differ.
+    needs_no_values = node.name in ("SHAPE", "RANK") or not any(x.size for x in node.prepared.outputs)
+    return needs_no_values or known.issuperset(node.reads)
 
 
 def _outputs_as_constants(node: PreparedNode, b: Builder, *_: Value) -> list[Value]:

@@ -2,69 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ....models import Builder
 from ....models.values import Value
 from ....ops.numerics.quantization import ACTIVATION_BOUNDS, output_codes
-from ....schema import ModelError, Quantization
-from ...graph.nodes import is_constant, nodes
-from .faults import Fault, Rebuilt, mends, reshape
-
-
-def table_lookup(b: Builder, x: Value, function: Callable[[Builder, Value], Value]) -> Value:
-    """Any function of int8 data, as a GATHER from the 256 answers that minirt gives.
-
-    `function` adds its operators to a builder of its own, which computes them at once on constants.
-    """
-    scratch, codes = Builder(), np.arange(-128, 128, dtype=np.int8)
-    try:
-        answers = function(scratch, scratch.constant(codes, quantization=x.spec.quantization))
-    except ModelError:  # a root has no answer for a negative number, so the model never asks for one
-        codes = np.maximum(codes, x.trials[0].zero_point)
-        answers = function(scratch, scratch.constant(codes, quantization=x.spec.quantization))
-    table = b.constant(answers.trials[0].view.array(), quantization=answers.spec.quantization)
-    result: Value = b.gather(table, b.add(b.cast(x, dtype=np.int32), 128))
-    return result
-
-
-def _is_arithmetic(fault: Fault) -> bool:
-    """Whether it is elementwise at any shape. An operator that moves data may be so at this one by chance."""
-    registration = fault.node.registration
-    moves = registration.scales == "kept" and fault.node.name not in ("MAXIMUM", "MINIMUM")
-    return fault.node.is_elementwise and not moves and all(fault.inputs)
-
-
-@mends()
-def look_up(fault: Fault) -> Rebuilt:
-    """An elementwise operator of int8 data and scalars. The data may have been dequantized for it."""
-    b, variable = fault.b, [x for x in fault.inputs if x and not is_constant(fault.b.model, x.spec)]
-    if not _is_arithmetic(fault) or len(variable) != 1 or fault.output.type not in ("INT8", "FLOAT32"):
-        return None
-    if any(x is not variable[0] and x.trials[0].size != 1 for x in fault.inputs):
-        return None
-    x = source = variable[0]
-    for node in nodes(b.model, fault.node.graph) if x.dtype == np.float32 else ():
-        if node.name == "DEQUANTIZE" and node.writes == [x.index]:
-            source = b.tensor(node.reads[0])
-    if source.dtype != np.int8 or (source.trials[0].is_quantized and not source.quantization):
-        return None
-
-    def function(scratch: Builder, codes: Value) -> Any:
-        def operand(each: Value) -> Any:
-            if each is x:
-                return codes if source is x else scratch.dequantize(codes)
-            return scratch.constant(
-                np.resize(each.trials[0].view.array(), 256), quantization=each.spec.quantization
-            )
-
-        return replace(fault, b=scratch).again(*map(operand, fault.inputs))
-
-    return table_lookup(b, source, function)
+from ....schema import Quantization
+from ...graph.nodes import is_constant
+from .faults import Fault, Rebuilt, is_arithmetic, mends, reshape
 
 
 @mends()
@@ -82,11 +27,8 @@ def clamp(fault: Fault) -> Rebuilt:
     if x.spec.type not in ("FLOAT32", "INT16", "INT32"):
         return None
     if fault.prepared.output.holds_codes:
-        x = (
-            x
-            if x.quantization == b.tensor(fault.node.writes[0]).quantization
-            else b.quantize(x, **fault.like_output)
-        )
+        if x.quantization != b.tensor(fault.node.writes[0]).quantization:
+            x = b.quantize(x, **fault.like_output)
         bounds = output_codes(fault.prepared.output, fault.node.name)[1:]
     x = b.maximum(x, x.dtype.type(bounds[0]))
     return b.minimum(x, x.dtype.type(bounds[1])) if math.isfinite(bounds[1]) else x
@@ -130,7 +72,7 @@ def select_v2(fault: Fault) -> Rebuilt:
 def merge_axes(fault: Fault) -> Rebuilt:
     """Neighbouring axes along which the same inputs are broadcast can be one axis."""
     rank = len(fault.output.shape)
-    if not _is_arithmetic(fault) or rank <= 4:
+    if not is_arithmetic(fault.node) or rank <= 4:
         return None
     padded = np.array([(1,) * (rank - len(x.shape)) + x.shape for x in fault.inputs])
     axes = [sizes for sizes in padded.T if sizes.max() > 1] or [padded[:, 0]]

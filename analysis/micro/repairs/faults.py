@@ -16,6 +16,8 @@ from ...graph.prepared import PreparedNode, prepare_nodes
 from ..check import check_micro
 from ..findings import Finding, Kind
 
+_PICKING = ("MAXIMUM", "MINIMUM", "SELECT", "SELECT_V2")  # these keep their scale, but are elementwise
+
 Repair = Callable[[Model], Model]
 """It returns the very model that it was given if it finds nothing to do."""
 Rebuilt = Value | Any | None
@@ -45,9 +47,8 @@ def replacing(find: Callable[[Model, int], Iterator[tuple[Positions, Build]]]) -
 
     @functools.wraps(find)
     def repair(model: Model) -> Model:
-        found = [dict(find(model, number)) for number in range(len(model.subgraphs))]
-        # Replacing renumbers the tensors of every subgraph, so the others wait for the next step.
-        results = (replace_operators(model, each, number) for number, each in enumerate(found))
+        # Replacing renumbers the tensors of every subgraph, so a step changes only the first that it can.
+        results = (replace_operators(model, dict(find(model, n)), n) for n in range(len(model.subgraphs)))
         return next((result for result in results if result is not model), model)
 
     return repair
@@ -57,11 +58,12 @@ def replacing(find: Callable[[Model, int], Iterator[tuple[Positions, Build]]]) -
 class Fault:
     """An operator that TFLite Micro refuses or gets wrong, and a builder for its replacement."""
 
-    b: Builder
+    nodes: list[PreparedNode]  # all those of its subgraph
     node: PreparedNode
     prepared: ops.Node
-    inputs: list[Any]  # the builder's tensors, and None for those that are absent
     findings: list[Finding]
+    b: Builder
+    inputs: list[Any]  # the builder's tensors, and None for those that are absent
 
     @property
     def x(self) -> Value:
@@ -83,15 +85,11 @@ class Fault:
 
     def again(self, *inputs: Any, quantization: Any = None, **fields: Any) -> Any:
         """The same operator on other inputs. Keywords change its options or its output's quantization."""
-        options = self.prepared.options
-        changed = (
-            Options(options.table, **options.fields | fields)
-            if self.node.operator.options or fields
-            else None
-        )
+        stored = self.node.operator.options
+        options = Options(stored.table, **stored.fields | fields) if stored else None
         result = self.like_output | ({"quantization": quantization} if quantization else {})
         between = [self.b.tensor(index) for index in self.node.operator.intermediates]
-        return self.b.op(self.node.name, *inputs, options=changed, intermediates=between, **result)
+        return self.b.op(self.node.name, *inputs, options=options, intermediates=between, **result)
 
 
 def mends(operators: str = "", *kinds: Kind) -> Callable[[Callable[[Fault], Rebuilt]], Repair]:
@@ -101,40 +99,46 @@ def mends(operators: str = "", *kinds: Kind) -> Callable[[Callable[[Fault], Rebu
     Its result is then given the output's shape and quantization.
     """
 
-    def decorate(rebuild: Callable[[Fault], Rebuilt]) -> Repair:
-        def build(node: PreparedNode, findings: list[Finding], b: Builder, *inputs: Any) -> Value | None:
-            assert node.prepared
-            try:
-                result = rebuild(Fault(b, node, node.prepared, list(inputs), findings))
-                return result and _as_output(b, result, node)
-            except ModelError:  # the operators that it needs do not take these types or sizes
-                return None
+    def applies(node: PreparedNode, findings: list[Finding]) -> bool:
+        is_named = node.name in operators.split() or not operators
+        is_faulty = any(each.kind in kinds or not kinds for each in findings)
+        return is_named and is_faulty and len(node.writes) == 1 and 0 not in node.output.shape
 
+    def decorate(rebuild: Callable[[Fault], Rebuilt]) -> Repair:
         @functools.wraps(rebuild)
         def find(model: Model, number: int) -> Iterator[tuple[Positions, Build]]:
-            diagnosis = diagnose(model)
-            for position, node in enumerate(diagnosis.nodes[number]):
-                findings = diagnosis.findings.get((number, position), [])
-                is_named = node.name in operators.split() or not operators
-                is_faulty = any(each.kind in kinds or not kinds for each in findings)
-                if (
-                    is_named
-                    and is_faulty
-                    and node.prepared
-                    and len(node.writes) == 1
-                    and node.prepared.output.size
-                ):
-                    yield position, functools.partial(build, node, findings)
+            nodes, findings = diagnose(model).nodes[number], diagnose(model).findings
+            for position, node in enumerate(nodes):
+                if node.prepared and applies(node, found := findings.get((number, position), [])):
+                    fault = functools.partial(Fault, nodes, node, node.prepared, found)
+                    yield position, functools.partial(_attempt, rebuild, fault)
 
         return replacing(find)
 
     return decorate
 
 
+def _attempt(
+    rebuild: Callable[[Fault], Rebuilt], make_fault: Callable[..., Fault], b: Builder, *inputs: Any
+) -> Rebuilt:
+    fault = make_fault(b, list(inputs))
+    try:
+        result = rebuild(fault)
+        return result and _as_output(b, result, fault.node)
+    except ModelError:  # the operators that it needs do not take these types or sizes
+        return None
+
+
 def _as_output(b: Builder, x: Value, node: PreparedNode) -> Value:
     if x.quantization != b.tensor(node.writes[0]).quantization:
         x = b.reshape(x, node.output.shape, **like(node.output))
     return reshape(b, x, node.output.shape)
+
+
+def is_arithmetic(node: PreparedNode) -> bool:
+    """Whether it is elementwise at any shape. An operator that moves data may be so at this one by chance."""
+    moves = node.registration.scales == "kept" and node.name not in _PICKING
+    return node.is_elementwise and not moves and -1 not in node.operator.inputs
 
 
 def like(tensor: Tensor) -> dict[str, Any]:
@@ -144,15 +148,12 @@ def like(tensor: Tensor) -> dict[str, Any]:
 
 def reshape(b: Builder, x: Value, shape: Sequence[int]) -> Value:
     """A RESHAPE, unless none is needed. One that was just added is bypassed, as each is a copy."""
-    last = b.graph.operators[-1:]
-    if (
-        x.shape != tuple(shape)
-        and last
-        and last[0].outputs == (x.index,)
-        and b.model.operator_name(last[0]) == "RESHAPE"
-    ):
-        source = b.tensor(last[0].inputs[0])
-        x = source if source.quantization == x.quantization else x
+    if x.shape == tuple(shape):
+        return x
+    for last in b.graph.operators[-1:]:
+        if last.outputs == (x.index,) and b.model.operator_name(last) == "RESHAPE":
+            source = b.tensor(last.inputs[0])
+            x = source if source.quantization == x.quantization else x
     return x if x.shape == tuple(shape) else b.reshape(x, list(shape))
 
 

@@ -29,20 +29,21 @@ def add_bias(fault: Fault) -> Rebuilt:
     return fault.again(*fault.inputs[:position], _zero_bias(fault))
 
 
-@mends("FULLY_CONNECTED BATCH_MATMUL", "rank")
+@mends("FULLY_CONNECTED", "rank")
 def flatten_rows(fault: Fault) -> Rebuilt:
-    b, (x, weights, *bias) = fault.b, fault.inputs
-    result: Value | None = None
-    if fault.node.name == "FULLY_CONNECTED":
-        depth = weights.shape[1]
-        result = fault.again(
-            reshape(b, x, [x.trials[0].size // depth, depth]), weights, *bias, keep_num_dims=False
-        )
-    elif all(math.prod(each.shape[:-2]) in (1, math.prod(fault.output.shape[:-2])) for each in (x, weights)):
-        result = fault.again(
-            *(reshape(b, each, [math.prod(each.shape[:-2]), *each.shape[-2:]]) for each in (x, weights))
-        )
-    return result
+    x, weights, *bias = fault.inputs
+    rows = reshape(fault.b, x, [math.prod(fault.output.shape[:-1]), weights.shape[1]])
+    return fault.again(rows, weights, *bias, keep_num_dims=False)
+
+
+@mends("BATCH_MATMUL", "rank")
+def flatten_batches(fault: Fault) -> Rebuilt:
+    """One batch axis is enough if each input has either a single matrix, or one for every product."""
+    counts = [math.prod(x.shape[:-2]) for x in fault.inputs]
+    if not {*counts} <= {1, math.prod(fault.output.shape[:-2])}:
+        return None
+    pairs = zip(fault.inputs, counts, strict=True)
+    return fault.again(*(reshape(fault.b, x, [count, *x.shape[-2:]]) for x, count in pairs))
 
 
 @mends("FULLY_CONNECTED", "quantization", "bias")
@@ -97,6 +98,7 @@ def transpose_conv_as_convolution(fault: Fault) -> Rebuilt:
     strides, crops = np.array(window.strides), np.array(window.paddings(tuple(cells)))[:, 0]
     taps, blocks = -(-np.array(size) // strides), -(-(crops + cells) // strides)
 
+    # Tap t of a kernel serves the offset t % stride. A convolution meets those taps in reverse order.
     whole = np.pad(weights.array(), [(0, 0), *((0, more) for more in taps * strides - size), (0, 0)])
     phases = whole.reshape(filters, taps[0], strides[0], taps[1], strides[1], depth)[:, ::-1, :, ::-1]
     rows = np.tile(np.arange(filters), strides.prod())

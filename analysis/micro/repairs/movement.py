@@ -11,8 +11,8 @@ from ....ops.numerics.common_scale import same_codes
 from ...graph.nodes import is_constant
 from ..kernels import KERNELS
 from ..reference import MAX_CONCATENATION_INPUTS
-from .elementwise import table_lookup
 from .faults import Fault, Rebuilt, around, mends, reshape
+from .tables import table_lookup
 
 # These do arithmetic on the codes, though they keep their scale.
 _AVERAGING = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Literal
 
 from ....schema import Model
-from . import constants, elementwise, interface, layers, movement, patterns
+from ..check import MicroReport, check_micro
+from . import constants, elementwise, interface, layers, movement, patterns, tables
 from .faults import Repair, diagnose
 
 REPAIRS: dict[Repair, str] = {
@@ -18,7 +20,7 @@ REPAIRS: dict[Repair, str] = {
     patterns.dilate_convolutions: "wrote convolutions over batched blocks as dilated ones",
     patterns.resize_upsampling: "wrote upsampling as a resize",
     patterns.update_lists: "wrote a loop's results in place",
-    elementwise.look_up: "looked up functions of 8-bit data in tables",
+    tables.look_up: "looked up functions of 8-bit data in tables",
     elementwise.separate_activation: "made fused activations operators of their own",
     elementwise.clamp: "wrote activations as a maximum and a minimum",
     elementwise.expand_gelu: "wrote GELU in terms of TANH",
@@ -28,7 +30,8 @@ REPAIRS: dict[Repair, str] = {
     elementwise.saturate_sum: "kept a sum from overflowing",
     layers.complete_lstm_inputs: "completed the lists of old LSTMs' inputs",
     layers.add_bias: "added biases of zeros",
-    layers.flatten_rows: "gave matrix products fewer dimensions",
+    layers.flatten_rows: "gave dense layers two dimensions",
+    layers.flatten_batches: "gave matrix products one batch axis",
     layers.dense_as_convolution: "ran int16 dense layers as 1x1 convolutions",
     layers.split_groups: "ran each group of a convolution by itself",
     layers.builtin_transpose_conv: "used the builtin form of MediaPipe's transposed convolution",
@@ -67,6 +70,12 @@ def repair(model: Model) -> tuple[Model, list[str]]:
     if changes.keys() <= {constants.close_open_dimensions}:  # TFLite Micro never reads which are open
         return model, []
     return current, [REPAIRS[each] + _describe(counts) for each, counts in changes.items()]
+
+
+def mended_share(model: Model, report: MicroReport) -> Literal["all", "some"] | None:
+    """How many of the findings in a model's report the repairs would mend, if any."""
+    left = check_micro(repair(model)[0]).fault_count if report.fault_count else 0
+    return None if left >= report.fault_count else "some" if left else "all"
 
 
 def _operator_counts(model: Model) -> Counter[str]:

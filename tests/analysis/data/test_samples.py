@@ -37,7 +37,7 @@ def test_every_command_reads_every_kind_of_set(kind):
     assert read(model, data) == read(echo([-1, 4, 2]), data) == [(None, [[x]]) for x in SET.tolist()]
     assert [result.outputs[0].values[0].tolist() for result in run_samples(model, data)] == SET.tolist()
     assert diff_models(model, model, data).samples == 5
-    assert "only the first of 5 samples is exported" in export_model(model, data).notes
+    assert "GOLDEN_COUNT 5" in export_model(model, data).header
     with pytest.raises(ValueError, match="has no labels"):
         evaluate_model(echo([1, 8]), data)
 

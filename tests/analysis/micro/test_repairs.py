@@ -87,6 +87,14 @@ REWRITES = {
         np.int8,
         lambda n: n.quantize(n.gelu(n.dequantize(n.image)), dtype=np.int8, quantization=n.scale),
     ),
+    "softsign": (
+        np.int8,
+        lambda n: n.div(
+            n.image, n.add(n.abs(n.image), 1.0, quantization=(0.001, -128)), quantization=(2.0, 0)
+        ),
+    ),
+    "root of a shifted input": (np.int8, lambda n: n.sqrt(n.add(n.image, 7.0, quantization=(0.06, -100)))),
+    "threshold": (np.int8, lambda n: n.greater(n.quantize(n.image, quantization=(2.0, 0)), 3.0)),
     "approximate GELU": (np.float32, lambda n: n.gelu(n.image, approximate=True)),
     "cube": (np.float32, lambda n: n.pow(n.image, 3.0)),
     "clamp": (np.int16, lambda n: n.relu_n1_to_1(n.image, quantization=(1e-4, 0))),
