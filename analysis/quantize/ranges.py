@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from ..graph.prepared import PreparedNode
 from .codings import STEPS, constant_range
 from .equalization import Bounds, room_within
 from .extremes import Range
-from .graphs import Place, Runs, run_operator
+from .graphs import Place, Runs, floats, run_operator
 from .groups import Group
 from .network import Network
 
 PROBES = 1024  # the points at which a function is tried, and the places at which a range may be cut
 SAMPLED_MARGIN = 0.15  # of its width, at each end of a range that was cut to suit some samples
-NARROWEST_REDUCTION = 2.0**-8  # of its input's range; a mean that is always 0 would overflow its multiplier
+# A result that is nearly always 0, as the mean of a centred tensor is, would overflow its kernel's multiplier.
+NARROWEST_REDUCTION, NARROWEST_SUM = 2.0**-8, 2.0**-12  # as shares of the inputs' ranges
 
 
 class Ranges:
@@ -31,14 +33,23 @@ class Ranges:
             group[0]: _hull(self._needs(group)) for group in dict.fromkeys(network.groups.values())
         }
         for site, node in network.quantized.items():
-            source = Place(site.subgraph, node.data)
-            if node.registration.role == "reduction" and source in network.groups:
-                least = Range(*(end * NARROWEST_REDUCTION for end in self[source]))
-                leader = network.groups[Place(site.subgraph, node.writes[0])][0]
-                self.by_leader[leader] = _hull([self.by_leader[leader], least])
+            for index in floats(node.graph, node.writes):
+                self._keep_in_proportion(node, Place(site.subgraph, index))
 
     def __getitem__(self, place: Place) -> Range:
         return self.by_leader[self.network.groups[place][0]]
+
+    def _keep_in_proportion(self, node: PreparedNode, result: Place) -> None:
+        """Widen a result's range if it is far narrower than those of the operator's inputs."""
+        facts, reach = node.registration, _reach(self[result])
+        is_sum = node.is_elementwise and len(node.reads) > 1 and facts.scales == "free"
+        share = NARROWEST_REDUCTION if facts.role == "reduction" else NARROWEST_SUM * (is_sum or not reach)
+        sources = [
+            self[x] for index in node.reads if (x := Place(result.subgraph, index)) in self.network.groups
+        ]
+        sources += map(constant_range, self.network.constants_read(node)) if is_sum else []
+        if reach < (least := share * _reach(_hull(sources))):
+            self.by_leader[self.network.groups[result][0]] = _hull([self[result], Range(0, least)])
 
     def _channel_bounds(self, place: Place) -> Bounds:
         ends = self.network.calibration.extremes[place].fitted_channels(STEPS[self.own_type(place)])
@@ -109,6 +120,10 @@ class Ranges:
         return Range(
             low, nearest(span.high, lambda end: is_harmless(low, end)) if span.high > 0 else span.high
         )
+
+
+def _reach(span: Range) -> float:
+    return max(-span.low, span.high)
 
 
 def _hull(ranges: Iterable[Range]) -> Range:

@@ -10,9 +10,10 @@ from ... import ops
 from ...models.dry_run import DryRun
 from ...models.edit import drop_unused, without_plan
 from ...ops.core.registry import Substitute
+from ...ops.numerics.blockwise import block_scales
 from ...ops.numerics.quantization import channel_parameters, dequantize
 from ...schema import ENUMS, Model, Operator, SubGraph, Tensor, called_subgraphs
-from ..graph.nodes import is_constant, nodes
+from ..graph.nodes import StoredNode, is_constant, nodes
 from ..graph.prepared import PreparedNode, prepare_nodes, with_computed_shapes
 from .graphs import add_tensor, editable, holding, make_operator, reachable, with_options
 from .support import describe
@@ -28,27 +29,20 @@ def simplify(model: Model, type: str, may_assume: bool = False) -> Simplified:
 
     With `may_assume`, that includes substitutes which are right only for some data.
     """
-    assumptions: dict[str, str] = {}
     model = editable(without_plan(model))
     for graph in model.subgraphs:
         _inline_composites(model, graph)
     model = _without_unused_subgraphs(model)
-    for graph, prepared in zip(model.subgraphs, prepare_nodes(model), strict=True):
-        _fold_constants(model, graph, prepared)
-        _expand_weights(model, graph, prepared)
     for number, prepared in enumerate(prepare_nodes(model)):
-        substitutes = [_substitute(model, number, at, node, type) for at, node in enumerate(prepared)]
-        graph = model.subgraphs[number]
-        graph.operators = []
-        for node, substitute in zip(prepared, substitutes, strict=True):
-            if substitute is None or (substitute.condition and not may_assume):
-                graph.operators.append(node.operator)
-                continue
-            graph.operators += (parts := _write_substitute(model, graph, node, substitute))
-            if substitute.condition:
-                problem = f"{describe([node])} is quantized only if {substitute.condition}"
-                assumptions |= {graph.tensors[part.outputs[0]].name: problem for part in parts}
-        _fuse_activations(model, graph)
+        if error := next((node.error for node in prepared if node.error), None):
+            raise error
+        _fold_constants(model, model.subgraphs[number], prepared)
+        _expand_weights(model, number)
+        _fuse_activations(model, model.subgraphs[number])
+    model = with_computed_shapes(model)
+    assumptions: dict[str, str] = {}
+    for number in range(len(model.subgraphs)):
+        assumptions |= _substitute(model, number, type, may_assume)
     return Simplified(with_computed_shapes(drop_unused(model)), assumptions)
 
 
@@ -108,51 +102,67 @@ def _fold_constants(
     model: Model, graph: SubGraph, prepared: list[PreparedNode], shapes: bool = False
 ) -> None:
     """Store what follows from constants, such as unpacked float16 weights, and if asked from `shapes`."""
+
+    def can_store(x: ops.Tensor) -> bool:
+        is_plain = x.is_constant and x.size > 0 and x.dtype.kind in "biuf" and x.index not in graph.outputs
+        return is_plain and not (x.spec.is_variable and x.view.array().any())  # a state starts at 0
+
     graph.operators = []
     for node in prepared:
-        outputs = node.prepared.outputs if node.prepared else []
-        is_known = outputs and all(x.is_constant and x.size and x.dtype.kind in "biuf" for x in outputs)
+        outputs = node.prepared.outputs if node.prepared and not node.registration.stateful else []
         is_fixed = shapes or all(is_constant(model, graph.tensors[index]) for index in node.reads)
-        if is_known and is_fixed and not node.registration.stateful and not {*node.writes} & {*graph.outputs}:
-            for x in outputs:
-                stored = holding(model, x.spec, x.view.array())
-                graph.tensors[x.index] = replace(stored, quantization=x.spec.quantization)
-        else:
+        if not (outputs and is_fixed and all(map(can_store, outputs))):
             graph.operators.append(node.operator)
-
-
-def _expand_weights(model: Model, graph: SubGraph, prepared: list[PreparedNode]) -> None:
-    """Give float operators float32 weights in place of float16, sparse or dynamic-range ones."""
-    for node in prepared:
-        if node.output.type != "FLOAT32" or node.operator not in graph.operators:
             continue
-        for position, index in enumerate(node.operator.inputs):
-            if index < 0 or (values := model.constant(graph.tensors[index])) is None:
-                continue
-            weights = ops.Tensor.declared(graph.tensors[index], index)
-            if weights.spec.sparsity and node.prepared:
-                values = node.prepared.input(position).view.array()
-            if weights.holds_codes:
+        for x in (x for x in outputs if not x.spec.is_variable):
+            stored = holding(model, x.spec, x.view.array())
+            graph.tensors[x.index] = replace(stored, quantization=x.spec.quantization)
+
+
+def _expand_weights(model: Model, number: int) -> None:
+    """Give float operators float32 weights in place of float16, sparse or dynamic-range ones."""
+    graph, stored = model.subgraphs[number], _stored_nodes(model, number)
+    for node in (node for node in stored if node.outputs and node.output.dtype == np.float32):
+        for weights in (x for x in node.operands if x and x.is_constant):
+            values = weights.view.array()
+            if (scales := block_scales(node, weights)) is not None:
+                values = values * scales.repeat(weights.shape[1] // scales.shape[1], axis=1)
+            elif weights.holds_codes:
                 is_mislabelled = values.dtype == np.uint8 and not weights.zero_points.any()  # as in old files
                 values = dequantize(
                     values.view(np.int8) if is_mislabelled else values, *channel_parameters(weights)
                 )
             if values.dtype.kind == "f" and (weights.dtype != np.float32 or weights.spec.sparsity):
-                graph.tensors[index] = holding(model, weights.spec, values.astype(np.float32))
+                graph.tensors[weights.index] = holding(model, weights.spec, values.astype(np.float32))
 
 
-def _substitute(model: Model, number: int, position: int, node: PreparedNode, type: str) -> Substitute | None:
-    if node.registration.substitute is None or node.output.type != "FLOAT32" or node.error:
-        return None
-    if node.prepared:
-        return node.registration.substitute(node.prepared, type)
-    graph = DryRun(model).graphs[number]  # only a run can size its inputs, so it sees their stored shapes
-    inputs = {x: graph.declared(x) for x in node.reads if not is_constant(model, node.graph.tensors[x])}
-    return node.registration.substitute(graph.node(position, inputs)[1], type)
+def _stored_nodes(model: Model, number: int) -> list[ops.Node]:
+    """A subgraph's operators as Prepare is given them, with the shapes in the file."""
+    graph = DryRun(model).graphs[number]
+    written = (index for operator in graph.spec.operators for index in operator.outputs)
+    tensors = {index: graph.declared(index) for index in (*graph.spec.inputs, *written)}
+    return [graph.node(position, tensors)[1] for position in range(len(graph.sites))]
+
+
+def _substitute(model: Model, number: int, type: str, may_assume: bool) -> dict[str, str]:
+    """Replace the float operators that declare a substitute, and give the assumptions that this makes."""
+    graph, operators, assumptions = model.subgraphs[number], [], {}
+    for node, operands in zip(nodes(model, graph), _stored_nodes(model, number), strict=True):
+        declared = node.registration.substitute
+        substitute = declared(operands, type) if declared and node.output.type == "FLOAT32" else None
+        if substitute is None or (substitute.condition and not may_assume):
+            operators.append(node.operator)
+            continue
+        operators += (parts := _write_substitute(model, graph, node, substitute))
+        if substitute.condition:
+            problem = f"{describe([node])} is quantized only if {substitute.condition}"
+            assumptions |= {graph.tensors[part.outputs[0]].name: problem for part in parts}
+    graph.operators = operators
+    return assumptions
 
 
 def _write_substitute(
-    model: Model, graph: SubGraph, node: PreparedNode, substitute: Substitute
+    model: Model, graph: SubGraph, node: StoredNode, substitute: Substitute
 ) -> list[Operator]:
     """The operators to put in place of this one."""
     operators: list[Operator] = []

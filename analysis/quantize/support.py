@@ -39,6 +39,8 @@ def obstacle(model: Model, node: StoredNode) -> str | None:
         )
         if not is_plain or node.option("fused_activation_function") != "TANH":
             return "is quantized only with tanh, and no coupled gates, peepholes, projection or normalization"
+        if any(node.operator.inputs[gates.cell] in other.outputs for other in node.graph.operators):
+            return "is quantized only if its state starts at zero"
     if any(node.has(at) and not is_constant(model, node.input(at)) for at in constants):
         return "is quantized only if its weights and bias are constants"
     return None

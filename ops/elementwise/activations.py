@@ -29,7 +29,13 @@ from .formula import broadcast_shape, define_broadcast, elementwise
 ERFC_SERIES = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1)
 
 
-@elementwise("RELU", "RELU6", role="activation", type_versions=quantized(2, 3))
+def _as_fused(node: Node, _: str) -> Substitute:
+    """TFLite Micro's RELU6 ignores its output's scale, but a fused one does not."""
+    return Substitute("MUL", [node.input(0), np.ones((), np.float32)], {"fused_activation_function": "RELU6"})
+
+
+@elementwise("RELU", role="activation", type_versions=quantized(2, 3))
+@elementwise("RELU6", role="activation", type_versions=quantized(2, 3), substitute=_as_fused)
 @elementwise("RELU_N1_TO_1", "RELU_0_TO_1", role="activation", type_versions=quantized(1))
 def prepare_relu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)

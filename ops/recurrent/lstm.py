@@ -56,7 +56,7 @@ register(
     prepare_lstm,
     inputs=(20, 24),
     stateful=True,
-    type_versions=quantized(1, 5),
+    type_versions=quantized(1),
     gates=GATES,
 )(eval_passes)
 register("BIDIRECTIONAL_SEQUENCE_LSTM", prepare_lstm, inputs=48, outputs=(1, 2), stateful=True)(eval_passes)
