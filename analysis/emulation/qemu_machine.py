@@ -91,7 +91,7 @@ class QemuMachine:
         reply = bytearray()
         while reply[-3:-2] != b"#":
             if not (byte := source.read(1)):
-                raise RuntimeError("qemu-system-arm stopped: it must be version 7.0 or later")
+                raise RuntimeError("qemu-system-arm stopped; version 7.2 is known to work")
             reply += byte
         return reply[:-3].partition(b"$")[2].decode()
 

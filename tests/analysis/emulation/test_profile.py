@@ -133,6 +133,12 @@ def test_shape_sizes_the_code_and_its_random_inputs():
     assert large.cycles > 30 * small.cycles
 
 
+def test_a_budget_of_ram_costs_cycles():
+    fastest, smallest = (analysis.profile_on_target(DIGITS, "cortex-m4", ram_bytes=n) for n in (None, 1))
+    assert smallest.cycles > fastest.cycles
+    np.testing.assert_array_equal(smallest.outputs, fastest.outputs)
+
+
 def test_a_failed_check_is_explained():
     b = minirt.Builder()
     b.output(b.gather(np.arange(4, dtype=np.float32), b.input([1], np.int32)))
