@@ -27,6 +27,11 @@ class Step:
     def views(self) -> Iterable[View]:
         return (part for view in self.outputs + self.inputs for part in view.parts())
 
+    def reads(self) -> list[View]:
+        """Its inputs, and the indices of all its views."""
+        indices = [shift.indices for view in self.outputs for shift in view.shifts]
+        return [part for view in (*self.inputs, *indices) for part in view.parts()]
+
     def error(self, message: str) -> OperatorError:
         return OperatorError(": ".join([*map(str, self.origins[-1:]), message]))
 

@@ -9,17 +9,13 @@ from ..steps import Check, Jump, Label, Step
 from ..view import Buffer
 from .ir.core_recipes import core_recipes
 from .ir.nest import Nest
+from .passes.copies import forward_copies, postpone_copies, update_state_in_place
 from .passes.fusion import fuse
 from .passes.grouping import group_and_place
-from .passes.lifespans import (
-    forward_copies,
-    postpone_copies,
-    sink_into_loops,
-    split_reductions,
-    update_state_in_place,
-)
 from .passes.lowering import lower
 from .passes.narrowing import in_words, narrow_constants, narrow_contractions
+from .passes.sinking import sink_into_loops
+from .passes.splitting import split_reductions
 from .schedule.scalar_tiles import best_tiling, upright
 from .targets.microcontroller import Core
 

@@ -16,7 +16,7 @@ from firmware import BOARDS, compile_for, run_models
 EAGERNESS = {
     "core_pipeline": {"BAND_BYTES": 8},
     "schedule.chains": {"CHAIN_BYTES": 0},
-    "passes.lifespans": {"LONG_REDUCTION_BYTES": 32, "PART_BYTES": 16},
+    "passes.splitting": {"LEAST_BYTES": 32, "PART_BYTES": 16},
 }
 MOST_BYTES = 40_000  # of a random graph's inputs and outputs, to keep the test quick
 

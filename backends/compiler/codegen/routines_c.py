@@ -265,6 +265,12 @@ class _Function:
                 value = f"{self._bitcast(bits, dtype)}(({to_bits}(a) & ~{sign}){new_sign})"
             case "multiply_add":
                 value = f"({kind})(({unsigned})a + ({unsigned})b * ({unsigned})c)"
+            case "saturating_cast":
+                width = 8 * result.itemsize
+                name, limit = f"to_i{width}", f"{2.0 ** (width - 1):.1f}{'f' * (dtype.itemsize == 4)}"
+                value = (
+                    f"a >= {limit} ? INT{width}_MAX : a > -{limit} ? (i{width})a : a < 0 ? INT{width}_MIN : 0"
+                )
             case "multiply_add_high":
                 value = "(i32)((u32)c + (u32)(((i64)a * b + 0x80000000ll) >> 32))"
             case "multiply_high":

@@ -177,6 +177,11 @@ class _Function:
             case "splat" | "join":
                 vector = self._joined(args, result)
                 return builder.pick(vector, [0] * result.lanes) if op == "splat" else vector
+            case "saturating_cast":
+                source = f"{f'v{result.lanes}' * (result.lanes > 1)}f{8 * statement.args[0].dtype.itemsize}"
+                return builder.intrinsic(
+                    f"llvm.fptosi.sat.{{}}.{source}", _type(result.dtype, result.lanes), *args
+                )
             case "multiply_add":
                 return self.arithmetic.accumulate("fma", result.dtype, *args)
             case "multiply_add_high":

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...scalars import INT32_MAX, INT32_MIN, Value, multiply_high
-from ...view import Array, View
+from ...view import Array, DType, View
 from ..targets.microcontroller import Core
 from .tracer import Tracer, UntraceableError
 
@@ -19,6 +19,7 @@ def core_recipes(core: Core) -> dict[str, Callable[..., Value]]:
         "lookup": _lookup,
         "quotient": lambda x, y: x.apply("quotient", y),
         "sqrt": lambda x: NotImplemented if core.float_registers and x.dtype == np.float32 else _sqrt(x),
+        "saturate": _saturate,
         "trunc": _trunc,
         "rint": _rint,
         "floor": lambda x: np.where((whole := _trunc(x)) > x, whole - 1, whole),
@@ -104,11 +105,18 @@ def _has_fraction(x: Value) -> Value:
     return abs(x) < 2.0 ** np.finfo(x.dtype).nmant
 
 
+def _saturate(x: Value, dtype: DType) -> Value:
+    """An FPU's conversion to int32 saturates by itself."""
+    if not np.can_cast(dtype, np.int32):
+        return NotImplemented
+    return np.clip(
+        x.apply("saturating_cast", dtype=np.int32), np.iinfo(dtype).min, np.iinfo(dtype).max
+    ).astype(dtype)
+
+
 def _trunc(x: Value) -> Value:
-    small = _has_fraction(x)
-    inside: Value = np.where(small, x, 0)
-    whole = inside.apply("cast", dtype=f"i{x.dtype.itemsize}")
-    return np.where(small, np.copysign(whole.apply("cast", dtype=x.dtype), x), x)
+    whole = x.apply("saturating_cast", dtype=f"i{x.dtype.itemsize}").apply("cast", dtype=x.dtype)
+    return np.where(_has_fraction(x), np.copysign(whole, x), x)
 
 
 def _rint(x: Value) -> Value:

@@ -90,6 +90,11 @@ class Nest(Step):
     ) -> Nest:
         return self.with_views(lambda view: view.remap(shape, moves, origin), output_rank)
 
+    def split_first_axis(self, cells: int) -> Nest:
+        """With a new first axis, which steps over so many cells of the old one."""
+        moves = [(0, cells), *((axis, 1) for axis in range(len(self.shape)))]
+        return self.remap([self.shape[0] // cells, cells, *self.shape[1:]], moves, (), self.output_rank + 1)
+
     def coalesced(self) -> Nest:
         """With as few axes as its views allow."""
         old = [i.detail for i in self.code if i.op in MEMORY_OPS]

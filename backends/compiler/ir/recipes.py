@@ -121,6 +121,8 @@ def requantize(
     high: int = INT32_MAX,
 ) -> Value:
     """Both roundings as one 64-bit multiply-add, of which only the high half is needed."""
+    if isinstance(multiplier, Tracer) and isinstance(shift, Tracer):
+        return _requantize_by_run_time_factor(x.astype(np.int32), multiplier, shift, zero_point, low, high)
     if isinstance(multiplier, Tracer) or isinstance(shift, Tracer) or np.min(multiplier) < 0:
         return NotImplemented
     multiplier, right = np.asarray(multiplier, np.int32), -np.asarray(shift, np.int32)
@@ -141,6 +143,18 @@ def requantize(
     if np.abs(offset).max() < 2**30:
         return np.clip((half + np.asarray(offset, np.int32)) >> np.asarray(right - 1), low, high)
     return np.clip(((half + np.asarray(1 << (right - 2))) >> np.asarray(right - 1)) + zero_point, low, high)
+
+
+def _requantize_by_run_time_factor(
+    x: Value, multiplier: Value, shift: Value, zero_point: int, low: int, high: int
+) -> Value:
+    """The counts are known to be under 32, so the shifts need none of their usual guards."""
+    left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
+    x = multiplier.trace.lift(x, np.int32).apply("left_shift", left)
+    product = x.apply("multiply_high", multiplier, detail=(1, False, True))
+    mask = ~x.trace.lift(-1, np.int32).apply("left_shift", right)
+    rounded = product.apply("right_shift", right) + ((product & mask) > (mask >> 1) - (product >> 31))
+    return np.clip(rounded + zero_point, low, high)
 
 
 @recipe

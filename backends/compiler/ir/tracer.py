@@ -97,7 +97,8 @@ class Tracer(NDArrayOperatorsMixin):
         if dtype == BOOL:
             return self.apply("not_equal", 0, dtype=BOOL)
         if self.dtype.kind == "f" and dtype.kind in "iu":
-            saturated: Tracer = RECIPES["saturate"](self, dtype)
+            own = self.trace.try_own("saturate", self, dtype)
+            saturated: Tracer = RECIPES["saturate"](self, dtype) if own is NotImplemented else own
             return saturated
         source = self.trace.instructions[self.position]
         if source.op == "cast":  # skip a widening that is undone or redone

@@ -1,10 +1,13 @@
 """How two views of one buffer relate: whether they overlap, and how one lies within the other."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...view import STAY, Array, Move, View
+from ...steps import Step
+from ...view import STAY, Array, Buffer, Move, View
 from ..ir.nest import Nest
 
 
@@ -60,6 +63,15 @@ def align(producer: Nest, inner: View, consumer: Nest, outer: View) -> tuple[Nes
     if tuple(found.shape) != producer.shape:
         producer = producer.remap(found.shape, found.splits, (), output_rank)
     return producer, consumer.remap(found.shape, found.moves, found.origin, output_rank)
+
+
+def buffer_users(steps: Sequence[Step]) -> defaultdict[Buffer, set[int]]:
+    """The positions of the steps that read or write each buffer."""
+    users: defaultdict[Buffer, set[int]] = defaultdict(set)
+    for position, step in enumerate(steps):
+        for view in step.views():
+            users[view.buffer].add(position)
+    return users
 
 
 def overlap(one: View, other: View) -> bool:

@@ -30,12 +30,6 @@ def _stored(nest: Nest) -> dict[View, int]:
     return {i.detail: i.args[0] for i in nest.code if i.op == "store"}
 
 
-def _reads(step: Step) -> list[View]:
-    return [part for view in step.inputs for part in view.parts()] + [
-        part for view in step.outputs for shift in view.shifts for part in shift.indices.parts()
-    ]
-
-
 def _origins(*nests: Nest) -> tuple[Hashable, ...]:
     return tuple(dict.fromkeys(origin for nest in nests for origin in nest.origins))
 
@@ -94,7 +88,7 @@ class _Block:
         producer, moved = aligned
         stored = _stored(producer)
         # The consumer now runs earlier: what it passes must not write its inputs, nor touch its outputs.
-        for view in _reads(moved):
+        for view in moved.reads():
             passed = [later for later in self._writers.get(view.buffer, ()) if later >= at]
             forwarded = view in stored and view in moved.inputs
             for later in passed:
@@ -123,7 +117,7 @@ class _Block:
 
 
 def _drop_unread(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
-    readers = Counter(view.buffer for step in steps for view in _reads(step))
+    readers = Counter(view.buffer for step in steps for view in step.reads())
 
     def wanted(view: View) -> bool:
         return readers[view.buffer] > 0 or view.buffer in live_out or view.buffer.storage is not None
@@ -134,8 +128,8 @@ def _drop_unread(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[St
         if isinstance(step, Map) and not wanted(step.outputs[0]):
             pruned = None
         if pruned is not step:
-            readers.subtract(view.buffer for view in _reads(step))
-            readers.update(view.buffer for view in (_reads(pruned) if pruned else ()))
+            readers.subtract(view.buffer for view in step.reads())
+            readers.update(view.buffer for view in (pruned.reads() if pruned else ()))
         if pruned:
             live.append(pruned)
     return live[::-1]
@@ -154,7 +148,7 @@ def _inline_sources(steps: Sequence[Step], live_out: Collection[Buffer]) -> list
             private = uses[buffer] == 2 and buffer not in live_out and buffer.storage is None
             if private and buffer in written and isinstance(step, Nest):
                 source, at = result[written[buffer]], written[buffer]
-                fresh = all(written.get(read.buffer, -1) < at for read in _reads(source))
+                fresh = all(written.get(read.buffer, -1) < at for read in source.reads())
                 if fresh and (inlined := _inline(source, step, buffer)):
                     step = inlined
                     del result[at]
@@ -170,7 +164,7 @@ def _inline(source: Step, reader: Nest, buffer: Buffer) -> Nest | None:
         reader.reduction and len(reader.reduction.args) > 1
     ):
         return None
-    if {view.buffer for view in _reads(source)} & {view.buffer for view in reader.outputs}:
+    if {view.buffer for view in source.reads()} & {view.buffer for view in reader.outputs}:
         return None
     source, inner = source.coalesced(), next(view for view in reader.inputs if view.buffer is buffer)
     if inner.size > math.prod(source.shape) or not (

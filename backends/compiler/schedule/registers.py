@@ -9,7 +9,7 @@ from ..targets.microcontroller import Core
 
 FREE = "cast", "bitcast", "splat"  # they mostly vanish into a load or another instruction
 SOFT_FLOAT_CYCLES = 60  # of one call to a helper
-SPILL_CYCLES = 1  # for each value too many, at every third statement
+SPILL_CYCLES = 1.5  # for each value too many, at every third statement
 FURTHEST = 24  # statements that a load is moved up
 
 

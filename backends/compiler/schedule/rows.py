@@ -3,6 +3,7 @@
 A band is a few rows of a nest. Each runs when a later one first needs it, and none runs twice.
 """
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -45,30 +46,35 @@ def in_bands(nest: Nest, least_bytes: float) -> Nest:
     least = max(least_bytes / pitch, size / MOST_BANDS) if pitch > 0 else size
     if weights and not weights.varies(0):
         least = max(least, FEWEST_PIXELS / math.prod(nest.shape[1 : nest.output_rank - 1]))
-    rows = (
-        next(n for n in range(1, size + 1) if n == size or (n >= least and size % n == 0))
-        if least < size
-        else size
-    )
-    moves = [(0, rows), *((axis, 1) for axis in range(len(nest.shape)))]
-    return nest.remap([size // rows, rows, *nest.shape[1:]], moves, (), nest.output_rank + 1)
+    rows = next((n for n in range(math.ceil(min(least, size)), size // 2 + 1) if size % n == 0), size)
+    return nest.split_first_axis(rows)
 
 
 def reaches(views: Iterable[View], axis: int = 0, step: int = 1) -> dict[Buffer, Reach]:
     """Of views of one shape, as the loop along an axis takes `step` cells a turn."""
     found: dict[Buffer, Reach] = {}
     for view in (part for whole in views for part in whole.parts() if not part.buffer.constant):
-        starts, stride = np.arange(0, view.shape[axis], step), view.strides[axis]
-        if stride > 0:
-            low, high = view.along(axis, slice(1)).extent()
-            reach = Reach(
-                low + starts * stride, high + (np.minimum(starts + step, view.shape[axis]) - 1) * stride
-            )
-        else:
-            reach = Reach(*(np.full(len(starts), end) for end in view.extent()))
+        starts = np.arange(0, view.shape[axis], step)
+        low, high = _reach_of_cells(view, axis)
+        # Waiting for bands in order needs bounds that never fall.
+        reach = Reach(np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)).live()
         other = found.get(view.buffer, reach)
         found[view.buffer] = Reach(np.minimum(reach.low, other.low), np.maximum(reach.high, other.high))
     return found
+
+
+def _reach_of_cells(view: View, axis: int) -> Reach:
+    """Of each cell along an axis. Constant indices, as of the rows that a resize picks, are followed."""
+    known = [shift for shift in view.shifts if shift.indices.is_constant]
+    first = dataclasses.replace(view, shifts=tuple(shift for shift in view.shifts if shift not in known))
+    low, high = (
+        end + np.arange(view.shape[axis]) * view.strides[axis] for end in first.along(axis, slice(1)).extent()
+    )
+    for indices, stride, _ in known:
+        moves = np.moveaxis(indices.compact().array() * stride, axis, 0)
+        moves = moves.reshape(len(moves), -1)
+        low, high = low + moves.min(1), high + moves.max(1)
+    return Reach(low, high)
 
 
 class Chain:

@@ -18,7 +18,7 @@ from .registers import FREE, cycles
 UPDATES = 12, 24, 48  # of sums, in one turn of the innermost loop
 DOT_STEPS = 2, 4, 8  # likewise
 LIKELIEST = 3  # of the tiles that fit in the registers, which are written out
-LONGEST_SIDE, LONGEST_SLIDING_WINDOW = 8, 5
+LONGEST_SIDE, SLIDING_TAPS = 8, 4
 MOST_SOFT_FLOAT_SUMS = 10  # calls spill them anyway
 MOST_PATCH_BYTES = 4096
 FEWEST_NIBBLES = 256
@@ -70,6 +70,7 @@ class _Options:
         self.shares_inputs = bool(self.x and not self.x.varies(self.columns))
         self.nibbles = bool(self.weights and _are_nibbles(self.weights))
         self.lanes = self._lanes()
+        self.taps = _step(self.window[-1], SLIDING_TAPS) if self.window else 1  # taken together, if it slides
         self.slides = self._slides()
 
     def maps(self) -> Iterator[Tiling]:
@@ -155,7 +156,7 @@ class _Options:
         else:
             room = core.registers - 4  # two pointers, a counter and a term
         if self.slides and not self.shares_inputs:
-            held = self.window[-1] * count
+            held = self.taps * count
         else:
             held = count if self.lanes > 1 else min(height, count)
         words = 2 if reduction.dtype.itemsize > 4 else 1
@@ -167,29 +168,32 @@ class _Options:
         down, across = -(-self.height // height), -(-self.width // width)
         inputs = self.height * (across if self.shares_inputs else self.width / self.lanes)
         if self.slides and not self.shares_inputs:
-            inputs *= (height + self.window[-1] - 1) / (height * self.window[-1])
+            inputs *= self._distinct_inputs(height) / (height * self.taps)
         variants = (1 + (self.height % height > 0)) * (1 + (self.width % width > 0))
         return (inputs + down * self.width / self.lanes + 0.3 * down * across) * (1 + 0.02 * variants), size
 
     def _steps(self, cells: int, group: int = 1) -> Shape:
-        """Along each axis of the reduction, for about so many cells a turn. A sliding window is never cut."""
+        """Along each axis of the reduction, for about so many cells a turn."""
         steps: list[int] = []
         for size in reversed(self.window):
             unit = 1 if steps else group
-            is_whole = size <= 1.25 * cells or (not steps and self.slides)
+            if not steps and self.slides and not self.shares_inputs and group == 1:
+                cells = self.taps if self.taps < size else max(cells, size)
+            is_whole = size <= 1.25 * cells
             steps.append(size if is_whole else _step(-(-size // unit), max(cells // unit, 1)) * unit)
             cells = cells // size if is_whole else 0
         return tuple(steps[::-1])
 
     def _slides(self) -> bool:
-        """Whether a short window overlaps the next row's, so that they can share their loads."""
-        x = self.x
-        if not (
-            x and self.rows and self.window and x.strides[-1] and self.window[-1] <= LONGEST_SLIDING_WINDOW
-        ):
-            return False
-        taps, rest = divmod(x.strides[self.rows], x.strides[-1])
-        return 0 < taps < self.window[-1] and not rest
+        """Whether neighbouring rows' windows overlap, so that they can share their loads."""
+        return bool(self.window) and self._distinct_inputs(LONGEST_SIDE) < LONGEST_SIDE * self.taps
+
+    def _distinct_inputs(self, height: int) -> int:
+        """In one column, for the taps that are taken together."""
+        if not (self.x and self.rows and self.x.strides[-1]):
+            return height * self.taps
+        down, along = self.x.strides[self.rows], self.x.strides[-1]
+        return len({row * down + tap * along for row in range(height) for tap in range(self.taps)})
 
     def _lanes(self) -> int:
         """How many columns a vector register holds, if every access to them is a plain load or store."""
