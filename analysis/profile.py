@@ -4,8 +4,8 @@ import json
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from .data.c_arrays import ModelSource, open_model
 from .data.preparation import Preparation
 from .data.samples import prepare_inputs
 from .data.sources import Sources
-from .graph.entry import entered_at, signature_subgraph
+from .graph.entry import entered_at, signature_subgraph, with_shapes
 from .graph.prepared import prepare_nodes
 
 SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 5, 10_000  # how long to go on, unless the caller says
@@ -171,16 +171,6 @@ def group_sites(steps: Iterable[Group]) -> dict[Site, Group]:
     for site, leader in sorted(leaders.items()):
         members[leader].append(site)
     return {leader: tuple(sites) for leader, sites in members.items()}
-
-
-def with_shapes(model: Model, subgraph: int, shapes: Mapping[int, Sequence[int]]) -> Model:
-    """The model with these shapes stored for a subgraph's tensors, which are given by index."""
-    graphs = list(model.subgraphs)
-    tensors = [
-        replace(x, shape=tuple(shapes.get(n, x.shape))) for n, x in enumerate(graphs[subgraph].tensors)
-    ]
-    graphs[subgraph] = replace(graphs[subgraph], tensors=tensors)
-    return replace(model, subgraphs=graphs)
 
 
 def multiply_accumulates(model: Model) -> dict[Site, int]:

@@ -33,6 +33,19 @@ def will_write(path: Path) -> None:
         _check(path, source)
 
 
+def will_write_beside(path: Path) -> None:
+    """As `will_write`, for C source that the user did not name. It may replace only what minirt wrote."""
+    will_write(path)
+    if path.exists() and not is_generated(path):
+        raise ValueError(
+            f"{path} would be replaced, but minirt did not write it: choose another name for the output"
+        )
+
+
+def is_generated(path: Path) -> bool:
+    return path.is_file() and b"Written by minirt" in path.read_bytes()[:100]
+
+
 class InputPath(click.Path):
     """A path that must exist, and that no output may replace."""
 

@@ -5,18 +5,31 @@ from typing import NamedTuple
 
 from ...backends import Shape, Step, View
 from ...backends.compiler.core_pipeline import NeedsPythonError
+from ...backends.compiler.targets.cores import CORES
 from ...backends.compiler.targets.microcontroller import Core
 from ...backends.device.firmware import Firmware, build_firmware
+from ...backends.device.object_file import ObjectFile, object_file
 from ...backends.steps import PythonStep
 from ...interpreter.recording.recorder import Recorder
 from ...interpreter.support import record_checked
+from ...models import drop_constant_channels
 from ...ops import NeedsValue, UnsupportedError
-from ...schema import Model, ModelError, plain
-from ..data.ports import Port
+from ...schema import Model, ModelError, plain, validate
+from ..data.ports import Port, find_ports
+from ..graph.entry import entered_at, signature_subgraph, with_shapes
 from ..graph.prepared import prepare_nodes
 
 DYNAMIC = "only a run can tell its output's size; give the model static shapes, or cut it before this"
 IN_PYTHON = "minirt runs it in Python; cut the model there with minirt.cut, and do that part in the firmware"
+
+
+class Build(NamedTuple):
+    firmware: Firmware
+    object: ObjectFile
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.firmware.arena_bytes + self.object.stack_bytes
 
 
 class StaticProgram(NamedTuple):
@@ -24,25 +37,57 @@ class StaticProgram(NamedTuple):
     inputs: list[View]
     outputs: list[View]
 
-    def firmware(self, name: str, core: Core, tight: bool = False, shares_code: bool = True) -> Firmware:
-        try:
-            return build_firmware(name, core, *self, tight=tight, shares_code=shares_code)
-        except NeedsPythonError as error:
-            raise _refusal(map(_why_in_python, error.steps)) from None
+    def build(self, name: str, core: Core, ram_bytes: int | None, shares_code: bool = True) -> Build:
+        """The fastest code or, if that passes `ram_bytes`, whichever takes least memory."""
+
+        def attempt(tight: bool) -> Build:
+            try:
+                firmware = build_firmware(name, core, *self, tight=tight, shares_code=shares_code)
+            except NeedsPythonError as error:
+                raise _refusal(map(_why_in_python, error.steps)) from None
+            return Build(firmware, object_file(firmware))
+
+        fastest = attempt(tight=False)
+        if ram_bytes is None or fastest.ram_bytes <= ram_bytes:
+            return fastest
+        return min(fastest, attempt(tight=True), key=lambda build: build.ram_bytes)
 
 
-def input_shapes(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> list[Shape]:
+def find_core(target: str, fpu: bool = True) -> Core:
+    if target not in CORES:
+        raise ValueError(f"there is no target '{target}': choose one of {', '.join(CORES)}")
+    if not fpu and not CORES[target].float_registers:
+        raise ValueError(f"--no-fpu would have no effect: the code for {target} assumes no FPU")
+    return CORES[target] if fpu else CORES[target].without_fpu()
+
+
+def program_for(
+    model: Model, core: Core, signature: str | None, shapes: Sequence[Sequence[int]]
+) -> tuple[StaticProgram, Model]:
+    """Also gives the model with these input shapes stored, so that samples are made to fit them."""
+    ports = find_ports(model, signature)[0]
+    sizes = _input_shapes(ports, shapes)
+    validate(entered := entered_at(model, signature))
+    if sizes == [port.shape for port in ports]:  # channels are proved constant for the stored shapes
+        entered = drop_constant_channels(
+            entered, multiple=4 if core.vector_bytes else 2 if core.has_pair_dot else 1
+        )
+    by_index = {port.index: size for port, size in zip(ports, sizes, strict=True)}
+    return _static_program(entered, sizes), with_shapes(model, signature_subgraph(model, signature), by_index)
+
+
+def _input_shapes(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> list[Shape]:
     if shapes and len(shapes) != len(ports):
         raise ValueError(
             f"the model has {len(ports)} inputs, but {len(shapes)} shapes were given: give one for each"
         )
     for port, shape in zip(ports, shapes, strict=False):
-        if not all(0 <= size < 2**31 for size in shape):
+        if not all(0 < size < 2**31 for size in shape):
             raise ValueError(f"{port} cannot have the shape {list(shape)}")
     return [tuple(map(int, shape)) for shape in shapes] or [port.shape for port in ports]
 
 
-def static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:
+def _static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:
     """Of the main subgraph, with inputs of these shapes."""
     recorder = Recorder(model)
     graph = recorder.graphs[0]

@@ -11,14 +11,11 @@ from typing import cast
 import numpy as np
 
 from ...backends.compiler.targets.cores import CORES, PORTABLE_C
-from ...backends.compiler.targets.microcontroller import Core
 from ...backends.device.firmware import ARENA_ALIGNMENT, Firmware
 from ...backends.device.header import failures
-from ...backends.device.object_file import ObjectFile, object_file
 from ...backends.planner import align
 from ...ops import Site
-from ..compile.files import find_core, program_for
-from ..compile.program import StaticProgram
+from ..compile.program import StaticProgram, find_core, program_for
 from ..data.c_arrays import ModelSource, open_model
 from ..data.ports import find_ports
 from ..data.preparation import Preparation
@@ -32,7 +29,6 @@ from ..profile import (
     group_sites,
     multiply_accumulates,
     timing_notes,
-    with_shapes,
 )
 from .helpers import helper_cost, stand_ins
 from .loader import START, Image, link, undefined_symbols
@@ -93,13 +89,10 @@ def profile_on_target(
     if clock_hz is not None and not 0 < clock_hz < math.inf:
         raise ValueError(f"the clock's rate must be positive, not {clock_hz}")
     model, preparation, core = open_model(model), preparation or Preparation(), find_core(target, fpu)
-    program = program_for(model, core, preparation.signature, shapes)
+    program, model = program_for(model, core, preparation.signature, shapes)
     main, ports = (
         signature_subgraph(model, preparation.signature),
         find_ports(model, preparation.signature)[0],
-    )
-    model = with_shapes(
-        model, main, {port.index: x.shape for port, x in zip(ports, program.inputs, strict=True)}
     )
     prepared = prepare_inputs(model, inputs, preparation)
     for port, array, view in zip(ports, prepared.runs[0], program.inputs, strict=True):
@@ -108,7 +101,8 @@ def profile_on_target(
                 f"the sample for {port} is {list(array.shape)}, not {list(view.shape)}: see --shape"
             )
 
-    firmware, built = _build(program, core, ram_bytes)
+    # Operators share no routine here, so that an address tells whose turn it is.
+    firmware, built = program.build("net", core, ram_bytes, shares_code=False)
     helpers = undefined_symbols(built.code)
     image = link([built.code, stand_ins(helpers, core)])
     blocks, outputs = _invoke(firmware, image, built.stack_bytes, program, prepared.runs[0])
@@ -133,18 +127,6 @@ def profile_on_target(
     return DeviceProfile(
         target, clock_hz, *figures(whole), rows, free, sorted(helpers), outputs, timing_notes(prepared.notes)
     )
-
-
-def _build(program: StaticProgram, core: Core, ram_bytes: int | None) -> tuple[Firmware, ObjectFile]:
-    """Operators share no routine here, so that an address tells whose turn it is."""
-    builds: dict[int, tuple[Firmware, ObjectFile]] = {}  # by the RAM that each takes
-    for tight in (False, True):
-        firmware = program.firmware("net", core, tight=tight, shares_code=False)
-        built = object_file(firmware)
-        builds.setdefault(firmware.arena_bytes + built.stack_bytes, (firmware, built))
-        if ram_bytes is None or min(builds) <= ram_bytes:
-            break
-    return builds[min(builds)]
 
 
 def _invoke(

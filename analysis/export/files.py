@@ -1,7 +1,6 @@
 """The source file and the header that hold an exported model."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,10 @@ from ..data.c_arrays import ModelSource, model_bytes, open_model
 from ..data.ports import Port, find_ports
 from ..data.preparation import Preparation
 from ..data.sources import Sources
+from ..graph.goldens import Goldens, record_goldens, wants_goldens
 from ..graph.prepared import with_computed_shapes
 from ..micro import check_micro
 from ..micro.repairs import mended_share
-from .goldens import Goldens, record_goldens
 from .micro_code import GoldenArray, resolver_function, self_test_function, setup_macros
 
 Ports = dict[str, list[Port]]
@@ -104,9 +103,16 @@ def export_model(
     arrays = {f"{name}_data": _Array("The .tflite file", "unsigned char", _hexadecimal(data), len(data))}
     macros, functions = [setup_macros(name, opened, report)], [resolver_function(name, opened)]
     for side, listed in ports.items():
-        macros.append("\n".join(tensor_macros(f"{name}_{side}".upper(), [*map(_facts, listed)])))
+        macros.append(
+            "\n".join(
+                tensor_macros(
+                    f"{name}_{side}".upper(),
+                    [TensorFacts.of(x.name, x.dtype, x.shape, x.quantization) for x in listed],
+                )
+            )
+        )
 
-    if isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill:
+    if wants_goldens(inputs, preparation):
         goldens = record_goldens(opened, inputs, preparation, backend, invocations)
         notes += goldens.notes
         arrays |= _golden_arrays(name, ports, goldens)
@@ -140,12 +146,6 @@ def _declare_and_define(arrays: dict[str, _Array]) -> tuple[str, str]:
 def _hexadecimal(data: bytes) -> str:
     rows = (data[start : start + 16].hex(" ") for start in range(0, len(data), 16))
     return "\n  ".join(f"0x{row.replace(' ', ', 0x')}," for row in rows)
-
-
-def _facts(port: Port) -> TensorFacts:
-    scale, zero_point = port.quantization or (np.zeros(0), np.zeros(0))
-    quantization = (float(scale.item()), int(zero_point.item())) if scale.size == 1 else None
-    return TensorFacts(port.name, port.tensor.dtype, port.tensor.shape, quantization)
 
 
 def _golden_arrays(name: str, ports: Ports, goldens: Goldens) -> dict[str, _Array]:

@@ -1,6 +1,6 @@
 """A model rewired so that any signature, with any inputs and outputs, is its main subgraph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...models.edit import without_plan
@@ -25,3 +25,13 @@ def entered_at(model: Model, signature: str | None) -> Model:
     inputs, outputs = ([port.index for port in side] for side in find_ports(model, signature))
     graph = model.subgraphs[signature_subgraph(model, signature)]
     return with_main(model, replace(graph, inputs=tuple(inputs)), outputs)
+
+
+def with_shapes(model: Model, subgraph: int, shapes: Mapping[int, Sequence[int]]) -> Model:
+    """The model with these shapes stored for a subgraph's tensors, which are given by index."""
+    graphs = list(model.subgraphs)
+    tensors = [
+        replace(x, shape=tuple(shapes.get(n, x.shape))) for n, x in enumerate(graphs[subgraph].tensors)
+    ]
+    graphs[subgraph] = replace(graphs[subgraph], tensors=tensors)
+    return replace(model, subgraphs=graphs)

@@ -12,7 +12,7 @@ STAND_INS = {"bool": "uint8", "float16": "uint16", "complex64": "float32", "comp
 def check_identifier(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise ValueError(
-            f"'{name}' cannot start the name of a C array or function: use letters, digits and _"
+            f"'{name}' cannot start the name of a C array: use a letter, then letters, digits and _"
         )
 
 

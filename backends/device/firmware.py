@@ -54,6 +54,7 @@ def build_firmware(
 ) -> Firmware:
     """State starts from the values that it holds now. Without shared code, a routine serves one operator."""
     program = Program()
+    inputs = [view if view.buffer.storage is None else _fed_from_scratch(program, view) for view in inputs]
     program.steps += steps
     outputs = [
         view if view.buffer.storage is None and view.is_contiguous else program.copy(view) for view in outputs
@@ -78,6 +79,12 @@ def build_firmware(
         f"{name}_output": _finder(outputs, layout.offsets),
     }
     return firmware
+
+
+def _fed_from_scratch(program: Program, variable: View) -> View:
+    """An input that is a variable lies in the state, but callers find all inputs in the scratch memory."""
+    program.copy(source := View.scratch(variable.shape, variable.dtype), variable)
+    return source
 
 
 def _place_state(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:

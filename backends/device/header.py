@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..view import DType, Shape
+from ..view import Array, DType, Shape
 from .c_text import comment_text, element_type, number, string_literal
 from .firmware import ARENA_ALIGNMENT, Firmware
 
@@ -65,6 +65,14 @@ class TensorFacts(NamedTuple):
     dtype: DType
     shape: Shape
     quantization: tuple[float, int] | None
+
+    @staticmethod
+    def of(name: str, dtype: DType, shape: Shape, quantization: tuple[Array, Array] | None) -> "TensorFacts":
+        """Scales for each channel are left out."""
+        scale, zero_point = quantization or (np.zeros(0), np.zeros(0))
+        return TensorFacts(
+            name, dtype, shape, (float(scale.item()), int(zero_point.item())) if scale.size == 1 else None
+        )
 
 
 def header(

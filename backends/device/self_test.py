@@ -36,8 +36,8 @@ static int close_{kind}(const void *found, const {kind} *expected, long count, {
 """
 
 
-def self_test(name: str, header_name: str, runs: Sequence[tuple[Sequence[Array], Sequence[Array]]]) -> str:
-    """`runs` are the inputs and outputs of invocations in a row, from a fresh state."""
+def self_test(name: str, header_name: str, all_inputs: Sequence[Array], all_outputs: Sequence[Array]) -> str:
+    """Each tensor's values in some invocations in a row, from a fresh state, lie along its first axis."""
     arrays: dict[tuple[str, bytes], tuple[str, str]] = {}
     lines, kinds = [], set[str]()
 
@@ -50,7 +50,8 @@ def self_test(name: str, header_name: str, runs: Sequence[tuple[Sequence[Array],
         definition = f"static const {element_type(values.dtype)} {label}[{length}] = {{\n  {body}\n}};\n"
         return arrays.setdefault(key, (label, definition))[0]
 
-    for run, (inputs, outputs) in enumerate(runs, 1):
+    for run in range(1, len(all_outputs[0]) + 1):
+        inputs, outputs = ([values[run - 1, ...] for values in side] for side in (all_inputs, all_outputs))
         lines += [
             f"memcpy({name}_input(arena, {n}), {array(x)}, {x.nbytes});"
             for n, x in enumerate(inputs)

@@ -4,19 +4,22 @@ from pathlib import Path
 
 import click
 
-from ...analysis.compile import TARGETS, compile_model
+from ...analysis.compile import TARGETS, CompiledFiles, compile_model
 from ...analysis.data.preparation import Preparation
 from ...backends.device.c_text import identifier_from
 from ...schema import plain, write_atomically
 from .. import CheckFailed, options
-from ..files import OutputPath, will_write
+from ..files import OutputPath, is_generated, will_write_beside
 from ..printing import note, print_json
 
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
 @options.model_argument
 @click.option(
-    "--target", type=click.Choice(TARGETS), required=True, help="The core, or c for portable source."
+    "--target",
+    type=click.Choice(TARGETS, case_sensitive=False),
+    required=True,
+    help="The core, or c for portable source.",
 )
 @click.option(
     "-o", "--output", type=OutputPath(), required=True, help="A .o file, or .c; its .h goes beside it."
@@ -55,37 +58,49 @@ def command(
     suffixes = (".c", ".cc", ".cpp") if target == "c" else (".o", ".obj")
     if output.suffix.lower() not in suffixes:
         raise ValueError(f"the target {target} gives a {suffixes[0]} file, not {output.name}")
-    will_write(header := output.with_suffix(".h"))
-    will_write(test := output.with_name(f"{output.stem}_test.c"))
+    will_write_beside(header := output.with_suffix(".h"))
     result = compile_model(
-        model_path, target, inputs, preparation, name=name or identifier_from(output.stem),
+        model_path, target, inputs, preparation, name=identifier_from(output.stem) if name is None else name,
         header_name=header.name, shapes=shapes, fpu=not no_fpu, ram_bytes=ram,
     )  # fmt: skip
     note(*result.notes)
-    files = {output: result.code, header: result.header.encode()}
-    files |= {test: result.self_test.encode()} if result.self_test else {}
+    files, test = (
+        {output: result.code, header: result.header.encode()},
+        output.with_name(f"{output.stem}_test.c"),
+    )
+    if result.self_test:
+        will_write_beside(test)
+        files[test] = result.self_test.encode()
+    elif is_generated(test):
+        note(f"warning: {test} is from an earlier compilation; give an INPUT to renew it, or delete it")
     for path, data in files.items():
         write_atomically(path, data)
+
     if as_json:
-        facts = {
+        sizes = {
             key: value for key, value in vars(result).items() if key not in ("code", "header", "self_test")
         }
-        print_json({"files": list(files), "target": target, "ram_bytes": result.ram_bytes, **facts})
+        print_json({"files": list(files), "target": target, "ram_bytes": result.ram_bytes, **sizes})
     else:
-        about = "about " * (target == "c")
-        state = f", of which {result.state_bytes:,} are state" * bool(result.state_bytes)
-        helpers = f", and the compiler's helpers: {', '.join(result.helpers)}" * bool(
-            result.helpers and not about
-        )
         click.echo(plain(f"Wrote {', '.join(map(str, files))}"))
-        parts = f"an arena of {result.arena_bytes:,}{state}; a stack of {result.stack_bytes:,}"
-        click.echo(f"RAM    {about}{result.ram_bytes:,} bytes: {parts}")
-        click.echo(f"Flash  {about}{result.flash_bytes:,} bytes{helpers}")
-    needs = {"RAM": (result.ram_bytes, ram), "flash": (result.flash_bytes, flash)}
+        _show_sizes(result, are_estimates=target == "c")
+    needs = ("RAM", result.ram_bytes, ram), ("flash", result.flash_bytes, flash)
     over = [
         f"{n:,} bytes of {what}, over the {most:,} given"
-        for what, (n, most) in needs.items()
+        for what, n, most in needs
         if most is not None and n > most
     ]
     if over:
         raise CheckFailed(f"it needs {' and '.join(over)}")
+
+
+def _show_sizes(result: CompiledFiles, are_estimates: bool) -> None:
+    about = "about " if are_estimates else ""
+    state = f", of which {result.state_bytes:,} are state" if result.state_bytes else ""
+    parts = f"an arena of {result.arena_bytes:,}{state}; a stack of {result.stack_bytes:,}"
+    click.echo(f"RAM    {about}{result.ram_bytes:,} bytes: {parts}")
+    helpers = "" if are_estimates else ", ".join(result.helpers)
+    click.echo(
+        f"Flash  {about}{result.flash_bytes:,} bytes"
+        + (helpers and f", and the compiler's helpers {helpers}")
+    )

@@ -9,7 +9,7 @@ from ...analysis.export import export_model
 from ...backends.device.c_text import identifier_from
 from ...schema import plain, write_atomically
 from .. import options
-from ..files import OutputPath, will_write
+from ..files import OutputPath, will_write_beside
 from ..printing import note, print_json
 
 
@@ -51,7 +51,7 @@ def command(
       minirt export model.tflite -o model.cc
       minirt export model.tflite sample.png -o model.cc
     """
-    will_write(header := output.with_suffix(".h"))
+    will_write_beside(header := output.with_suffix(".h"))
     name = name or identifier_from(output.stem)
     exported = export_model(
         model_path,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from firmware import need
 from workbench import command
 
 ROOT = Path(__file__).parents[2]
@@ -22,8 +23,7 @@ def example(language, start=""):
 
 
 def run(*arguments):
-    if not shutil.which(arguments[0]):
-        pytest.skip(f"{arguments[0]} is not installed")
+    need(arguments[0])
     done = subprocess.run(arguments, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

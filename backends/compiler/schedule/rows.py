@@ -44,7 +44,7 @@ def in_bands(nest: Nest, least_bytes: float) -> Nest:
     size, weights = nest.shape[0], nest.weights
     pitch = max([view.strides[0] for view in nest.inputs + nest.outputs if not view.buffer.constant])
     least = max(least_bytes / pitch, size / MOST_BANDS) if pitch > 0 else size
-    if weights and not weights.varies(0):
+    if weights and not weights.varies(0) and least_bytes > 1:
         least = max(least, FEWEST_PIXELS / math.prod(nest.shape[1 : nest.output_rank - 1]))
     rows = next((n for n in range(math.ceil(min(least, size)), size // 2 + 1) if size % n == 0), size)
     return nest.split_first_axis(rows)

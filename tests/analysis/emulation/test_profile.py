@@ -1,6 +1,5 @@
 """`minirt profile --target`: the emulated run gives the host's answers, and its costs add up."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ from minirt import analysis
 from workbench import command, command_json, refusal
 
 pytest.importorskip("unicorn")
+from firmware import need
 
 MODELS = Path(__file__).parents[3] / "models"
 DIGITS = MODELS / "digits_int8.bin"
@@ -22,8 +22,8 @@ WITH_HELIUM = ["cortex-m55", "cortex-m85"]
 
 @pytest.fixture(params=[*WITH_CYCLES, "cortex-m7", "cortex-m33", *WITH_HELIUM, "rv32imc"])
 def target(request):
-    if request.param in WITH_HELIUM and not shutil.which("qemu-system-arm"):
-        pytest.skip("qemu-system-arm is not installed")
+    if request.param in WITH_HELIUM:
+        need("qemu-system-arm")
     return request.param
 
 
@@ -80,8 +80,7 @@ def test_the_stand_ins_compute_what_the_helpers_do(target, dtype):
 
 
 def test_qemu_and_unicorn_count_alike(monkeypatch):
-    if not shutil.which("qemu-system-arm"):
-        pytest.skip("qemu-system-arm is not installed")
+    need("qemu-system-arm")
     by_unicorn = analysis.profile_on_target(DIGITS, "cortex-m33")
     monkeypatch.setattr("minirt.analysis.emulation.profile.NEED_QEMU", ["cortex-m33"])
     assert analysis.profile_on_target(DIGITS, "cortex-m33").rows == by_unicorn.rows

@@ -1,6 +1,7 @@
 """The inputs of some invocations in a row, and the outputs that they must give."""
 
 from itertools import cycle, islice, takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from ...schema import Model
 from ..data.preparation import Preparation
 from ..data.samples import Samples
 from ..data.sources import Sources
-from ..graph.caller import ModelCaller
-from ..graph.nodes import nodes
+from .caller import ModelCaller
+from .nodes import nodes
 
 USUAL_INVOCATIONS = 16  # of those that are given, unless more are asked for
 STATEFUL_INVOCATIONS = 3  # the fewest that show whether state is carried along
@@ -25,8 +26,17 @@ class Goldens(NamedTuple):
     notes: list[str]
 
 
+def wants_goldens(inputs: Sources, preparation: Preparation) -> bool:
+    return bool(isinstance(inputs, Path | np.ndarray) or inputs or preparation.fill)
+
+
 def record_goldens(
-    model: Model, inputs: Sources, preparation: Preparation, backend: str, invocations: int | None
+    model: Model,
+    inputs: Sources,
+    preparation: Preparation,
+    backend: str,
+    invocations: int | None = None,
+    fewest: int = 1,
 ) -> Goldens:
     """Every window of every sample is an invocation, with no reset between them. Too few are repeated."""
     samples, most = (
@@ -39,14 +49,16 @@ def record_goldens(
         windows += islice(sample.windows, most + 1 - len(windows))
         notes += sample.notes if number == 0 else []
         if len(windows) > most:
-            notes.append(f"only the first {most} invocations are exported: see --invocations")
+            notes.append(f"only the first {most} invocations are kept as goldens")
             break
-    count = invocations or min(max(len(windows), STATEFUL_INVOCATIONS * _has_state(model)), most)
+    count = invocations or min(max(len(windows), fewest, STATEFUL_INVOCATIONS * _has_state(model)), most)
     caller = ModelCaller(model, preparation.signature, backend, runs=count)
     runs = [[*arrays, *map(np.array, caller(arrays))] for arrays in islice(cycle(windows), count)]
     alike = list(takewhile(lambda run: [*map(np.shape, run)] == [*map(np.shape, runs[0])], runs))
     if len(alike) < len(runs):
-        notes.append(f"only the first {len(alike)} invocations are exported, as the next has other shapes")
+        notes.append(
+            f"only the first {len(alike)} invocations are kept as goldens, as the next has other shapes"
+        )
     stacked = [np.stack(values) for values in zip(*alike, strict=True)]
     return Goldens(stacked[: len(caller.inputs)], stacked[len(caller.inputs) :], len(alike), notes)
 
