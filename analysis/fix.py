@@ -4,7 +4,7 @@ import importlib.util
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..schema import Model, ModelError, Tensor, dump, plain, validate
+from ..schema import Model, ModelError, Tensor, dump, escape_controls, validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
 from .diff.runtimes import FLOAT_TOLERANCE, diff_runtime
 from .graph.entry import entered_at
@@ -101,7 +101,7 @@ def unsized_inputs(model: Model) -> list[str]:
 def _ports(model: Model, side: str) -> list[tuple[str, Tensor]]:
     graph = model.subgraphs[0]
     tensors = [graph.tensors[index] for index in getattr(graph, side)]
-    return [(f"the {side.removesuffix('s')} '{plain(x.name)}'", x) for x in tensors]
+    return [(f"the {side.removesuffix('s')} '{escape_controls(x.name)}'", x) for x in tensors]
 
 
 def _stripped(model: Model, io: str) -> tuple[Model, list[str], list[str]]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ..ops import REGISTRY
 from ..schema import Model, SignatureDef, SubGraph, Tensor
 from .data.c_arrays import ModelSource, open_model
-from .graph.nodes import StoredNode, elements, is_constant, weight_sources
+from .graph.nodes import StoredNode, element_count, is_constant, weight_sources
 from .graph.prepared import prepare_nodes, with_computed_shapes
 from .micro import MicroReport, check_micro
 from .micro.repairs import mended_share
@@ -42,7 +42,7 @@ class OperatorSummary:
 
 
 @dataclass(frozen=True)
-class Signature:
+class SignatureSummary:
     """A named entry point."""
 
     key: str
@@ -59,7 +59,7 @@ class Inspection:
     metadata: list[str]
     inputs: list[TensorSummary]
     outputs: list[TensorSummary]
-    signatures: list[Signature]
+    signatures: list[SignatureSummary]
     operators: list[OperatorSummary]
     parameters: int
     parameter_bytes: int
@@ -82,7 +82,7 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
         for index, node in enumerate(prepared[number]):
             unpacks = any(written in sources for written in node.writes)
             used = [] if unpacks else _weights(node, sources)
-            weights |= {tensor.buffer: elements(tensor) for tensor in used}
+            weights |= {tensor.buffer: element_count(tensor) for tensor in used}
             operators.append(
                 OperatorSummary(
                     number,
@@ -91,16 +91,16 @@ def inspect_model(model: ModelSource, *, micro: bool = False) -> Inspection:
                     inputs=[tensors[number][read] for read in node.reads],
                     outputs=[tensors[number][written] for written in node.writes],
                     options=node.operator.options.fields if node.operator.options else {},
-                    parameters=sum(map(elements, used)),
+                    parameters=sum(map(element_count, used)),
                     multiply_accumulates=node.multiply_accumulates,
                     unpacks_weights=unpacks,
                 )
             )
 
-    def signature(entry: SignatureDef) -> Signature:
+    def signature(entry: SignatureDef) -> SignatureSummary:
         summaries, sides = tensors[entry.subgraph_index], (entry.inputs, entry.outputs)
         inputs, outputs = ({each.name: summaries[each.tensor_index] for each in side} for side in sides)
-        return Signature(entry.signature_key, entry.subgraph_index, inputs, outputs)
+        return SignatureSummary(entry.signature_key, entry.subgraph_index, inputs, outputs)
 
     report = check_micro(model, prepared) if micro else None
     return Inspection(

@@ -23,7 +23,7 @@ from .graph.prepared import prepare_nodes
 
 SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 5, 10_000  # how long to go on, unless the caller says
 MOST_STEPWISE_RUNS = 100
-Group = tuple[Site, ...]
+FusedSites = tuple[Site, ...]
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def profile_model(
     return Profile(interpreter.backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
 
 
-def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:
+def apportion(runs: list[list[Timing]], whole: float) -> dict[FusedSites, float]:
     """Share the `whole` model's time among groups of operators, by their steps' times in several runs."""
     groups = group_sites(timing.sites for run in runs for timing in run)
     samples = {group: [0.0] * len(runs) for group in sorted(set(groups.values()))}
@@ -158,7 +158,7 @@ def apportion(runs: list[list[Timing]], whole: float) -> dict[Group, float]:
     return {group: seconds * scale for group, seconds in net.items()}
 
 
-def group_sites(steps: Iterable[Group]) -> dict[Site, Group]:
+def group_sites(steps: Iterable[FusedSites]) -> dict[Site, FusedSites]:
     """The group of each operator that leads a step: itself, and those fused into it that lead none.
 
     A layer's last step often lays out the next layer's input, so merging all that share a step would

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backends import Shape
-from ..schema import plain
+from ..schema import escape_controls
 from .data.c_arrays import ModelSource, open_model
 from .data.labels import Labels, read_labels
 from .data.ports import Port
@@ -16,7 +16,7 @@ from .data.preparation import Preparation
 from .data.samples import Sample, Samples
 from .data.sources import Sources
 from .graph.caller import ModelCaller
-from .readings.findings import READINGS, Findings, read_outputs
+from .readings.choose import READINGS, Readings, read_outputs
 from .readings.scene import Output, Scene
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ Progress = Callable[[int, int], None] | None
 
 
 @dataclass
-class RunResult(Findings):
+class RunResult(Readings):
     """One sample's outputs, what they show, and how its inputs were prepared."""
 
     outputs: list[Output]
@@ -128,7 +128,7 @@ def _invoke(caller: ModelCaller, sample: Sample, progress: Progress) -> Iterator
         try:
             outputs = caller(arrays)
         except ValueError as error:  # the inputs may be to blame, above all if they were made up
-            error.add_note("\n".join(map(plain, sample.notes)))
+            error.add_note("\n".join(map(escape_controls, sample.notes)))
             raise
         shapes = shapes or [array.shape for array in outputs]
         if shapes != [array.shape for array in outputs]:
@@ -150,7 +150,7 @@ def _gather(windows: Iterable[list[np.ndarray]], count: int, ports: list[Port]) 
     return outputs
 
 
-def _refuse_unused(scene: Scene, found: Findings, options: dict[str, object]) -> None:
+def _refuse_unused(scene: Scene, found: Readings, options: dict[str, object]) -> None:
     needs = {
         "labels": f"has as many classes as the {len(scene.given_labels or ())} labels",
         "top": "is a vector of class scores",
@@ -164,7 +164,7 @@ def _refuse_unused(scene: Scene, found: Findings, options: dict[str, object]) ->
             )
 
 
-def _remarks(outputs: list[Output], found: Findings) -> Iterator[str]:
+def _remarks(outputs: list[Output], found: Readings) -> Iterator[str]:
     for output in outputs:
         if output.values.dtype.kind == "f" and (count := np.count_nonzero(np.isnan(output.values))):
             yield f"warning: {count} of the {output.values.size} values of output '{output.name}' are NaN"

@@ -73,14 +73,14 @@ class Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
             ctx.exit(141)
         except (ValueError, RuntimeError, OSError, ImportError, MemoryError) as error:
-            from ..schema import plain
+            from ..schema import escape_controls
 
             # Only a Python caller can raise a limit, so that advice is left out.
             message = re.sub(r";[^;\n]* limits=.*", "", str(error)) or type(error).__name__
             if isinstance(error, OSError) and error.filename:
                 message = f"{error.filename}: {error.strerror}"
             lines = "\n".join([message, *getattr(error, "__notes__", ())]).split("\n")
-            raise Refusal("\n".join(map(plain, lines))) from error
+            raise Refusal("\n".join(map(escape_controls, lines))) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -8,7 +8,7 @@ import numpy as np
 from ..analysis.data.arrays import npy_bytes, npz_bytes
 from ..analysis.readings.classes import window_scores
 from ..analysis.run import RunResult
-from ..schema import plain
+from ..schema import escape_controls
 from .plots import BLUE, ORANGE, figure
 from .printing import shorten
 
@@ -54,7 +54,7 @@ def draw_timeline(result: RunResult, path: Path) -> None:
             )
             axes.plot(times, scores[:, lane], ".-" if len(times) < 200 else "-", color=BLUE, linewidth=1)
             axes.set_ylabel(
-                shorten(plain(names[lane] if names else f"class {lane}"), 24),
+                shorten(escape_controls(names[lane] if names else f"class {lane}"), 24),
                 rotation=0,
                 ha="right",
                 va="center",

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..analysis.readings.scene import Output
 from ..analysis.run import RunResult
-from ..schema import plain
+from ..schema import escape_controls
 from .printing import bar, print_table
 
 MOST_VALUES_SHOWN = 200
@@ -31,7 +31,7 @@ def _output_record(output: Output) -> dict[str, object]:
 def show_result(result: RunResult, with_top: bool) -> None:
     """A table for each reading, or else the outputs themselves. One window's events are just its ranking."""
     if result.is_one_of_many:
-        click.secho(plain(result.title), underline=True)
+        click.secho(escape_controls(result.title), underline=True)
     events = result.events if result.windows > 1 else None
     if result.detections is not None:
         rows = [(x.index, x.label or "", f"{x.score:.4f}", *map(round, x.box)) for x in result.detections]
@@ -72,7 +72,7 @@ def _type(values: np.ndarray) -> str:
 def _show_output(output: Output, windows: int) -> None:
     """Plain text, because a table library would take as long to import as a small model takes to run."""
     real, top = output.real, output.top or []
-    heading = click.style(plain(output.name) or "output", bold=True)
+    heading = click.style(escape_controls(output.name) or "output", bold=True)
     remarks = ", dequantized" * (real.dtype != output.values.dtype)
     click.echo(f"{heading}: {_type(output.values)} {list(real.shape)}{remarks}")
     are_shares = bool(top) and real.min() >= 0 and real.max() <= 1
@@ -81,7 +81,7 @@ def _show_output(output: Output, windows: int) -> None:
         _show_values(real)
     if top:
         ranked = [best for best in top if best.score or not are_shares] or top  # zeros have no rank
-        names = [f"{best.index:7}  {plain(best.label or '')}".rstrip() for best in ranked]
+        names = [f"{best.index:7}  {escape_controls(best.label or '')}".rstrip() for best in ranked]
         width = max(map(len, names))
         click.echo(
             f"{'class':>7}".ljust(width) + f"{'score':>10}" + f"  (mean of {windows} windows)" * (windows > 1)

@@ -11,13 +11,13 @@ from typing import Any
 import click
 import numpy as np
 
-from ..schema import plain
+from ..schema import escape_controls
 
 
 def note(*lines: str) -> None:
     """Tell the user something that is not the result."""
     for line in lines:
-        click.echo(plain(line), err=True)
+        click.echo(escape_controls(line), err=True)
 
 
 def shorten(text: str, width: int = 60) -> str:
@@ -32,7 +32,7 @@ def bar(share: float, width: int = 20) -> str:
 
 def print_resolver(lines: Sequence[str], new_operators: Sequence[str]) -> None:
     """The C++ that registers a rewritten model's operators, and which of them the original did not use."""
-    added = plain(", ".join(new_operators))
+    added = escape_controls(", ".join(new_operators))
     click.echo(
         f"\nThe firmware must now also register {added}:" if added else "\nNo new operators to register:"
     )
@@ -73,15 +73,15 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
         right = column.startswith(">")
-        heading = Text(plain(column.removeprefix(">")))
+        heading = Text(escape_controls(column.removeprefix(">")))
         table.add_column(heading, justify="right" if right else "left", no_wrap=right, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(plain(str(cell))) for cell in row))
+        table.add_row(*(Text(escape_controls(str(cell))) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 10_000)  # a pipe gets one line a row
     with console.capture() as captured:
         console.print(table)
     if title:
-        click.secho(plain(title), bold=True)
+        click.secho(escape_controls(title), bold=True)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 

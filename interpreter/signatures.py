@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from ..schema import Model, SignatureDef, plain
+from ..schema import Model, SignatureDef, escape_controls
 from .details import Details
 from .runner import Runner
 
@@ -40,7 +40,7 @@ class SignatureRunner:
             if name in inputs:
                 values.append(inputs[name])
         if not len(values) == len(inputs) == len(self._indices):
-            wanted, given = (plain(", ".join(names)) for names in (self._inputs, inputs))
+            wanted, given = (escape_controls(", ".join(names)) for names in (self._inputs, inputs))
             raise ValueError(
                 f"Invalid inputs for signature {self._key!r}: it takes ({wanted}), not ({given})"
             )

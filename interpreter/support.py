@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ..backends import Program
 from ..ops import Dynamic, UnsupportedError
-from ..schema import BUILTIN_CODES, ModelError, called_subgraphs, plain
+from ..schema import BUILTIN_CODES, ModelError, called_subgraphs, escape_controls
 from .recording.graph import Given, Graph
 from .recording.prepare import UnsupportedOperatorError, emit
 from .recording.recorder import Recorder, Recording
@@ -101,4 +101,4 @@ def _summary(problems: list[str]) -> str:
     for problem in dict.fromkeys(problems):
         kinds[re.sub(r"\(operator [^)]*\)|tensor \d+( '[^']*')?", "", problem)].append(problem)
     lines = [first + (f" (and {len(rest)} more like it)" if rest else "") for first, *rest in kinds.values()]
-    return "\n  ".join(["minirt cannot run this model:", *map(plain, lines)])
+    return "\n  ".join(["minirt cannot run this model:", *map(escape_controls, lines)])

@@ -18,7 +18,7 @@ from .dry_run import DryRun, unknown_operator
 from .edit import as_model, find_tensor, operator_code, without_plan
 from .outputs import NewOperator
 from .padding import explicit_padding
-from .values import Value, make_quantization, set_shape
+from .values import TensorRef, make_quantization, set_shape
 
 OpenShape = Sequence[int | None]
 """A shape in which None or -1 leaves a dimension open."""
@@ -34,7 +34,7 @@ class Builder:
         empty = Model(schema.SCHEMA_VERSION, [], [SubGraph(name="main")], "Made by minirt", [schema.Buffer()])
         self.model = empty if model is None else without_plan(copy.deepcopy(as_model(model)))
         self.index = 0
-        self._assigned: dict[object, Value] = {}  # the last value that each resource was given
+        self._assigned: dict[object, TensorRef] = {}  # the last value that each resource was given
         self._dry_run = DryRun(replace(self.model, subgraphs=[]))
         self._dry_run.model = self.model  # blockwise weights keep their scales in another tensor
 
@@ -44,13 +44,13 @@ class Builder:
 
     def input(
         self, shape: OpenShape, dtype: Any = np.float32, name: str = "", quantization: Any = None
-    ) -> Value:
+    ) -> TensorRef:
         """Add an input. `quantization` is `(scale, zero_point)`."""
         value = self._add(shape, dtype, name or f"input_{len(self.graph.inputs)}", quantization)
         self.graph.inputs += (value.index,)
         return value
 
-    def constant(self, values: Any, dtype: Any = None, name: str = "", quantization: Any = None) -> Value:
+    def constant(self, values: Any, dtype: Any = None, name: str = "", quantization: Any = None) -> TensorRef:
         """Add a constant. `dtype` may be "INT4", and `quantization` `(scales, zero_points[, axis])`."""
         array = as_array(values) if dtype is None else np.asarray(values)
         dtype = type_name(array.dtype if dtype is None else dtype)
@@ -59,17 +59,17 @@ class Builder:
 
     def variable(
         self, shape: OpenShape, dtype: Any = np.float32, name: str = "", quantization: Any = None
-    ) -> Value:
+    ) -> TensorRef:
         """Add state that lasts between invocations, such as an LSTM's."""
         return self._add(shape, dtype, name, quantization, is_variable=True)
 
-    def intermediate(self, dtype: Any = np.int16, quantization: Any = None, name: str = "") -> Value:
+    def intermediate(self, dtype: Any = np.int16, quantization: Any = None, name: str = "") -> TensorRef:
         """Add a tensor that only carries a quantization, for an operator's `intermediates=`."""
         return self._add((0,), dtype, name, quantization)
 
-    def tensor(self, key: str | int) -> Value:
+    def tensor(self, key: str | int) -> TensorRef:
         """A tensor that the graph already has, by name or index."""
-        return Value.declared(self.model, self.graph, find_tensor(self.graph, key))
+        return TensorRef.declared(self.model, self.graph, find_tensor(self.graph, key))
 
     def output(self, *values: Any, name: str = "") -> None:
         """Make tensors outputs of the graph. A single one can be given a name."""
@@ -104,7 +104,7 @@ class Builder:
         dtype: Any = None,
         quantization: Any = None,
         shape: Any = None,
-        intermediates: Sequence[Value] = (),
+        intermediates: Sequence[TensorRef] = (),
         options: Options | None = None,
         custom_options: bytes = b"",
         **keywords: Any,
@@ -174,33 +174,33 @@ class Builder:
     def save(self, path: str | os.PathLike[str]) -> None:
         schema.save(self.model, path)
 
-    def _add(self, shape: OpenShape, dtype: Any, name: str, quantization: Any, **fields: Any) -> Value:
+    def _add(self, shape: OpenShape, dtype: Any, name: str, quantization: Any, **fields: Any) -> TensorRef:
         index = len(self.graph.tensors)
         spec = schema.Tensor(type=type_name(dtype), name=name or f"tensor_{index}", **fields)
         spec.quantization = make_quantization(quantization)
         set_shape(spec, shape)
         self.graph.tensors.append(spec)
-        return Value.declared(self.model, self.graph, index)
+        return TensorRef.declared(self.model, self.graph, index)
 
-    def _operand(self, given: Any) -> Value:
+    def _operand(self, given: Any) -> TensorRef:
         if isinstance(given, Constant):
             return self.constant(given.values, quantization=given.quantization)
-        if not isinstance(given, Value):
+        if not isinstance(given, TensorRef):
             return self.constant(given)
         if given.graph is not self.graph:
             raise ModelError(f"{given} belongs to another graph; pass it in as an input")
         return given
 
-    def _operands(self, operator: Registration, operands: Sequence[Any]) -> list[Value | None]:
+    def _operands(self, operator: Registration, operands: Sequence[Any]) -> list[TensorRef | None]:
         """The inputs as tensors. Literal data follows the operator's other data, and a bias its weights."""
         data = [given for at, given in enumerate(operands) if at in operator.data]
-        like = next((given for given in data if isinstance(given, Value)), None)
-        inputs: dict[int, Value | None] = {}
+        like = next((given for given in data if isinstance(given, TensorRef)), None)
+        inputs: dict[int, TensorRef | None] = {}
         weights, given_at = operator.weights, dict(enumerate(operands))
         if weights and weights.needs_bias and len(operands) == weights.bias:
             given_at[weights.bias] = None
         for at, given in given_at.items():
-            is_literal = not isinstance(given, Value)
+            is_literal = not isinstance(given, TensorRef)
             if is_literal and like and weights and at == weights.bias and (filters := inputs[weights.input]):
                 if given is None and weights.needs_bias and len(filters.shape) == len(weights.layout):
                     given = [0] * filters.shape[weights.layout[0]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..ops import Registration
 from ..schema import ModelError
-from .values import Value
+from .values import TensorRef
 
 _CODE_TYPES = (np.int8, np.uint8, np.int16)
 _PRECISION = 0.01  # an error of this size in a factor moves an 8-bit product by about one code
@@ -31,7 +31,7 @@ def as_array(values: Any) -> np.ndarray:
     return array.astype({"f": np.float32, "c": np.complex64}.get(array.dtype.kind, array.dtype))
 
 
-def data_constant(given: Any, position: int, like: Value, operator: Registration) -> Constant:
+def data_constant(given: Any, position: int, like: TensorRef, operator: Registration) -> Constant:
     """Values that an operator combines with `like`. An array of that tensor's own type holds its codes."""
     array = np.asarray(given)
     if like.dtype.hasobject:
@@ -49,7 +49,7 @@ def data_constant(given: Any, position: int, like: Value, operator: Registration
     return Constant(cast, like.quantization)
 
 
-def bias_constant(given: Any, x: Value, weights: Value) -> Constant:
+def bias_constant(given: Any, x: TensorRef, weights: TensorRef) -> Constant:
     """A layer's bias, whose scale is the product of the input's and the weights'."""
     if x.quantization is None:
         return Constant(np.asarray(given, None if _has_type(given) else np.float32))
@@ -74,7 +74,7 @@ def _is_real(given: Any) -> bool:
     return np.asarray(given).dtype.kind in ("f" if _has_type(given) else "iuf")
 
 
-def _quantized(values: np.ndarray, position: int, like: Value, operator: Registration) -> Constant:
+def _quantized(values: np.ndarray, position: int, like: TensorRef, operator: Registration) -> Constant:
     """Real values as codes, in a quantization that the operator can use."""
     assert like.quantization
     if not np.isfinite(values).all():

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..ops.core.registry import range_quantization
 from ..schema import ENUMS, OPTIONS_TABLES, ModelError, Options, type_name
-from .values import Value
+from .values import TensorRef
 
 # Short keywords, and the fields that each stands for. A single number serves every axis.
 _SHORT_KEYWORDS = {
@@ -20,7 +20,7 @@ _OUTPUT_TYPE_FIELDS = ("output_type", "out_type", "out_data_type")
 
 
 def make_options(
-    table: str, keywords: dict[str, Any], inputs: Sequence[Value | None], outputs: int | None, dtype: Any
+    table: str, keywords: dict[str, Any], inputs: Sequence[TensorRef | None], outputs: int | None, dtype: Any
 ) -> Options:
     """An options table from an operator's keywords, with working values for the fields that have none."""
     declared = OPTIONS_TABLES[table]
@@ -65,7 +65,7 @@ def stated_output_type(options: Options | None) -> str | None:
 
 
 def output_quantization(
-    fixed_range: tuple[float, float] | None, dtype: np.dtype, inputs: Sequence[Value]
+    fixed_range: tuple[float, float] | None, dtype: np.dtype, inputs: Sequence[TensorRef]
 ) -> tuple[float, int] | None:
     """That of the range that the format fixes, or else that of the first input of the same type."""
     inherited = next((x.quantization for x in inputs if x.dtype == dtype and x.quantization), None)

@@ -21,11 +21,11 @@ from ..schema import (
     TensorMap,
     called_subgraphs,
     encode_values,
+    escape_controls,
     load,
-    plain,
 )
 
-Key = str | int
+TensorKey = str | int
 """A tensor's name or index."""
 
 
@@ -46,7 +46,7 @@ def editable(model: Model) -> Model:
     return without_plan(lists)
 
 
-def find_tensor(graph: SubGraph, key: Key) -> int:
+def find_tensor(graph: SubGraph, key: TensorKey) -> int:
     """The index of a tensor."""
     found = [index for index, tensor in enumerate(graph.tensors) if key in (index, tensor.name)]
     if len(found) != 1:
@@ -88,7 +88,7 @@ def add_constant(model: Model, graph: SubGraph, like: Tensor, values: np.ndarray
     return len(graph.tensors) - 1
 
 
-def expose(model: Model | Source, *tensors: Key) -> Model:
+def expose(model: Model | Source, *tensors: TensorKey) -> Model:
     """Make intermediate tensors outputs too, after the present ones."""
     model = as_model(model)
     graph = model.subgraphs[0]
@@ -96,7 +96,11 @@ def expose(model: Model | Source, *tensors: Key) -> Model:
     return _with_main(model, replace(graph, outputs=(*graph.outputs, *added)))
 
 
-def cut(model: Model | Source, inputs: Key | Sequence[Key] = (), outputs: Key | Sequence[Key] = ()) -> Model:
+def cut(
+    model: Model | Source,
+    inputs: TensorKey | Sequence[TensorKey] = (),
+    outputs: TensorKey | Sequence[TensorKey] = (),
+) -> Model:
     """The part of the model that computes `outputs` from `inputs`. Either defaults to the model's own."""
     model = as_model(model)
     graph = model.subgraphs[0]
@@ -105,7 +109,7 @@ def cut(model: Model | Source, inputs: Key | Sequence[Key] = (), outputs: Key | 
     kept, needed = _needed_operators(model, set(starts), ends)
     missing = [index for index in graph.inputs if index in needed and index not in starts]
     if starts and missing:
-        names = ", ".join(f"'{plain(graph.tensors[index].name)}'" for index in missing)
+        names = ", ".join(f"'{escape_controls(graph.tensors[index].name)}'" for index in missing)
         raise ModelError(f"the outputs also depend on {names}: add that to the inputs, or cut elsewhere")
     tensors = list(graph.tensors)
     for index in starts:
@@ -150,7 +154,7 @@ def drop_unused(model: Model | Source) -> Model:
     )
 
 
-def _find_all(graph: SubGraph, keys: Key | Sequence[Key]) -> tuple[int, ...]:
+def _find_all(graph: SubGraph, keys: TensorKey | Sequence[TensorKey]) -> tuple[int, ...]:
     listed = keys if isinstance(keys, Sequence) and not isinstance(keys, str) else [keys]
     return tuple(dict.fromkeys(find_tensor(graph, key) for key in listed))
 

@@ -11,7 +11,7 @@ from ..ops import Context, Dynamic, Node, Registration, Site, Tensor
 from ..schema import ModelError, type_name
 from .defaults import output_quantization, stated_output_type
 from .dry_run import record
-from .values import Trials, Value, make_quantization, set_shape
+from .values import TensorRef, Trials, make_quantization, set_shape
 
 
 class Stated(NamedTuple):
@@ -31,10 +31,10 @@ class NewOperator:
     site: Site
     registration: Registration
     spec: schema.Operator
-    inputs: list[Value | None]
+    inputs: list[TensorRef | None]
 
     def __post_init__(self) -> None:
-        def rank(position: int, value: Value) -> tuple[int, ...]:
+        def rank(position: int, value: TensorRef) -> tuple[int, ...]:
             constant = value.index + 1 if value.trials[0].is_constant else 0  # a literal is the newest
             return position not in self.registration.data, constant, value.quantization is None
 
@@ -61,7 +61,7 @@ class NewOperator:
         columns = (given if isinstance(given, list) else [given] * count for given in keywords)
         return [Stated(*row) for row in zip(*columns, strict=True)]
 
-    def add_outputs(self, stated: list[Stated], context: Context) -> list[Value]:
+    def add_outputs(self, stated: list[Stated], context: Context) -> list[TensorRef]:
         """Add the outputs to the graph, unless Prepare refuses the operator."""
         drafts = [self._draft(position, output) for position, output in enumerate(stated)]
         is_open = any(value.trials[0] is not value.trials[1] for value in self.sources)
@@ -127,7 +127,7 @@ class NewOperator:
             [Tensor.declared(self.graph.tensors[index], index) for index in self.spec.intermediates],
         )
 
-    def _finish(self, trials: Trials, stated: Stated, is_dynamic: bool) -> Value:
+    def _finish(self, trials: Trials, stated: Stated, is_dynamic: bool) -> TensorRef:
         """Write what Prepare found into the output's description."""
         one, other = trials
         spec = one.spec
@@ -136,8 +136,8 @@ class NewOperator:
         if stated.shape is None and not is_dynamic and one.ndim == other.ndim:
             set_shape(spec, [a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)])
             spec.shape = one.shape
-            return Value(self.graph, trials)
+            return TensorRef(self.graph, trials)
         if stated.shape is None:
             set_shape(spec, [None] * one.ndim)
-        value = Value.declared(self.model, self.graph, one.index)
+        value = TensorRef.declared(self.model, self.graph, one.index)
         return replace(value, is_dynamic=stated.shape is None or bool(spec.shape_signature))

@@ -10,7 +10,7 @@ from ..ops import Registration
 from ..ops.numerics.layout import Paddings
 from ..ops.numerics.window import Window
 from ..schema import ModelError, Options
-from .values import Value
+from .values import TensorRef
 
 
 def window_size(operator: Registration, options: Options, shapes: Sequence[Shape]) -> Shape | None:
@@ -33,7 +33,7 @@ def pad_operator(operator: Registration, dtype: np.dtype) -> tuple[str, list[np.
 
 
 def explicit_padding(
-    operator: Registration, inputs: Sequence[Value | None], options: Options, amounts: Paddings
+    operator: Registration, inputs: Sequence[TensorRef | None], options: Options, amounts: Paddings
 ) -> tuple[str, list[Any]]:
     """The padding that the operator should state, and the name and inputs of a PAD to put before it."""
     size = window_size(operator, options, [value.shape if value else () for value in inputs])

@@ -11,7 +11,7 @@ from ..ops import Site
 from ..schema import Model, ModelError, Operator
 from .builder import Builder
 from .edit import as_model, drop_unused
-from .values import Value
+from .values import TensorRef
 
 Positions = int | tuple[int, ...]
 """One operator, or several that are replaced together."""
@@ -67,11 +67,11 @@ class _Editor:
         site = Site(self.builder.index, group[-1], self.builder.model.operator_name(self.old[group[-1]]))
         inputs, outputs = self._boundary(group, site)
         self.graph.operators, first_new = [], len(self.graph.tensors)
-        values = [None if x < 0 else Value.declared(self.builder.model, self.graph, x) for x in inputs]
+        values = [None if x < 0 else TensorRef.declared(self.builder.model, self.graph, x) for x in inputs]
         if (result := build(self.builder, *values)) is None:
             return None
         results = list(result) if isinstance(result, tuple | list) else [result]
-        if len(results) != len(outputs) or not all(isinstance(value, Value) for value in results):
+        if len(results) != len(outputs) or not all(isinstance(value, TensorRef) for value in results):
             raise ModelError(f"{site}: its replacement must return {len(outputs)} of the builder's tensors")
 
         renamed: dict[int, int] = {}
@@ -96,7 +96,7 @@ class _Editor:
             raise ModelError(f"{site}: an operator between {list(group)} reads their results; replace it too")
         return inputs, outputs
 
-    def _take_over(self, index: int, value: Value, site: Site) -> None:
+    def _take_over(self, index: int, value: TensorRef, site: Site) -> None:
         """Make the old tensor stand for the new one, which its readers must not be able to tell from it."""
         old, new = self.graph.tensors[index], value.spec
         shapes = zip(old.shape_signature or old.shape, new.shape, strict=False)

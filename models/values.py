@@ -19,7 +19,7 @@ Trials = tuple[Tensor, Tensor]
 
 
 @dataclass(eq=False)
-class Value:
+class TensorRef:
     """A tensor of a graph that is being built."""
 
     graph: SubGraph
@@ -27,7 +27,7 @@ class Value:
     is_dynamic: bool = False  # its shape is a placeholder, so Prepare may wrongly refuse its readers
 
     @staticmethod
-    def declared(model: Model, graph: SubGraph, index: int) -> "Value":
+    def declared(model: Model, graph: SubGraph, index: int) -> "TensorRef":
         """The tensor as its graph describes it."""
         spec = graph.tensors[index]
         tensor = Tensor.declared(spec, index)
@@ -36,9 +36,9 @@ class Value:
         elif not tensor.size and index not in graph.inputs:  # an empty constant has no bytes in the file
             tensor.bound = View.of(np.empty(tensor.shape, tensor.dtype))
         if -1 not in spec.shape_signature:
-            return Value(graph, (tensor, tensor))
+            return TensorRef(graph, (tensor, tensor))
         other = tuple(OTHER_SIZE if size == -1 else size for size in spec.shape_signature)
-        return Value(graph, (tensor, replace(tensor, shape=other)))
+        return TensorRef(graph, (tensor, replace(tensor, shape=other)))
 
     @property
     def index(self) -> int:

@@ -2,7 +2,7 @@
 
 from .archive import associated_files
 from .enums import BUILTIN_CODES, DTYPES, ENUMS, PACKED_BITS, type_name
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .fields import OPTIONS_TABLES, Options
 from .files import SCHEMA_VERSION, Source, dump, load, save, write_atomically
 from .flexbuffer import read_flexbuffer, write_flexbuffer
@@ -52,8 +52,8 @@ __all__ = [
     "called_subgraphs",
     "dump",
     "encode_values",
+    "escape_controls",
     "load",
-    "plain",
     "read_flexbuffer",
     "save",
     "stored_plan",

@@ -3,7 +3,7 @@
 import io
 import struct
 
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .tables import Model
 
 MAX_UNPACKED_BYTES = 64 * 2**20
@@ -32,7 +32,9 @@ def associated_files(model: Model, max_bytes: int = MAX_UNPACKED_BYTES) -> dict[
                 raise ValueError("its files must be stored or deflated")
             return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
     except (zipfile.BadZipFile, zlib.error, ValueError, RuntimeError, EOFError, OverflowError) as error:
-        raise ModelError(f"cannot unpack the zip appended to the model: {plain(str(error))}") from None
+        raise ModelError(
+            f"cannot unpack the zip appended to the model: {escape_controls(str(error))}"
+        ) from None
 
 
 def relocate_zip(appendix: bytes, position: int) -> bytes:

@@ -5,7 +5,7 @@ class ModelError(ValueError):
     """A model is damaged, contradicts itself, or needs something that minirt lacks."""
 
 
-def plain(text: str) -> str:
+def escape_controls(text: str) -> str:
     """`text` with its control and escape characters made visible, so that a terminal only shows it."""
     if text.isprintable():
         return text

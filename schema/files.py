@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .indices import check_indices
 from .reader import read_model
 from .tables import Model
@@ -39,9 +39,9 @@ def load(source: Source) -> Model:
             _check_identifier(file.peek(_HEAD_SIZE))  # the wrong file may be huge
             return _parse(file.read())
     except OSError as error:
-        raise ModelError(f"Could not open '{plain(str(source))}': {error.strerror}") from error
+        raise ModelError(f"Could not open '{escape_controls(str(source))}': {error.strerror}") from error
     except ModelError as error:
-        raise ModelError(f"{plain(str(source))}: {error}") from None
+        raise ModelError(f"{escape_controls(str(source))}: {error}") from None
 
 
 def dump(model: Model) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sized
 
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .tables import Model, SubGraph
 
 
@@ -15,7 +15,7 @@ def check_indices(model: Model) -> None:
     _check("the metadata", "buffer", [entry.buffer for entry in model.metadata], model.buffers)
     _check("the metadata", "buffer", model.metadata_buffer, model.buffers)
     for signature in model.signature_defs:
-        owner = f"signature '{plain(signature.signature_key)}'"
+        owner = f"signature '{escape_controls(signature.signature_key)}'"
         _check(owner, "subgraph", [signature.subgraph_index], model.subgraphs)
         named = [entry.tensor_index for entry in signature.inputs + signature.outputs]
         _check(owner, "tensor", named, model.subgraphs[signature.subgraph_index].tensors)
@@ -26,10 +26,15 @@ def _check_subgraph(model: Model, subgraph: SubGraph, where: str) -> None:
     _check(f"an input{where}", "tensor", subgraph.inputs, tensors)
     _check(f"an output{where}", "tensor", subgraph.outputs, tensors)
     for index, tensor in enumerate(tensors):
-        _check(f"tensor {index} '{plain(tensor.name)}'{where}", "buffer", [tensor.buffer], model.buffers)
+        _check(
+            f"tensor {index} '{escape_controls(tensor.name)}'{where}",
+            "buffer",
+            [tensor.buffer],
+            model.buffers,
+        )
     for index, operator in enumerate(subgraph.operators):
         _check(f"operator {index}{where}", "operator code", [operator.opcode_index], model.operator_codes)
-        owner = f"operator {index} ({plain(model.operator_name(operator)[:80])}){where}"
+        owner = f"operator {index} ({escape_controls(model.operator_name(operator)[:80])}){where}"
         present = [tensor for tensor in (*operator.inputs, *operator.intermediates) if tensor != -1]
         _check(owner, "tensor", (*present, *operator.outputs), tensors)
 

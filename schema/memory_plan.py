@@ -8,7 +8,7 @@ import bisect
 
 import numpy as np
 
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .tables import Model, SubGraph
 from .values import stored_size
 
@@ -50,7 +50,9 @@ def check_stored_plan(model: Model) -> None:
                 continue
             for other in live[max(place - 1, 0) : place + 1]:
                 if other[0] < block[1] and block[0] < other[1]:
-                    names = (f"{i} '{plain(subgraph.tensors[i].name)}'" for i in (other[2], block[2]))
+                    names = (
+                        f"{i} '{escape_controls(subgraph.tensors[i].name)}'" for i in (other[2], block[2])
+                    )
                     raise ModelError(
                         f"the stored memory plan overlaps tensors {' and '.join(names)} while both are in "
                         f"use; remove the {PLAN_METADATA} metadata, or plan the model again"

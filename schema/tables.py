@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from .enums import DTYPES
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .fields import Field, Options
 from .values import decode_values
 
@@ -88,7 +88,7 @@ class Tensor:
     def dtype(self) -> np.dtype:
         """The NumPy type that holds this tensor's values in memory."""
         if self.type not in DTYPES:
-            raise ModelError(f"tensor '{plain(self.name)}' has the unknown type {self.type}")
+            raise ModelError(f"tensor '{escape_controls(self.name)}' has the unknown type {self.type}")
         return DTYPES[self.type]
 
 
@@ -199,7 +199,7 @@ class Model:
         try:
             return decode_values(data, tensor.type, None if tensor.sparsity else tensor.shape)
         except ModelError as error:
-            raise ModelError(f"tensor '{plain(tensor.name)}' {error}") from None
+            raise ModelError(f"tensor '{escape_controls(tensor.name)}' {error}") from None
 
     def metadata_bytes(self, name: str) -> bytes | None:
         """The metadata of that name, if there is any."""

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from .enums import BUILTIN_CODES, ENUMS, PACKED_BITS
-from .errors import ModelError, plain
+from .errors import ModelError, escape_controls
 from .fields import OPTIONS_TABLES
 from .indices import check_indices
 from .memory_plan import check_stored_plan
@@ -45,7 +45,7 @@ def called_subgraphs(operator: Operator) -> list[int]:
 
 
 def _describe(subgraph: SubGraph, index: int) -> str:
-    return f"tensor {index} '{plain(subgraph.tensors[index].name)}'"
+    return f"tensor {index} '{escape_controls(subgraph.tensors[index].name)}'"
 
 
 def _check_tensor(model: Model, tensor: Tensor, checked_strings: set[tuple[int, int]]) -> None:
@@ -104,7 +104,7 @@ def _check_operators(model: Model, subgraph: SubGraph, where: str) -> None:
         elif len(model.buffers[tensor.buffer].data):
             origins[index] = "a constant"
     for number, operator in enumerate(subgraph.operators):
-        owner = f"operator {number} ({plain(model.operator_name(operator)[:80])}){where}"
+        owner = f"operator {number} ({escape_controls(model.operator_name(operator)[:80])}){where}"
         _check_options(model, operator, owner)
         # A custom operator may list its scratch memory among its inputs, as Vela's does.
         for index in operator.inputs if model.operator_name(operator) in BUILTIN_CODES else ():

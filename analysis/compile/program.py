@@ -14,7 +14,7 @@ from ...interpreter.recording.recorder import Recorder
 from ...interpreter.support import record_checked
 from ...models import drop_constant_channels
 from ...ops import NeedsValue, UnsupportedError
-from ...schema import Model, ModelError, plain, validate
+from ...schema import Model, ModelError, escape_controls, validate
 from ..data.ports import Port, find_ports
 from ..graph.entry import entered_at, signature_subgraph, with_shapes
 from ..graph.prepared import prepare_nodes
@@ -128,5 +128,5 @@ def _why_in_python(step: Step) -> str:
 
 
 def _refusal(problems: Iterable[str]) -> ModelError:
-    lines = map(plain, dict.fromkeys(problems))
+    lines = map(escape_controls, dict.fromkeys(problems))
     return UnsupportedError("\n  ".join(["minirt cannot compile this model for a microcontroller:", *lines]))

@@ -18,7 +18,7 @@ PIECE_BYTES = 2**20
 
 
 @contextmanager
-def decoding(path: str | Path) -> Iterator[None]:
+def reading_file(path: str | Path) -> Iterator[None]:
     """Report any failure as the file's: on damaged data, a decoder may raise nearly anything."""
     try:
         yield
@@ -80,7 +80,7 @@ class StoredArray:
 
 @contextmanager
 def _open_array(path: Path, member: str | None) -> Iterator[_ArrayStream]:
-    with decoding(path):
+    with reading_file(path):
         if member is None:
             with path.open("rb") as stream:
                 yield _ArrayStream(stream)
@@ -101,7 +101,7 @@ def open_npz(path: Path) -> dict[str, StoredArray]:
     """The arrays of an .npz file, by name."""
     import zipfile
 
-    with decoding(path), zipfile.ZipFile(path) as archive:
+    with reading_file(path), zipfile.ZipFile(path) as archive:
         return {
             name.removesuffix(".npy"): StoredArray(path, name, _ArrayStream(archive.open(name)).shape)
             for name in archive.namelist()

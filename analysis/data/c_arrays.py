@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...schema import Model, ModelError, dump, load
 from ...schema.files import describe_lookalike
-from .arrays import decoding
+from .arrays import reading_file
 from .text import read_text
 
 ModelSource = Model | bytes | str | Path
@@ -41,7 +41,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def _c_array(path: Path) -> bytes:
-    with decoding(path):
+    with reading_file(path):
         text = read_text(path)
     source = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", " ", text, flags=re.DOTALL)
     # An .inc file, as `xxd -i < model.tflite` writes it, has the bytes without braces.

@@ -16,13 +16,13 @@ from .labels import label_key
 from .pixels import find_layout, input_layout
 from .ports import Port
 from .preparation import Preparation
-from .reader import TEXT_SUFFIXES, InputReader, blaming
+from .reader import TEXT_SUFFIXES, InputReader, naming_file_in_errors
 from .sources import Given, Sources, assign, parse_sources, unpack
 from .windows import rows_per_window
 
 _HIDDEN = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
 
-Label = str | int  # a class, as the data names it
+ClassLabel = str | int  # a class, as the data names it
 
 
 class Entry(NamedTuple):
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
     title: str
     group: list[Given]
-    label: Label | None = None
+    label: ClassLabel | None = None
     options: tuple[str, ...] = ()  # those that took effect in finding it
 
 
@@ -38,7 +38,7 @@ class Dataset(NamedTuple):
     """Entries that can be gone through any number of times."""
 
     size: int
-    classes: set[Label]  # empty if there are no labels
+    classes: set[ClassLabel]  # empty if there are no labels
     entries: Callable[[], Iterable[Entry]]
 
 
@@ -163,7 +163,7 @@ def _holds_samples(shape: Shape, port: Port, preparation: Preparation) -> bool:
     return port.fits(row) or 0 < length <= row[0]
 
 
-def _read_labels(stored: StoredArray, count: int, notes: list[str]) -> list[Label]:
+def _read_labels(stored: StoredArray, count: int, notes: list[str]) -> list[ClassLabel]:
     """A label for each sample, or none if the array holds something else, such as a regression's targets."""
     labels = [_as_label(row) for row in stored] if stored.shape[:1] == (count,) else [None]
     if None in labels:
@@ -175,7 +175,7 @@ def _read_labels(stored: StoredArray, count: int, notes: list[str]) -> list[Labe
     return [label for label in labels if label is not None]
 
 
-def _as_label(row: np.ndarray) -> Label | None:
+def _as_label(row: np.ndarray) -> ClassLabel | None:
     value = row.item() if row.size == 1 else None
     if isinstance(value, str | bytes):
         return value if isinstance(value, str) else value.decode()
@@ -198,7 +198,7 @@ def _tables(group: list[Given], ports: list[Port]) -> list[Path]:
 def _labelled_table(path: Path, ports: list[Port], preparation: Preparation, notes: list[str]) -> Dataset:
     """A sample for each window. Windows start afresh where the label changes, so none has two labels."""
     reader, steps = InputReader(ports[0], preparation, "numpy", 1, batches=False), list[str]()
-    with blaming(path, steps):
+    with naming_file_in_errors(path, steps):
         table = reader.parse_text(path, steps)
         length, channels_first = reader.window_layout(table)
         if not length or not table.labels:
@@ -227,7 +227,7 @@ def _labelled_table(path: Path, ports: list[Port], preparation: Preparation, not
     return Dataset(len(starts), classes, entries)
 
 
-def _as_classes(cells: list[str]) -> list[Label]:
+def _as_classes(cells: list[str]) -> list[ClassLabel]:
     """A column of whole numbers holds class numbers. Any other holds names, each as it is first spelled."""
     numbers = {cell: re.fullmatch(r"(-?\d{1,9})(?:[.,]0*)?", cell) for cell in set(cells)}
     found = {cell: int(match[1]) for cell, match in numbers.items() if match}

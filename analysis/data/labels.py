@@ -8,7 +8,7 @@ from pathlib import Path
 from ...backends import Shape
 from ...schema import associated_files
 from ...schema.metadata import ultralytics_metadata
-from .arrays import decoding
+from .arrays import reading_file
 from .ports import Port
 from .text import json_labels, parse_labels, read_text
 
@@ -24,7 +24,7 @@ def holds_scores(port: Port, shape: Shape) -> bool:
 def read_labels(labels: Labels) -> list[str] | None:
     """The names that the user gave, if any."""
     if isinstance(labels, str | Path):
-        with decoding(labels):
+        with reading_file(labels):
             return parse_labels(read_text(Path(labels)), str(labels))
     return None if labels is None else list(labels)
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ...backends import Shape
-from .arrays import decoding
+from .arrays import reading_file
 from .pixels import RANGE_SLACK, find_layout, input_layout, pixel_scaling
 from .ports import Port
 from .preparation import OptionError, Preparation
@@ -18,7 +18,7 @@ _WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  #
 
 def open_picture(path: Path) -> Image.Image:
     """The picture in a file, upright."""
-    with decoding(path):
+    with reading_file(path):
         try:
             with Image.open(path) as image:
                 if image.format == "EPS":

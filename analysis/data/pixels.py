@@ -15,7 +15,7 @@ RANGE_SLACK = 5  # codes by which a calibrated range may miss a usual one
 SMALLEST_SIDE = 8  # a tensor with a shorter side is more often a window of sensor readings than a picture
 
 
-class Layout(NamedTuple):
+class PictureLayout(NamedTuple):
     """How a tensor holds a picture. A size of -1 is open."""
 
     height: int
@@ -28,32 +28,32 @@ class Layout(NamedTuple):
         return all(side < 0 or side >= SMALLEST_SIDE for side in (self.height, self.width))
 
 
-def find_layout(shape: Shape) -> Layout | None:
+def find_layout(shape: Shape) -> PictureLayout | None:
     """The layout of one picture in this shape, which may have a batch axis and a channel axis."""
     if len(shape) > 2 and shape[0] in (1, -1) and shape not in ((-1, -1, 1), (-1, -1, 3)):
         return find_layout(shape[1:])
     if len(shape) == 2:
-        return None if 1 in shape else Layout(shape[0], shape[1], 1, "HW")
+        return None if 1 in shape else PictureLayout(shape[0], shape[1], 1, "HW")
     for channels in ((1, 3), (4,)) if len(shape) == 3 else ():
         if shape[2] in channels:
-            return Layout(shape[0], shape[1], shape[2], "HWC")
+            return PictureLayout(shape[0], shape[1], shape[2], "HWC")
         if shape[0] in channels:
-            return Layout(shape[1], shape[2], shape[0], "CHW")
+            return PictureLayout(shape[1], shape[2], shape[0], "CHW")
     return None
 
 
-def input_layout(port: Port) -> Layout | None:
+def input_layout(port: Port) -> PictureLayout | None:
     """The layout of an input. One that takes its pixels in a row is taken to hold a square picture."""
     is_batch_of_rows = len(port.shape) == 2 and port.shape[0] == 1 and port.open_shape[1] > 0
     layout = None if is_batch_of_rows else find_layout(port.open_shape)
     for channels in (1, 3) if layout is None and port.size in port.shape else ():
         side = math.isqrt(port.size // channels)
         if side > 3 and side * side * channels == port.size:
-            layout = Layout(side, side, channels, "HWC")
+            layout = PictureLayout(side, side, channels, "HWC")
     return layout if port.dtype.kind in "iuf" else None
 
 
-def holds_pixels(array: np.ndarray, port: Port, layout: Layout, preparation: Preparation) -> bool:
+def holds_pixels(array: np.ndarray, port: Port, layout: PictureLayout, preparation: Preparation) -> bool:
     """Whether an array is pixels of 0..255, not the input's own values. The docs list the cases."""
     if array.dtype == np.uint8 and not preparation.scales_pixels:
         if port.dtype == np.uint8:  # codes and pixels are the same thing, unless the range is unusual

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .arrays import StoredArray, decoding, read_npy
+from .arrays import StoredArray, read_npy, reading_file
 from .pixels import holds_pixels, input_layout
 from .ports import Port
 from .preparation import OptionError, Preparation
-from .sources import Source
+from .sources import DataSource
 from .tables import Columns, parse_table
 from .text import is_json, parse_json_numbers, parse_literal, read_text
-from .windows import Timing, Windows, convert_each, long_axes, rows_per_window, slide
+from .windows import Windows, WindowTiming, convert_each, cut_windows, long_axes, rows_per_window
 
 if TYPE_CHECKING:
     from .pictures import ImageReader
@@ -64,7 +64,7 @@ class InputReader:
 
         return SoundReader(self.port, self.preparation, self.backend, self.files)
 
-    def read(self, source: Source | StoredArray, notes: list[str]) -> Windows:
+    def read(self, source: DataSource | StoredArray, notes: list[str]) -> Windows:
         """The tensor for each invocation, from a file, a literal or an array."""
         if isinstance(source, str):
             array = _parse_strings(source) if self.port.dtype.hasobject else parse_literal(source)
@@ -83,7 +83,7 @@ class InputReader:
             self.used |= self.sounds.options
             return self.sounds.read(path, notes)
         if suffix in TEXT_SUFFIXES:
-            with blaming(path, notes):
+            with naming_file_in_errors(path, notes):
                 return self._read_table(self.parse_text(path, notes), notes)
         if suffix in BYTES_SUFFIXES:
             return Windows([self._from_bytes(path, notes)])
@@ -140,8 +140,8 @@ class InputReader:
         steps, spare = divmod(len(rows) - length, hop)
         notes.append(f"{steps + 1} window{'s' * (steps > 0)} of {length} rows, hop {hop}")
         notes += [f"the last {spare} left out"] * (spare > 0)
-        windows = (window.T if channels_first else window for window in slide([rows], length, hop))
-        timing = Timing(length, hop, len(rows), self.preparation.rate)
+        windows = (window.T if channels_first else window for window in cut_windows([rows], length, hop))
+        timing = WindowTiming(length, hop, len(rows), self.preparation.rate)
         return Windows(convert_each(windows, self.from_array, notes), steps + 1, timing)
 
     def _holds_pixels(self, array: np.ndarray) -> bool:
@@ -170,7 +170,7 @@ class InputReader:
 
     def _from_string(self, path: Path, is_text: bool, notes: list[str]) -> np.ndarray:
         notes.append(f"its {'text' if is_text else 'bytes'} as one string")
-        with decoding(path):
+        with reading_file(path):
             data = read_text(path).rstrip("\r\n").encode() if is_text else path.read_bytes()
         return self.port.fit(np.array(data, object))
 
@@ -202,7 +202,7 @@ class InputReader:
 
 
 @contextmanager
-def blaming(path: Path, notes: list[str]) -> Iterator[None]:
+def naming_file_in_errors(path: Path, notes: list[str]) -> Iterator[None]:
     """Add to an error the table's name, and how it had been read so far."""
     try:
         yield

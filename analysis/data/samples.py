@@ -9,12 +9,12 @@ import numpy as np
 from ...schema import Model, ModelError, validate
 from .arrays import MAX_INPUT_BYTES
 from .c_arrays import ModelSource, open_model
-from .datasets import Entry, Label, find_datasets
+from .datasets import ClassLabel, Entry, find_datasets
 from .ports import Port, find_ports
 from .preparation import Preparation
 from .reader import InputReader
 from .sources import Given, Sources, assign, unpack
-from .windows import Timing, Windows, is_warning
+from .windows import Windows, WindowTiming, is_warning
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Sample:
     """The inputs of one or more invocations. A model's state is reset before them, and carried along them."""
 
     title: str
-    label: Label | None
+    label: ClassLabel | None
     first: list[np.ndarray]  # the inputs of the first invocation
     windows: Iterator[list[np.ndarray]]  # each invocation's inputs; read them before the next sample's
     count: int  # of the windows
-    timing: Timing | None  # if it is a recording
+    timing: WindowTiming | None  # if it is a recording
     sources: dict[Port, Given]
     steps: dict[Port, list[str]]  # how each input was prepared; reading the windows may add a warning
 

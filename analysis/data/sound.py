@@ -8,11 +8,11 @@ import numpy as np
 import soundfile
 
 from ...interpreter import Interpreter
-from .arrays import MAX_INPUT_BYTES, decoding
+from .arrays import MAX_INPUT_BYTES, reading_file
 from .c_arrays import open_model
 from .ports import Port, find_ports
 from .preparation import OptionError, Preparation
-from .windows import Timing, Windows, convert_each, slide
+from .windows import Windows, WindowTiming, convert_each, cut_windows
 
 BLOCK_SAMPLES = 2**17
 MAX_CHANNELS = 8
@@ -51,18 +51,20 @@ class SoundReader:
         frames, frame_hop, stride = (
             self._plan_frames(frame, total) if self.preparation.frontend else (1, hop or frame, 1)
         )
-        timing = Timing(frame + (frames - 1) * frame_hop, stride * frame_hop, total, rate)
+        timing = WindowTiming(frame + (frames - 1) * frame_hop, stride * frame_hop, total, rate)
         number, needed = _count_windows(timing, notes)
         blocks = convert_each(self._blocks(path, rate, total, needed), self._encode, notes)
-        tensors: Iterator[np.ndarray] = map(self._shape, slide(blocks, frame, frame_hop))
+        tensors: Iterator[np.ndarray] = map(self._shape, cut_windows(blocks, frame, frame_hop))
         if self.preparation.frontend:
             notes.append(f"through the front end in frames of {frame}, hop {frame_hop}")
-            tensors = convert_each(slide(self._extract(tensors), frames, stride), self._from_features, notes)
+            tensors = convert_each(
+                cut_windows(self._extract(tensors), frames, stride), self._from_features, notes
+            )
         return Windows(islice(tensors, number), number, timing)
 
     def _measure(self, path: Path, notes: list[str]) -> tuple[int, float]:
         """How many samples the sound has at the model's rate, and that rate."""
-        with decoding(path), soundfile.SoundFile(path) as sound:
+        with reading_file(path), soundfile.SoundFile(path) as sound:
             samples, rate, channels = sound.frames, sound.samplerate, sound.channels
         notes.append(f"{samples / rate:.2f} s of sound at {rate} Hz")
         if channels != self.channels:
@@ -83,7 +85,7 @@ class SoundReader:
     def _blocks(self, path: Path, rate: float, total: int, needed: int) -> Iterator[np.ndarray]:
         """Samples of -1..1 by channel, at the model's rate, and then silence until there are enough."""
         done = 0
-        with decoding(path), soundfile.SoundFile(path) as sound:
+        with reading_file(path), soundfile.SoundFile(path) as sound:
             resampler = None
             if rate != sound.samplerate:
                 import soxr  # only here, since some platforms have no wheel of it
@@ -171,7 +173,7 @@ def sound_layout(port: Port) -> tuple[int, int, bool]:
     raise ValueError(f"{port} does not have the shape of sound: if it takes features, give --frontend MODEL")
 
 
-def _count_windows(timing: Timing, notes: list[str]) -> tuple[int, int]:
+def _count_windows(timing: WindowTiming, notes: list[str]) -> tuple[int, int]:
     """How many windows there are, and the samples that they need. One of mostly silence is left out."""
     length, hop, total, _ = timing
     count = 1 + max(0, (total - length + min(hop, length) // 2) // hop)

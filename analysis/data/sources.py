@@ -10,8 +10,8 @@ import numpy as np
 from .arrays import StoredArray, open_npz
 from .ports import Port
 
-Source = str | Path | np.ndarray  # a str is written as on the command line: [NAME=]FILE or [NAME=]LITERAL
-Sources = Source | Sequence[Source] | Mapping[str, Source]
+DataSource = str | Path | np.ndarray  # a str is written as on the command line: [NAME=]FILE or [NAME=]LITERAL
+Sources = DataSource | Sequence[DataSource] | Mapping[str, DataSource]
 
 _SAMPLE_KEYS = ("x_test", "test_x", "test_images", "x", "samples", "images", "inputs", "data", "features")
 _LABEL_KEYS = ("y_test", "test_y", "test_labels", "y", "labels", "label", "targets", "target")
@@ -22,7 +22,7 @@ class Given(NamedTuple):
 
     name: str | None
     origin: str  # what to call it in messages
-    source: Source | StoredArray
+    source: DataSource | StoredArray
 
     @property
     def suffix(self) -> str:

@@ -22,14 +22,14 @@ _PLAIN_FORM = "save it with commas between cells, decimal points, and no marks b
 
 MOST_TITLE_LINES = 100
 
-Rows = dict[int, list[str]]  # by line number, without the empty cells at a line's end
+Lines = dict[int, list[str]]  # by line number, without the empty cells at a line's end
 
 
 class Table(NamedTuple):
     """Cells as text, and the names of their columns if the file has a header."""
 
     names: list[str]
-    rows: Rows
+    rows: Lines
     delimiter: str
 
 
@@ -77,7 +77,7 @@ def _without_comments(lines: list[str], wanted: list[str]) -> list[str]:
     return kept
 
 
-def _read_rows(lines: list[str], delimiter: str) -> Rows:
+def _read_rows(lines: list[str], delimiter: str) -> Lines:
     reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), {}
     for record in reader:
         rows[reader.line_num] = cells = [cell.strip() for cell in record]
@@ -125,7 +125,7 @@ def _split_header(lines: list[str], size: int, wanted: list[str]) -> Table:
     return Table(names, rows, delimiter)
 
 
-def _line_naming(wanted: list[str], rows: Rows) -> int | None:
+def _line_naming(wanted: list[str], rows: Lines) -> int | None:
     names = set(map(str.casefold, wanted))
     found = (line for line, cells in rows.items() if names <= set(map(str.casefold, cells)))
     return next((line for line in found if any(map(_is_word, rows[line]))), None)

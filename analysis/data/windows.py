@@ -10,7 +10,7 @@ from ...backends import Shape
 from .ports import Port
 
 
-class Timing(NamedTuple):
+class WindowTiming(NamedTuple):
     """Where windows lie in a recording. Sizes count samples of sound, or rows of a table."""
 
     length: int  # of a window
@@ -29,10 +29,10 @@ class Windows(NamedTuple):
 
     tensors: Iterable[np.ndarray]
     number: int = 1
-    timing: Timing | None = None
+    timing: WindowTiming | None = None
 
 
-def slide(blocks: Iterable[np.ndarray], length: int, hop: int) -> Iterator[np.ndarray]:
+def cut_windows(blocks: Iterable[np.ndarray], length: int, hop: int) -> Iterator[np.ndarray]:
     """Whole windows of `length` rows, `hop` apart, over rows that arrive in blocks."""
     held, start = None, 0
     for block in blocks:

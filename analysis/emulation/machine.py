@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 
-class Block(NamedTuple):
+class BasicBlock(NamedTuple):
     """Straight-line code that ran."""
 
     address: int
@@ -24,7 +24,7 @@ class Machine(Protocol):
     def count(self, code: range) -> None:
         """From now on, count the blocks at these addresses."""
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[BasicBlock]:
         """Those that were counted. Nothing can run after this."""
 
     def close(self) -> None: ...

@@ -23,7 +23,7 @@ from ..data.samples import prepare_inputs
 from ..data.sources import Sources
 from ..graph.entry import entered_at, signature_subgraph
 from ..profile import (
-    Group,
+    FusedSites,
     Location,
     OperatorRow,
     group_sites,
@@ -32,7 +32,7 @@ from ..profile import (
 )
 from .helpers import helper_cost, stand_ins
 from .loader import START, Image, link, undefined_symbols
-from .machine import Block, Machine
+from .machine import BasicBlock, Machine
 from .qemu_machine import QemuMachine
 from .timings import TIMINGS, Cost, instruction_ends
 from .unicorn_machine import PAGE_BYTES, UnicornMachine
@@ -131,7 +131,7 @@ def profile_on_target(
 
 def _invoke(
     firmware: Firmware, image: Image, stack_bytes: int, program: StaticProgram, inputs: Sequence[np.ndarray]
-) -> tuple[list[Block], list[np.ndarray]]:
+) -> tuple[list[BasicBlock], list[np.ndarray]]:
     arena = align(START + len(image.data), PAGE_BYTES)  # writing to a page of code slows an emulator
     end = align(arena + firmware.arena_bytes + stack_bytes + SPARE_STACK_BYTES, ARENA_ALIGNMENT)
     if end - START > MOST_MEMORY_BYTES:
@@ -155,13 +155,13 @@ def _invoke(
 
 
 def _costs_by_group(
-    firmware: Firmware, image: Image, blocks: Iterable[Block], helpers: Sequence[str]
-) -> dict[Group, Cost]:
+    firmware: Firmware, image: Image, blocks: Iterable[BasicBlock], helpers: Sequence[str]
+) -> dict[FusedSites, Cost]:
     core, timings = firmware.core, TIMINGS.get(firmware.core.name)
     origins = {
-        name: cast(Group, tuple(filter(None, sites))) for name, sites in firmware.module.origins.items()
+        name: cast(FusedSites, tuple(filter(None, sites))) for name, sites in firmware.module.origins.items()
     }
-    groups: dict[Site, Group] = group_sites(filter(None, origins.values()))
+    groups: dict[Site, FusedSites] = group_sites(filter(None, origins.values()))
     starts = sorted((code.start, name) for name, code in image.functions.items())
     costs = defaultdict(list)
     for address, size, runs, jumps in blocks:

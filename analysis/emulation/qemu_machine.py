@@ -9,7 +9,7 @@ from itertools import islice
 
 from ...backends.compiler.targets.microcontroller import Core
 from .loader import START, Image
-from .machine import Block
+from .machine import BasicBlock
 from .timings import instruction_ends
 
 BOARD = "-M mps3-an547 -display none -monitor none -serial none -nic none"  # a Cortex-M55
@@ -67,12 +67,12 @@ class QemuMachine:
         self._code = code
         self._ask(f"qRcmd,{b'log op,exec,nochain'.hex()}")
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[BasicBlock]:
         self.close()
         for (address, instructions), runs in self._log.result().items():
             if address in self._code:
                 ends = instruction_ends(self._image.read(address, 4 * instructions), self._core)
-                yield Block(address, max(islice(ends, instructions)), runs, 0)
+                yield BasicBlock(address, max(islice(ends, instructions)), runs, 0)
 
     def close(self) -> None:
         with self._process:

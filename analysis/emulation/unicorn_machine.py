@@ -16,7 +16,7 @@ from unicorn.unicorn_py3.unicorn import uclib
 from ...backends.compiler.targets.microcontroller import Core
 from ...backends.planner import align
 from .loader import START, Image
-from .machine import Block
+from .machine import BasicBlock
 from .timings import is_thumb
 
 PAGE_BYTES = 4096
@@ -104,10 +104,10 @@ class UnicornMachine:
         assert status == unicorn.UC_ERR_OK
         self._cpu.ctl_flush_tb()  # code that was translated before would pass the hook by
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[BasicBlock]:
         rows = self._table[1:]
         for number in np.flatnonzero(rows[:, 1]).tolist():
-            yield Block(START + 2 * number, *rows[number].tolist())
+            yield BasicBlock(START + 2 * number, *rows[number].tolist())
 
     def close(self) -> None:
         del self._cpu

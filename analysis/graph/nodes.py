@@ -59,14 +59,14 @@ def nodes(model: Model, graph: SubGraph) -> list[StoredNode]:
     return [StoredNode(model.operator_name(operator), operator, graph) for operator in graph.operators]
 
 
-def elements(tensor: Tensor, start: int = 0, stop: int | None = None) -> int:
+def element_count(tensor: Tensor, start: int = 0, stop: int | None = None) -> int:
     """The product of the tensor's stored dimensions, or of a slice of them."""
     return math.prod(tensor.shape[start:stop])
 
 
 def byte_size(tensor: Tensor) -> int:
     """The bytes that the tensor takes in an arena, at its stored shape."""
-    return elements(tensor) * (0 if tensor.type == "RESOURCE" else tensor.dtype.itemsize)
+    return element_count(tensor) * (0 if tensor.type == "RESOURCE" else tensor.dtype.itemsize)
 
 
 def is_constant(model: Model, tensor: Tensor) -> bool:

@@ -19,7 +19,7 @@ from ...interpreter import Interpreter
 from ...models import expose
 from ...ops.core.node import Node
 from ...ops.core.registry import REGISTRY, Registration
-from ...schema import Model, ModelError, SubGraph, Tensor, plain
+from ...schema import Model, ModelError, SubGraph, Tensor, escape_controls
 
 # About one float64 sum in 10**8 lies so near the middle of two float32 values that its order does matter.
 # Other inputs avoid such a sum, while a wrong rewrite differs on them too.
@@ -95,7 +95,7 @@ def _is_all_nan(values: Array) -> bool:
 
 
 def _describe(graph: SubGraph, index: int) -> str:
-    return f"tensor {index} '{plain(graph.tensors[index].name)}'"
+    return f"tensor {index} '{escape_controls(graph.tensors[index].name)}'"
 
 
 def _test_input(tensor: Tensor, lowest: int, highest: int, generator: np.random.Generator) -> Array:

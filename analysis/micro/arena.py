@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Schedule:
+class Timetable:
     """What the head holds, and when. The first blocks are those of `tensors`; the rest are scratch."""
 
     blocks: list[Block]
@@ -57,7 +57,7 @@ class MicroArena(NamedTuple):
     head: int
     tail: int
     recommended: int
-    timetable: Schedule
+    timetable: Timetable
     offsets: list[int]  # where TFLite Micro puts each block
 
     @property
@@ -69,15 +69,15 @@ def micro_arena(model: Model) -> MicroArena:
     """The arena that TFLite Micro needs for the model, obeying the plan stored in it, if any."""
     every = [node for graph in model.subgraphs for node in nodes(model, graph)]
     tail = _tail_bytes(model, every)
-    arenas = [_arena(model, every, schedule(model), tail)]
+    arenas = [_arena(model, every, make_timetable(model), tail)]
     for helium in (False, True):
-        timetable = schedule(model, partial(cmsis_nn.scratch_buffers, helium=helium))
+        timetable = make_timetable(model, partial(cmsis_nn.scratch_buffers, helium=helium))
         sums = sum(cmsis_nn.extra_persistent_bytes(node, helium) for node in every)
         arenas.append(_arena(model, every, timetable, tail + sums))
     return arenas[0]._replace(recommended=max(arena.recommended for arena in arenas))
 
 
-def _arena(model: Model, every: list[StoredNode], timetable: Schedule, tail: int) -> MicroArena:
+def _arena(model: Model, every: list[StoredNode], timetable: Timetable, tail: int) -> MicroArena:
     """The arena for one set of kernels."""
     stored = _stored_offsets(model)
     fixed = {block: stored[place] for block, place in enumerate(timetable.tensors) if place in stored}
@@ -95,7 +95,7 @@ def _arena(model: Model, every: list[StoredNode], timetable: Schedule, tail: int
     return MicroArena(head, tail, recommended, timetable, offsets)
 
 
-def schedule(model: Model, buffers: Callable[[StoredNode], list[int]] = scratch_buffers) -> Schedule:
+def make_timetable(model: Model, buffers: Callable[[StoredNode], list[int]] = scratch_buffers) -> Timetable:
     """TFLite Micro's lifetimes: an input dies at its last use, and a subgraph runs inside its caller."""
     steps: list[Place | None] = []
     uses: list[list[Place]] = []  # the tensors that each step reads or writes
@@ -139,7 +139,7 @@ def schedule(model: Model, buffers: Callable[[StoredNode], list[int]] = scratch_
     }
     scratch = [(place, size) for place in sorted(spans) for size in buffers(graphs[place[0]][place[1]])]
     blocks = [*tensors.values(), *(Block(size, *spans[place]) for place, size in scratch)]
-    return Schedule(aligned(blocks), list(tensors), [place for place, _ in scratch], steps)
+    return Timetable(aligned(blocks), list(tensors), [place for place, _ in scratch], steps)
 
 
 def _stored_offsets(model: Model) -> dict[Place, int]:
@@ -156,7 +156,7 @@ def with_plan(model: Model) -> Model:
     # With a plan, TFLite Micro looks up the variables of later subgraphs among the first one's offsets.
     if any(tensor.is_variable for graph in model.subgraphs[1:] for tensor in graph.tensors):
         return model
-    timetable = schedule(model)
+    timetable = make_timetable(model)
     offsets = tight_plan(timetable.blocks)[: len(timetable.tensors)]
     head = extent(timetable.blocks, plan(timetable.blocks, fixed=dict(enumerate(offsets))))
     if head >= min(extent(timetable.blocks, plan(timetable.blocks)), 2**31):

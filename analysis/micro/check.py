@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...ops import UnsupportedError
 from ...schema import Model, ModelError, called_subgraphs, validate
-from ..graph.nodes import elements, nodes
+from ..graph.nodes import element_count, nodes
 from ..graph.prepared import PreparedNode, prepare_nodes
 from . import cmsis_nn, reference
 from .findings import Finding, Kernels, Reason, merged
@@ -150,7 +150,7 @@ def _stale_outputs(node: PreparedNode) -> list[int]:
 def _has_placeholder(node: PreparedNode) -> bool:
     """Whether a stored shape is only a stand-in. The converter writes a whole one where it can prove it."""
     outputs = [node.graph.tensors[index] for index in node.writes]
-    return any(-1 in x.shape_signature or (not x.shape_signature and elements(x) == 1) for x in outputs)
+    return any(-1 in x.shape_signature or (not x.shape_signature and element_count(x) == 1) for x in outputs)
 
 
 def operator_names(model: Model) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...backends.planner import align
 from ...schema import Model
-from ..graph.nodes import StoredNode, byte_size, elements
+from ..graph.nodes import StoredNode, byte_size, element_count
 from . import kernels
 from .findings import Reason
 from .operands import QUANTIZED, channels, integers, operands, zero_point
@@ -45,11 +45,11 @@ def differences(model: Model, node: StoredNode, earlier_buffers: int) -> Iterato
             yield "quantization", "ignores the state's zero point"
         case "SVDF" if node.input(4).type == "INT8":
             yield "state", "lets an INT8 state wrap around where it should saturate"
-        case "SOFTMAX" if is_int16 and elements(data, -1) == 1:
+        case "SOFTMAX" if is_int16 and element_count(data, -1) == 1:
             yield "shape", "gives -1 for a row of one INT16 score, where it should give 1"
         case "BATCH_MATMUL" | "MAXIMUM" | "MINIMUM" if rank > 4:
             yield "rank", "halts on more than 4 dimensions"
-        case "PAD" | "PADV2" if is_int8 and elements(output, 0, -4) > 1:
+        case "PAD" | "PADV2" if is_int8 and element_count(output, 0, -4) > 1:
             yield "rank", "pads only the last 4 dimensions of INT8 data, and drops the rest"
         case "TRANSPOSE" if is_int8 and rank > 4:
             yield "rank", "gives wrong values for INT8 data of more than 4 dimensions"
@@ -73,12 +73,16 @@ def _fully_connected(node: StoredNode, earlier_buffers: int) -> Iterator[Reason]
 def _is_pointwise(node: StoredNode) -> bool:
     """Whether a FULLY_CONNECTED is run as a 1x1 convolution."""
     data, weights, _, output = operands(node)
-    return data.type == weights.type == "INT8" and len(output.shape) > 2 and elements(weights, -1) % 4 == 0
+    return (
+        data.type == weights.type == "INT8" and len(output.shape) > 2 and element_count(weights, -1) % 4 == 0
+    )
 
 
 def _uses_convolution(node: StoredNode) -> bool:
     """Whether a TRANSPOSE_CONV is run as a convolution with reversed weights."""
-    return max(node.option("stride_h"), node.option("stride_w")) <= 2 and elements(node.input(2), -1) > 16
+    return (
+        max(node.option("stride_h"), node.option("stride_w")) <= 2 and element_count(node.input(2), -1) > 16
+    )
 
 
 def _fits_rolling_buffer(node: StoredNode) -> bool:
@@ -89,14 +93,14 @@ def _fits_rolling_buffer(node: StoredNode) -> bool:
     data, weights, _, output = operands(node)
     stride_h, stride_w = node.option("stride_h"), node.option("stride_w")
     for axis, stride in ((1, stride_h), (2, stride_w)):
-        size, taps, cells = (elements(tensor, axis, axis + 1) for tensor in (data, weights, output))
+        size, taps, cells = (element_count(tensor, axis, axis + 1) for tensor in (data, weights, output))
         padding = max(taps - (cells - 1) % max(stride, 1) - 1, 0) // 2 * (node.option("padding") == "SAME")
         if padding + cells > (size - 1) * stride + max(taps, stride):
             return False
         if axis == 1 and (padding % max(stride, 1) or not 0 <= size * stride - padding <= cells):
             return False
     # The buffer's width is worked out from the vertical stride.
-    return bool(stride_w <= max(elements(weights, 2, 3), stride_h))
+    return bool(stride_w <= max(element_count(weights, 2, 3), stride_h))
 
 
 def scratch_buffers(node: StoredNode, helium: bool) -> list[int]:
@@ -104,7 +108,7 @@ def scratch_buffers(node: StoredNode, helium: bool) -> list[int]:
     data, weights, _, output = operands(node)
     if data.type not in QUANTIZED:
         return kernels.scratch_buffers(node)
-    taps, depth, filters = elements(weights, 1, 3), elements(data, -1), elements(output, -1)
+    taps, depth, filters = element_count(weights, 1, 3), element_count(data, -1), element_count(output, -1)
     is_int8 = data.type == "INT8"
 
     def columns(depth: int) -> int:
@@ -118,7 +122,7 @@ def scratch_buffers(node: StoredNode, helium: bool) -> list[int]:
             is_1x1 = is_int8 and taps == 1 and weights.shape[-1:] == data.shape[-1:]
             return [] if is_1x1 and not _is_dilated(node) else [columns(depth)]
         case "DEPTHWISE_CONV_2D" if is_int8 and helium and depth == 1 < filters:
-            return [columns(1) + elements(weights)]
+            return [columns(1) + element_count(weights)]
         case "DEPTHWISE_CONV_2D" if is_int8 and depth == filters and not _is_dilated(node):
             if helium:
                 return [4 * _HELIUM_DEPTHWISE_CHANNELS * taps]
@@ -128,10 +132,12 @@ def scratch_buffers(node: StoredNode, helium: bool) -> list[int]:
         case "FULLY_CONNECTED":
             return [8 * filters] if _is_pointwise(node) and channels(weights) == 1 else []
         case "TRANSPOSE_CONV" if is_int8 and _uses_convolution(node):
-            return [columns(depth), elements(weights)]
+            return [columns(depth), element_count(weights)]
         case "TRANSPOSE_CONV" if is_int8:
-            rows, width = (max(elements(weights, axis, axis + 1), node.option("stride_h")) for axis in (1, 2))
-            return [4 * rows * ((elements(data, 2, 3) - 1) * node.option("stride_w") + width) * filters]
+            rows, width = (
+                max(element_count(weights, axis, axis + 1), node.option("stride_h")) for axis in (1, 2)
+            )
+            return [4 * rows * ((element_count(data, 2, 3) - 1) * node.option("stride_w") + width) * filters]
         case "AVERAGE_POOL_2D" if not helium:
             return [4 * depth]
         case "BATCH_MATMUL" if is_int8 and helium:
@@ -150,7 +156,7 @@ def extra_persistent_bytes(node: StoredNode, helium: bool) -> int:
     data, weights, _, output = operands(node)
     match node.name:
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if data.type in QUANTIZED:
-            return _LSTM_PARAMETER_BYTES + 8 * align(4 * data.dtype.itemsize * elements(output, -1))
+            return _LSTM_PARAMETER_BYTES + 8 * align(4 * data.dtype.itemsize * element_count(output, -1))
         case "FULLY_CONNECTED" | "SVDF" if helium and data.type == "INT8":
-            return align(4 * elements(weights, 0, 1))
+            return align(4 * element_count(weights, 0, 1))
     return 0

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...backends.planner import align
-from ..graph.nodes import StoredNode, byte_size, elements
+from ..graph.nodes import StoredNode, byte_size, element_count
 from .operands import QUANTIZED, channels, setting
 
 
@@ -62,28 +62,28 @@ def scratch_buffers(node: StoredNode) -> list[int]:
     is_quantized = output.type in QUANTIZED
     match node.name:
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "FULLY_CONNECTED" if weights.type == "INT4":
-            return [elements(weights)]
+            return [element_count(weights)]
         case "TRANSPOSE_CONV" if is_quantized:
-            widened_bias = [8 * elements(node.input(3))] if node.input(3).type == "INT16" else []
+            widened_bias = [8 * element_count(node.input(3))] if node.input(3).type == "INT16" else []
             return [4 * byte_size(output), *widened_bias]
         case "MEAN" | "SUM" | "REDUCE_MAX" | "REDUCE_MIN" | "REDUCE_ALL":
-            sums = [4 * elements(output)] if node.name in ("MEAN", "SUM") and is_quantized else []
-            return [*sums, 4 * len(data.shape), 4 * elements(node.input(1))]
+            sums = [4 * element_count(output)] if node.name in ("MEAN", "SUM") and is_quantized else []
+            return [*sums, 4 * len(data.shape), 4 * element_count(node.input(1))]
         case "MIRROR_PAD":
             return [4 * len(data.shape)] * 2
         case "ADD_N":
             return [_POINTER * len(node.reads)]
         case "SVDF":
-            filters = 4 * elements(data, 0, 1) * elements(weights, 0, 1)
-            return [filters, 4 * elements(output)] if is_quantized else [filters]
+            filters = 4 * element_count(data, 0, 1) * element_count(weights, 0, 1)
+            return [filters, 4 * element_count(output)] if is_quantized else [filters]
         case "UNIDIRECTIONAL_SEQUENCE_LSTM":
             return [byte_size(node.input(19))] * 4
         case "SignalRfft":
             return [setting(node, "fft_length") * data.dtype.itemsize]
         case "TFLite_Detection_PostProcess":
-            boxes, classes = elements(data, 1, 2), setting(node, "num_classes")
+            boxes, classes = element_count(data, 1, 2), setting(node, "num_classes")
             kept = setting(node, "max_detections")
-            words = [4, elements(node.input(1), 2), 1, 1, kept, kept, 1, kept]
+            words = [4, element_count(node.input(1), 2), 1, 1, kept, kept, 1, kept]
             words += [max(classes, kept), min(boxes, kept)]
             return [boxes, *(4 * boxes * count for count in words)]
     return []
@@ -99,7 +99,7 @@ def _persistent_buffers(node: StoredNode) -> list[int]:
     data, weights = node.input(0), node.input(1)
     match node.name:
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV":  # multipliers and shifts, even for floats
-            return [4 * elements(node.output, -1)] * 2
+            return [4 * element_count(node.output, -1)] * 2
         case "FULLY_CONNECTED" if channels(weights) > 1:
             return [4 * channels(weights)] * 2
         case "SOFTMAX" if data.type == "INT16":
@@ -114,8 +114,8 @@ def _persistent_buffers(node: StoredNode) -> list[int]:
         case "SignalStacker":
             return [2 * byte_size(node.output)]
         case "SignalOverlapAdd":
-            return [elements(data, 0, -2) * (32 + elements(data, -1) * data.dtype.itemsize)]
+            return [element_count(data, 0, -2) * (32 + element_count(data, -1) * data.dtype.itemsize)]
         case "SignalDelay" | "SignalFramer":  # a ring of twice the samples for each row
-            samples = elements(data, -1) + setting(node, "delay_length") + setting(node, "frame_size")
-            return [elements(data, 0, -1) * (96 + 4 * samples)]
+            samples = element_count(data, -1) + setting(node, "delay_length") + setting(node, "frame_size")
+            return [element_count(data, 0, -1) * (96 + 4 * samples)]
     return []

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from ...schema import Model, Tensor
-from ..graph.nodes import StoredNode, elements, is_constant
+from ..graph.nodes import StoredNode, element_count, is_constant
 from .findings import Reason
 from .kernels import KERNELS
 from .operands import QUANTIZED, channels, coding, integers, operands, scale, setting, settings, zero_point
@@ -224,17 +224,17 @@ def _option_refusals(model: Model, node: StoredNode) -> Iterator[Reason]:
             yield "bias", "crashes without a bias"
         case "PRELU" if data.type == "FLOAT32" and len(node.output.shape) > 4:
             yield "rank", "takes at most 4 dimensions of FLOAT32 data"
-        case "GATHER_ND" if rank == 0 or elements(second, -1) > 5:
+        case "GATHER_ND" if rank == 0 or element_count(second, -1) > 5:
             yield "rank", "indexes only 1 to 5 dimensions"
         case "EMBEDDING_LOOKUP" if rank < 2:
             yield "rank", "needs a table of at least 2 dimensions"
         case "TRANSPOSE" if min(integers(model, second), default=0) < 0:
             yield "option", "does not take negative axes"
-        case "REVERSE_V2" if elements(second) > 1 and not _are_adjacent(integers(model, second), rank):
+        case "REVERSE_V2" if element_count(second) > 1 and not _are_adjacent(integers(model, second), rank):
             yield "option", "reverses several axes only if they are adjacent, so they must be constant too"
         case "STRIDED_SLICE" if node.option("ellipsis_mask") or node.option("new_axis_mask"):
             yield "option", "ignores an ellipsis and new axes"
-        case "STRIDED_SLICE" if node.option("offset") or elements(second) != rank:
+        case "STRIDED_SLICE" if node.option("offset") or element_count(second) != rank:
             yield "option", "needs a begin, an absolute end and a stride for every axis"
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if len(node.operator.inputs) != 24:
             yield "inputs", "needs a list of 24 inputs, even if some are absent"
@@ -271,7 +271,7 @@ def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
             yield "bias", "misreads an INT32 bias on INT16 data"
         case "BATCH_MATMUL" if channels(second) > 1:
             yield "quantization", "uses only the first of the weights' scales"
-        case "BATCH_TO_SPACE_ND" | "SPACE_TO_BATCH_ND" if elements(second) != len(data.shape) - 2:
+        case "BATCH_TO_SPACE_ND" | "SPACE_TO_BATCH_ND" if element_count(second) != len(data.shape) - 2:
             yield "rank", "needs a last axis of channels, which the blocks leave alone"
         case "SPACE_TO_BATCH_ND" if any(integers(model, node.input(2))) and not zero_point(node.output):
             yield "arithmetic", "pads with a value that it never sets, which is 0 only in a cleared arena"
@@ -283,7 +283,7 @@ def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if activation != "TANH":
             yield "activation", "computes an LSTM properly only with the activation TANH"
         case "SignalEnergy" if node.writes[0] in node.graph.outputs and (
-            setting(node, "end_index") - setting(node, "start_index") < elements(data)
+            setting(node, "end_index") - setting(node, "start_index") < element_count(data)
         ):
             yield "option", "leaves the result unwritten outside the range of indices"
         case "TFLite_Detection_PostProcess" if setting(node, "max_classes_per_detection") > 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...interpreter import Interpreter
 from ...ops import Site
-from ...schema import Model, SubGraph, plain
+from ...schema import Model, SubGraph, escape_controls
 from ..graph.entry import entered_at
 from ..graph.nodes import StoredNode, is_constant
 from .extremes import Extremes
@@ -52,9 +52,8 @@ def calibrate(
             advance()
     for site, node in walk(model, entry):
         if site.subgraph not in observer.reached:
-            raise ValueError(
-                f"no sample reaches {site}, in '{plain(node.graph.name)}': add some that take that branch"
-            )
+            name = escape_controls(node.graph.name)
+            raise ValueError(f"no sample reaches {site}, in '{name}': add some that take that branch")
     sources, rows = (
         {place: x.runs() for place, x in kept.items()} for kept in (observer.reservoirs, observer.rows)
     )

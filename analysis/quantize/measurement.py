@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from ...schema import Model
-from ..data.datasets import Label
+from ..data.datasets import ClassLabel
 from ..data.labels import holds_scores
 from ..data.ports import Port, find_ports
 from ..diff.blame import blame
@@ -70,7 +70,7 @@ def measure(
     quantized: Model,
     signature: str | None,
     split: Split,
-    classes: Mapping[Label, int],
+    classes: Mapping[ClassLabel, int],
     advance: Callable[[], None],
 ) -> Fidelity:
     """`classes` gives each label's place among the scores, and is empty if accuracy cannot be measured."""

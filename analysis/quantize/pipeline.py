@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...ops import UnsupportedError
 from ...schema import Model, dump, validate
 from ..data.c_arrays import ModelSource, open_model
-from ..data.datasets import Label
+from ..data.datasets import ClassLabel
 from ..data.labels import Labels, labels_for, read_labels
 from ..data.ports import find_ports
 from ..data.preparation import Preparation
@@ -140,7 +140,7 @@ class _Job:
             self.original, self.entry(self.original), data, self.preparation, self.progress.stage()
         )
         self.notes = self.split.notes
-        self.classes: dict[Label, int] = {}
+        self.classes: dict[ClassLabel, int] = {}
         found, scores = self.split.samples.classes, score_output(self.original, self.signature)
         if not (found and scores):
             return

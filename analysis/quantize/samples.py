@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schema import Model
-from ..data.datasets import Label
+from ..data.datasets import ClassLabel
 from ..data.ports import find_ports
 from ..data.preparation import OptionError, Preparation
 from ..data.samples import Sample, Samples
@@ -24,7 +24,7 @@ class Recording(NamedTuple):
     """The inputs of each invocation, from one reset of the model's state to the next."""
 
     windows: Iterator[list[np.ndarray]]
-    label: Label | None = None
+    label: ClassLabel | None = None
 
 
 class Split:

@@ -1,7 +1,7 @@
 """Which operators can be quantized, and the errors for the models that cannot."""
 
 from ...ops import UnsupportedError
-from ...schema import Model, plain
+from ...schema import Model, escape_controls
 from ..graph.nodes import StoredNode, is_constant
 from .graphs import floats, reachable, walk
 from .layers import is_layer, weights_of
@@ -17,7 +17,7 @@ def expect_float(model: Model, entry: int) -> None:
             if is_coded and tensor.dtype.kind in "iu" and not is_constant(model, tensor):
                 raise UnsupportedError(
                     f"the model is already quantized: {site} works on {tensor.type.lower()} tensor "
-                    f"'{plain(tensor.name)}'; give the float model that it was made from"
+                    f"'{escape_controls(tensor.name)}'; give the float model that it was made from"
                 )
     if not has_floats:
         raise UnsupportedError("the model computes nothing in float32, so there is nothing to quantize")
@@ -55,10 +55,10 @@ def left_float(model: Model, entry: int) -> list[str]:
     lines = [f"{describe(alike)} {reason}" for (_, reason), alike in found.items()]
     covered = reachable(model, [entry])
     others = [entry.signature_key for entry in model.signature_defs if entry.subgraph_index not in covered]
-    return lines + [f"signature '{plain(key)}' is not run by the samples" for key in others]
+    return lines + [f"signature '{escape_controls(key)}' is not run by the samples" for key in others]
 
 
 def describe(alike: list[StoredNode]) -> str:
     """Operators of one kind, by the first one's result, since simplifying the model changes their numbers."""
     more = f" and {len(alike) - 1} more" if alike[1:] else ""
-    return f"{plain(alike[0].name)} (for tensor '{plain(alike[0].output.name)}'{more})"
+    return f"{escape_controls(alike[0].name)} (for tensor '{escape_controls(alike[0].output.name)}'{more})"

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ...schema import plain
+from ...schema import escape_controls
 from ..data.labels import is_background
 from ..data.pixels import find_layout
 from .boxes import Detection
-from .findings import Findings
+from .choose import Readings
 from .keypoints import BODY_POINTS, Keypoint
 from .masks import Segment, read_masks
 from .pictures import tensor_picture
@@ -25,7 +25,7 @@ LIMBS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11)
 Colour = tuple[int, int, int]
 
 
-def draw(scene: Scene, found: Findings) -> Image.Image:
+def draw(scene: Scene, found: Readings) -> Image.Image:
     """The picture that shows a run. Notes on how it was drawn are added to the scene's."""
     class_map, segments = found.class_map, found.segments
     if found.detections is None and found.keypoints is None and segments is None:
@@ -123,7 +123,7 @@ class _Canvas:
 
 
 def _name(item: Detection | Segment) -> str:
-    return plain(item.label or f"class {item.index}")[:LONGEST_LABEL]
+    return escape_controls(item.label or f"class {item.index}")[:LONGEST_LABEL]
 
 
 def _colour(index: int) -> Colour:

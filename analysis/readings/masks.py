@@ -20,7 +20,7 @@ class Segment:
     share: float  # of the picture
 
 
-class Map(NamedTuple):
+class OutputMap(NamedTuple):
     """An output as rows, columns and channels."""
 
     output: Output
@@ -38,7 +38,7 @@ class Map(NamedTuple):
         return channels > 1 and bool(labels_for(self.output.port, channels, scene.given_labels, []))
 
 
-def find_map(scene: Scene, any_size: bool = False) -> Map | None:
+def find_map(scene: Scene, any_size: bool = False) -> OutputMap | None:
     """The first output that covers an input picture, with its channels last or first or with none."""
     for output in scene.outputs:
         values = output.real
@@ -51,9 +51,9 @@ def find_map(scene: Scene, any_size: bool = False) -> Map | None:
             views.reverse()
         for view in views:
             if scene.covers_an_input(*view.shape[:2]):
-                return Map(output, view)
+                return OutputMap(output, view)
         if any_size and views and min(views[0].shape[:2]) > 1:
-            return Map(output, views[0])
+            return OutputMap(output, views[0])
     return None
 
 

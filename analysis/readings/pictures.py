@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image
 
-from ..data.pixels import Layout
+from ..data.pixels import PictureLayout
 
 
-def tensor_picture(values: np.ndarray, layout: Layout) -> tuple[Image.Image, str]:
+def tensor_picture(values: np.ndarray, layout: PictureLayout) -> tuple[Image.Image, str]:
     """The picture in a tensor, and how its values were scaled."""
     values = np.nan_to_num(np.moveaxis(values, -3, -1) if layout.axes == "CHW" else values)
     low, high = _shown_range(values)

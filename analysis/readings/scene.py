@@ -9,7 +9,7 @@ import numpy as np
 
 from ...backends import Shape
 from ..data.labels import labels_for, stored_labels
-from ..data.pixels import Layout, find_layout
+from ..data.pixels import PictureLayout, find_layout
 from ..data.ports import Port
 from ..data.reader import is_picture_file
 from ..data.samples import Sample
@@ -100,13 +100,13 @@ class Scene:
         return self.given_labels or stored_labels(output.port, self.notes) or []
 
     @cached_property
-    def pictures(self) -> dict[Port, tuple[Layout, np.ndarray]]:
+    def pictures(self) -> dict[Port, tuple[PictureLayout, np.ndarray]]:
         """The inputs that are shaped like a picture. A recording has none."""
         pairs = () if self.sample.timing else zip(self.sample.steps, self.sample.first, strict=True)
         return {port: (layout, array) for port, array in pairs if (layout := find_layout(array.shape))}
 
     @property
-    def _first_picture(self) -> tuple[Port, Layout, np.ndarray]:
+    def _first_picture(self) -> tuple[Port, PictureLayout, np.ndarray]:
         for port, (layout, array) in self.pictures.items():
             return port, layout, array
         raise ValueError("boxes, keypoints and masks lie in a picture, and no input is shaped like one")

@@ -14,14 +14,14 @@ from ..data.arrays import PIECE_BYTES
 from ..data.ports import Port
 from ..data.preparation import Preparation
 from ..data.sound import MAX_CHANNELS
-from ..data.windows import Timing, long_axes
+from ..data.windows import WindowTiming, long_axes
 
 
 def write_sound(
     path: Path,
     ports: list[Port],
     windows: Iterator[list[np.ndarray]],
-    timing: Timing | None,
+    timing: WindowTiming | None,
     preparation: Preparation,
 ) -> list[str]:
     """Write the first output that is sound as 16-bit PCM, and say how."""
@@ -48,7 +48,7 @@ def write_sound(
     return notes + [f"warning: {clipped} samples were NaN, or were clipped to -1..1"] * (clipped > 0)
 
 
-def _find_sound(outputs: list[np.ndarray], timing: Timing | None) -> int:
+def _find_sound(outputs: list[np.ndarray], timing: WindowTiming | None) -> int:
     """Sound has one long axis. From a recording, that is as long as a window or as the hop."""
     for position, values in enumerate(outputs):
         *channels, length = sorted(long_axes(values.shape)) or [1]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...ops.ranking.suppression import overlap
+from ...ops.ranking.suppression import intersection_over_union
 from ...schema.metadata import BoxFormat, ultralytics_metadata
 from ..data.labels import stored_labels
 from . import keypoints
@@ -136,6 +136,6 @@ def _suppress(corners: np.ndarray, classes: np.ndarray) -> list[int]:
         best, left = left[0], left[1:]
         kept.append(best)
         with np.errstate(invalid="ignore", divide="ignore"):
-            shared = overlap(list(corners[best]), list(corners[left].T))
+            shared = intersection_over_union(list(corners[best]), list(corners[left].T))
         left = left[(shared <= MOST_OVERLAP) | (classes[left] != classes[best])]
     return kept

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...backends.planner import align, loads
 from ...schema import Model
 from ..graph.nodes import StoredNode, byte_size, is_constant, nodes
-from ..micro.arena import schedule
+from ..micro.arena import make_timetable
 from ..micro.kernels import scratch_buffers
 
 EFFORT = 200_000  # partial orders tried, over the whole search
@@ -32,7 +32,7 @@ def reorder(model: Model) -> Model:
         return model
     operators = [graph.operators[position] for position in _search(model, nodes(model, graph))]
     reordered = replace(model, subgraphs=[replace(graph, operators=operators), *model.subgraphs[1:]])
-    return min(model, reordered, key=lambda each: max(loads(schedule(each).blocks).values(), default=0))
+    return min(model, reordered, key=lambda each: max(loads(make_timetable(each).blocks).values(), default=0))
 
 
 def _search(model: Model, every: list[StoredNode]) -> list[int]:

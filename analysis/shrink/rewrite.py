@@ -15,7 +15,7 @@ from .stripes import Piece, Run, StripeOperator, stripe_steps
 
 def striped(model: Model, runs: Iterable[tuple[Run, int]]) -> Model:
     """The model with each run computed in so many stripes. Every tensor keeps its index."""
-    writer, done = _Writer(model), 0
+    writer, done = _StripeWriter(model), 0
     operators = model.subgraphs[0].operators
     for run, count in runs:
         writer.graph.operators += operators[done : run.start]
@@ -25,7 +25,7 @@ def striped(model: Model, runs: Iterable[tuple[Run, int]]) -> Model:
     return writer.model
 
 
-class _Writer:
+class _StripeWriter:
     """Appends to a copy of a model, whose main graph starts with no operators."""
 
     def __init__(self, model: Model) -> None:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ...backends.planner import Block, align, lifetimes, loads
 from ...schema import Model
 from ..graph.prepared import prepare_nodes
-from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, schedule
+from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, make_timetable
 from ..micro.kernels import KERNELS, persistent_bytes
-from .stripes import Layer, Piece, Run, StripeOperator, as_layer, stripe_steps
+from .stripes import Piece, RowLayer, Run, StripeOperator, as_layer, stripe_steps
 
 MAX_LAYERS, MAX_STRIPES = 40, 48
 EFFORT = 600_000  # the search stops after looking at this many steps
@@ -56,7 +56,7 @@ class _Search:
             id(node.operator): (persistent_bytes(node), node.multiply_accumulates) for node in every
         }
 
-        timetable = schedule(model)
+        timetable = make_timetable(model)
         starts = [step for step, place in enumerate(timetable.steps) if place and place.subgraph == 0]
         ends = [*starts[1:], len(timetable.steps)]
         during = _each_step(timetable.blocks, ends[-1])
@@ -115,7 +115,7 @@ class _Search:
             self.live_before[start], self.live_before[stop]
         ):
             return None  # splitting the run where the fewest bytes are live costs no RAM and less work
-        layers: list[Layer] = list(filter(None, self.layers[start:stop]))
+        layers: list[RowLayer] = list(filter(None, self.layers[start:stop]))
         made = [layer.node.writes[0] for layer in layers]
         whole = {index for layer in layers for index in layer.node.reads if index not in layer.sources}
         outputs = [index for index in made if self.last_use.get(index, stop) >= stop]

@@ -17,7 +17,7 @@ _TYPES = ("FLOAT32", "INT8", "INT16")  # those that TFLite Micro can slice, pad 
 Paddings = tuple[tuple[int, int], ...]
 
 
-class Layer(NamedTuple):
+class RowLayer(NamedTuple):
     """An operator whose output row r is made from the `span` rows of `sources` from r * stride - top on."""
 
     node: PreparedNode
@@ -57,7 +57,7 @@ class Run(NamedTuple):
     """Consecutive layers, from operator `start` on, and those of their results that are needed whole."""
 
     start: int
-    layers: list[Layer]
+    layers: list[RowLayer]
     outputs: list[int]
 
     @property
@@ -70,7 +70,7 @@ class Run(NamedTuple):
         return min(self.layers[0].node.graph.tensors[index].shape[1] for index in self.outputs)
 
 
-def as_layer(model: Model, node: PreparedNode) -> Layer | None:
+def as_layer(model: Model, node: PreparedNode) -> RowLayer | None:
     """The operator as a layer, if computing its rows apart gives the same answers."""
     if len(node.writes) != 1 or not node.prepared or not _is_image(node.output):
         return None
@@ -139,7 +139,7 @@ def _is_image(tensor: Tensor) -> bool:
     return is_fixed and is_shaped and tensor.type in _TYPES and channels(tensor) <= 1
 
 
-def _window_layer(node: PreparedNode) -> Layer | None:
+def _window_layer(node: PreparedNode) -> RowLayer | None:
     data, operator, options = node.input(0), node.registration, node.operator.options
     if operator.weights and data.type == "FLOAT32" != node.input(operator.weights.input).type:
         return None  # hybrid weights: the input is quantized by its range, which differs between stripes
@@ -151,17 +151,17 @@ def _window_layer(node: PreparedNode) -> Layer | None:
     if operator.window_padding == "uncounted" and any(map(any, paddings)):
         return None  # a PAD's zeros would count in the divisor
     span = (size[0] - 1) * window.dilations[0] + 1
-    return Layer(node, node.reads[:1], span, window.strides[0], ((0, 0), *paddings, (0, 0)))
+    return RowLayer(node, node.reads[:1], span, window.strides[0], ((0, 0), *paddings, (0, 0)))
 
 
-def _pad_layer(model: Model, node: PreparedNode) -> Layer | None:
+def _pad_layer(model: Model, node: PreparedNode) -> RowLayer | None:
     values = model.constant(node.input(1)) if node.has(1) else None
     if values is None or values.shape != (4, 2) or values.dtype.kind != "i" or values.min() < 0:
         return None
-    return Layer(node, node.reads[:1], paddings=tuple(map(tuple, values.tolist())))
+    return RowLayer(node, node.reads[:1], paddings=tuple(map(tuple, values.tolist())))
 
 
-def _row_layer(node: PreparedNode) -> Layer | None:
+def _row_layer(node: PreparedNode) -> RowLayer | None:
     axis = node.registration.axis
     keeps_rows = axis and node.prepared and axis(node.prepared.options) % 4 > 1
     if not (keeps_rows or node.is_elementwise) or node.registration.size_input is not None:
@@ -170,4 +170,4 @@ def _row_layer(node: PreparedNode) -> Layer | None:
     heights = {index: node.graph.tensors[index].shape[-3:-2] for index in node.reads}
     sources = [index for index, height in heights.items() if height not in ((), (1,))]
     is_aligned = all(heights[index] == node.output.shape[1:2] for index in sources)
-    return Layer(node, sources) if sources and is_aligned else None
+    return RowLayer(node, sources) if sources and is_aligned else None

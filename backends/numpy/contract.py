@@ -12,7 +12,7 @@ from ..bounds import largest_sum
 from ..steps import Contract
 from ..view import Array, DType, Memory, View
 from .operands import reader
-from .pieces import LONG_ELEMENTS, Action, Key, in_pieces
+from .pieces import LONG_ELEMENTS, Action, Slices, in_pieces
 
 BLOCK_ELEMENTS = 1 << 18  # of unfolded windows at a time: they stay in cache, and memory stays bounded
 
@@ -43,7 +43,7 @@ def bind_contract(step: Contract, memory: Memory) -> Action:
     limit = max(BLOCK_ELEMENTS // row, min(64, LONG_ELEMENTS // row), 1)
     batch, depth, matrix = size(batches), size(summed), list[Array]()
 
-    def piece(key: Key) -> Action:
+    def piece(key: Slices) -> Action:
         key = (slice(None),) * len(batches) + key
         read, destination = reader(left[key], memory), result[(*key, ...)]
 
@@ -67,7 +67,7 @@ def _bind_products(step: Contract, memory: Memory, dtype: DType) -> Action:
     (out,), (a, b) = step.outputs, step.inputs
     axes, kept = list(range(a.ndim)), list(range(out.ndim))
 
-    def piece(key: Key) -> Action:
+    def piece(key: Slices) -> Action:
         result, right = out[key].array(memory), _operand(b[key].compact(), memory, dtype)
         left = _operand(a[key], memory, dtype)
         return lambda: _store(result, np.einsum(left(), axes, right(), axes, kept))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 Action: TypeAlias = Callable[[], object]
-Key: TypeAlias = tuple[slice, ...]
+Slices: TypeAlias = tuple[slice, ...]
 
 MOST_KEPT = 128  # bound pieces of one step
 LONG_ELEMENTS = 1 << 24  # that one NumPy call visits, where nothing else asks for fewer
 
 
-def in_pieces(shape: Sequence[int], limit: int, bind: Callable[[Key], Action]) -> Action:
+def in_pieces(shape: Sequence[int], limit: int, bind: Callable[[Slices], Action]) -> Action:
     """Do `shape` in blocks of about `limit` cells. Very many are bound anew in each run, and not kept."""
     if math.prod(shape) <= limit:
         return bind(())
@@ -24,7 +24,7 @@ def in_pieces(shape: Sequence[int], limit: int, bind: Callable[[Key], Action]) -
     return run
 
 
-def _blocks(shape: Sequence[int], limit: int) -> Iterator[Key]:
+def _blocks(shape: Sequence[int], limit: int) -> Iterator[Slices]:
     if math.prod(shape) <= limit:
         yield ()
         return

@@ -13,7 +13,7 @@ from ..steps import Check, Contract, Jump, Label, Map, OperatorError, PythonStep
 from ..view import Array, Memory, View, coalesce
 from .contract import bind_contract
 from .operands import reader, writer
-from .pieces import LONG_ELEMENTS, Action, Key, in_pieces
+from .pieces import LONG_ELEMENTS, Action, Slices, in_pieces
 
 MAP_ELEMENTS = 1 << 15  # a formula's temporaries stay in cache
 SHORT_REDUCTION = 64
@@ -94,7 +94,7 @@ def _bind_map(step: Map, memory: Memory) -> Action:
         write, read = writer(out, memory), reader(source.compact(), memory)
         return lambda: write(read())
 
-    def piece(key: Key) -> Action:
+    def piece(key: Slices) -> Action:
         write, operands = writer(out[key], memory), [view[key].compact() for view in inputs]
         if any(view.shifts for view in operands):
             reads = [reader(view, memory) for view in operands]

@@ -7,7 +7,7 @@ import click
 from ...analysis.compile import TARGETS, CompiledFiles, compile_model
 from ...analysis.data.preparation import Preparation
 from ...backends.device.c_text import identifier_from
-from ...schema import plain, write_atomically
+from ...schema import escape_controls, write_atomically
 from .. import CheckFailed, options
 from ..files import OutputPath, is_generated, will_write_beside
 from ..printing import note, print_json
@@ -82,7 +82,7 @@ def command(
         }
         print_json({"files": list(files), "target": target, "ram_bytes": result.ram_bytes, **sizes})
     else:
-        click.echo(plain(f"Wrote {', '.join(map(str, files))}"))
+        click.echo(escape_controls(f"Wrote {', '.join(map(str, files))}"))
         _show_sizes(result, are_estimates=target == "c")
     needs = ("RAM", result.ram_bytes, ram), ("flash", result.flash_bytes, flash)
     over = [

@@ -11,7 +11,7 @@ from ...analysis.data.preparation import Preparation
 from ...analysis.diff import ModelDiff, RuntimeDiff, diff_models, diff_runtime
 from ...analysis.diff.layers import Layer
 from ...analysis.diff.runtimes import RUNTIMES
-from ...schema import plain
+from ...schema import escape_controls
 from .. import CheckFailed, options
 from ..files import INPUT_FILE
 from ..plots import BLUE, ORANGE, RED, figure
@@ -98,7 +98,7 @@ def _naming(layer: Layer) -> tuple[object, ...]:
 
 
 def _described(layer: Layer) -> str:
-    return plain(f"{layer}" + f" '{shorten(layer.name)}'" * bool(layer.name))
+    return escape_controls(f"{layer}" + f" '{shorten(layer.name)}'" * bool(layer.name))
 
 
 def _show_models(result: ModelDiff) -> None:
@@ -120,10 +120,10 @@ def _show_models(result: ModelDiff) -> None:
         if layers:
             listed = ", ".join(f"{layer.index} {layer.operator}" for layer in layers[:MOST_LISTED])
             more = f" and {len(layers) - MOST_LISTED} more" * (len(layers) > MOST_LISTED)
-            click.echo(plain(f"Without a partner in {side}: {listed}{more}"))
+            click.echo(escape_controls(f"Without a partner in {side}: {listed}{more}"))
     if result.worst:
         click.secho(f"Most accuracy is lost at {_described(result.worst)}", bold=True, nl=False)
-        click.echo(plain(f": {result.reason}"))
+        click.echo(escape_controls(f": {result.reason}"))
     else:
         click.secho("The paired layers are identical", bold=True)
 
@@ -160,7 +160,7 @@ def _draw(result: ModelDiff, path: Path) -> None:
         if result.worst:
             at = layers.index(result.worst)
             upper.axvspan(at - 0.5, at + 0.5, color=RED, alpha=0.12, linewidth=0)
-            upper.set_title(f"Most accuracy is lost at {plain(str(result.worst))}", size=11)
+            upper.set_title(f"Most accuracy is lost at {escape_controls(str(result.worst))}", size=11)
         upper.set_ylabel("Signal to noise (dB)")
         upper.grid(axis="y", alpha=0.3)
         upper.set_ylim(bottom=min(upper.get_ylim()[0], 0))
@@ -168,5 +168,5 @@ def _draw(result: ModelDiff, path: Path) -> None:
         shares = [100 * (layer.saturated or 0) for layer in layers]
         lower.bar(places, shares, color=RED)
         lower.set(ylabel="Saturated (%)", ylim=(0, 1.1 * max([1, *shares])))
-        labels = [plain(shorten("{} {}".format(*_naming(layers[at])), TICK_WIDTH)) for at in ticks]
+        labels = [escape_controls(shorten("{} {}".format(*_naming(layers[at])), TICK_WIDTH)) for at in ticks]
         lower.set_xticks(ticks, labels, rotation=90, size=7)

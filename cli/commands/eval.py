@@ -11,7 +11,7 @@ from ...analysis.data.c_arrays import is_model_file
 from ...analysis.data.preparation import Preparation
 from ...analysis.evaluate import Evaluation, Evaluations, evaluate_model, evaluate_models
 from ...analysis.evaluate.classes import ORDERS
-from ...schema import plain
+from ...schema import escape_controls
 from .. import CheckFailed, options
 from ..files import INPUT_FILE
 from ..plots import figure
@@ -103,11 +103,13 @@ def command(
     for prefix, result in zip(prefixes, found.models, strict=True):
         if min_accuracy is not None and (missing := len(result.unreadable)):
             raise CheckFailed(
-                plain(f"{prefix}{missing} of {missing + result.samples} samples could not be scored")
+                escape_controls(
+                    f"{prefix}{missing} of {missing + result.samples} samples could not be scored"
+                )
             )
         if min_accuracy is not None and result.accuracy < min_accuracy:
             raise CheckFailed(
-                plain(f"{prefix}the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
+                escape_controls(f"{prefix}the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
             )
 
 
@@ -167,7 +169,7 @@ def _show_side_by_side(names: list[str], found: Evaluations) -> None:
 def _draw(result: Evaluation, prefix: str, axes: "Axes") -> None:
     counts = np.array(result.confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    labels = [plain(each.label)[:24] for each in result.classes]
+    labels = [escape_controls(each.label)[:24] for each in result.classes]
     ticks = range(0, len(labels), len(labels) // 40 + 1)
     picture = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100)
     axes.figure.colorbar(picture, label="% of the true class", shrink=0.8)
@@ -175,7 +177,7 @@ def _draw(result: Evaluation, prefix: str, axes: "Axes") -> None:
     axes.set_xticks(ticks, [labels[tick] for tick in ticks], **slant)  # type: ignore[arg-type]
     axes.set_yticks(ticks, [labels[tick] for tick in ticks])
     axes.set(xlabel="predicted", ylabel="true")
-    axes.set_title(f"{plain(prefix)}Accuracy {result.accuracy:.2%} on {result.samples} samples")
+    axes.set_title(f"{escape_controls(prefix)}Accuracy {result.accuracy:.2%} on {result.samples} samples")
     for row, column in np.argwhere(counts) if len(labels) <= MOST_CLASSES_SHOWN else ():
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=9)

@@ -7,7 +7,7 @@ import click
 from ...analysis.data.preparation import Preparation
 from ...analysis.export import export_model
 from ...backends.device.c_text import identifier_from
-from ...schema import plain, write_atomically
+from ...schema import escape_controls, write_atomically
 from .. import options
 from ..files import OutputPath, will_write_beside
 from ..printing import note, print_json
@@ -68,6 +68,6 @@ def command(
     if as_json:
         print_json({"source": output, "header": header, "arrays": exported.arrays, "notes": exported.notes})
         return
-    click.echo(plain(f"Wrote {output} and {header}:"))
+    click.echo(escape_controls(f"Wrote {output} and {header}:"))
     for array, length in exported.arrays.items():
         click.echo(f"  {array}[{length}]")

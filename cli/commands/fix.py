@@ -6,7 +6,7 @@ import click
 
 from ...analysis.fix import IO_TYPES, Fixed, fix_model
 from ...analysis.micro.repairs.resolution import Shapes
-from ...schema import plain, write_atomically
+from ...schema import escape_controls, write_atomically
 from .. import CheckFailed
 from ..files import MODEL_OUTPUT
 from ..options import ShapeType, json_option, model_argument
@@ -61,13 +61,13 @@ def command(model_path: Path, output: Path, shape: Shapes | None, io: str | None
 def _print(fixed: Fixed) -> None:
     if fixed.changes:
         click.echo("The answers on test inputs are the same. Changes:")
-        click.echo("\n".join(plain(f"  {change}") for change in fixed.changes))
+        click.echo("\n".join(escape_controls(f"  {change}") for change in fixed.changes))
     else:
         click.echo("Nothing was changed: the model is written as it was.")
     if fixed.unmended:
         click.secho("\nNot mended:", bold=True)
         for each in fixed.unmended:
-            click.echo(f"  {plain(str(each.finding))}\n    {each.advice}")
+            click.echo(f"  {escape_controls(str(each.finding))}\n    {each.advice}")
         return
     confirmed = ", as the tflite-micro package confirmed" if fixed.ran_on_micro else ""
     click.secho(f"\nTFLite Micro will run this model with minirt's answers{confirmed}.", bold=True)

@@ -8,7 +8,7 @@ import click
 from ...analysis.inspect import Inspection, OperatorSummary, TensorSummary, inspect_model
 from ...analysis.micro import MicroReport
 from ...analysis.micro.check import variable_lines
-from ...schema import plain
+from ...schema import escape_controls
 from .. import CheckFailed, options
 from ..printing import print_json, print_table, shorten
 
@@ -57,7 +57,7 @@ def _show_ports(result: Inspection) -> None:
             ", ".join(f"{name}: {x.dtype} {[*x.shape_signature]}" for name, x in side.items())
             for side in (each.inputs, each.outputs)
         )
-        click.echo(plain(f"signature {each.key}({inputs}) -> {outputs}"))
+        click.echo(escape_controls(f"signature {each.key}({inputs}) -> {outputs}"))
 
 
 def _quantization(tensor: TensorSummary) -> str:
@@ -73,7 +73,7 @@ def _show_operators(result: Inspection) -> None:
     click.echo()
     print_table([">#", "operator", "inputs", "outputs", "type", ">parameters", ">MACs"], map(_row, shown))
     counts = Counter(each.name for each in result.operators)
-    click.echo("\n" + plain(", ".join(f"{count} {name}" for name, count in counts.most_common())))
+    click.echo("\n" + escape_controls(", ".join(f"{count} {name}" for name, count in counts.most_common())))
     if hidden := len(result.operators) - len(shown):
         click.echo(f"{hidden} of them only unpack weights, and are not in the table")
     click.secho(
@@ -82,7 +82,7 @@ def _show_operators(result: Inspection) -> None:
         bold=True,
     )
     if result.unknown_operators:
-        click.echo(plain(f"minirt has no kernel for {', '.join(result.unknown_operators)}"))
+        click.echo(escape_controls(f"minirt has no kernel for {', '.join(result.unknown_operators)}"))
 
 
 def _row(operator: OperatorSummary) -> list[str]:
@@ -107,14 +107,16 @@ def _show_tensors(result: Inspection) -> None:
         click.secho(f"\nTensors of subgraph {number}" if number else "\nTensors", bold=True)
         for x in tensors:
             source = writers.get((number, x.index), "constant" if x.constant else "input or state")
-            click.echo(plain(f"{x.index:>5}  {source:<14}  {f'{x.dtype} {[*x.shape]}':<26}  {x.name}"))
+            click.echo(
+                escape_controls(f"{x.index:>5}  {source:<14}  {f'{x.dtype} {[*x.shape]}':<26}  {x.name}")
+            )
 
 
 def _show_micro(report: MicroReport, fix_mends: str | None) -> None:
     click.secho(f"\n{report.verdict}", bold=True)
     for kind, findings in (("problem", report.problems), ("warning", report.warnings)):
         for finding in findings:
-            click.echo(plain(f"  {kind}: {finding}"))
+            click.echo(escape_controls(f"  {kind}: {finding}"))
     if fix_mends:
         click.secho(f"`minirt fix` mends {fix_mends} of this.", bold=True)
     click.echo("\n".join([f"This is for {report.version}.", "", *report.resolver]))

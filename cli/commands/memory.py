@@ -8,7 +8,7 @@ import click
 from ...analysis.data.c_arrays import ModelSource, open_model
 from ...analysis.memory import MemoryReport, memory_report
 from ...analysis.micro import check_micro
-from ...schema import plain
+from ...schema import escape_controls
 from .. import CheckFailed
 from ..options import ByteCount, json_option, model_argument, plot_option
 from ..plots import INK, ORANGE, PALE_BLUE, RED, figure
@@ -95,7 +95,7 @@ def _print(report: MemoryReport) -> None:
     if dynamic := [*dict.fromkeys(report.dynamic_tensors)]:
         click.echo("\nThese tensors are dynamic. They count at their stored size, and may need more:")
         for name in dynamic[:MAX_ROWS]:
-            click.echo(f"  {plain(shorten(name))}")
+            click.echo(f"  {escape_controls(shorten(name))}")
         if dynamic[MAX_ROWS:]:
             click.echo(f"  and {len(dynamic) - MAX_ROWS} more, which --json lists")
 
@@ -113,9 +113,13 @@ def _draw(report: MemoryReport, path: Path, title: str) -> None:
         axes.axhline(report.arena_bytes / unit, color=INK, label=f"this plan: {report.arena_bytes:,}")
         axes.axhline(head / unit, color=RED, linestyle="--", label=f"TFLite Micro's head: {head:,}")
         ticks = range(0, steps, -(-steps // MAX_TICKS))
-        axes.set_xticks(ticks, [plain(shorten(report.steps[step])) for step in ticks], rotation=90, size=7)
+        axes.set_xticks(
+            ticks, [escape_controls(shorten(report.steps[step])) for step in ticks], rotation=90, size=7
+        )
         axes.set_ylabel(f"Offset in the arena ({unit_name})")
-        axes.set_title(f"{plain(title)}: a box is a tensor, with its index and size in {unit_name}", size=10)
+        axes.set_title(
+            f"{escape_controls(title)}: a box is a tensor, with its index and size in {unit_name}", size=10
+        )
         axes.legend(loc="upper right", ncols=3, fontsize=8, frameon=False)
 
 

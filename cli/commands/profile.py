@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from ...analysis.data.preparation import Preparation
 from ...analysis.profile import Location, OperatorRow, Profile, profile_model
-from ...schema import plain, write_atomically
+from ...schema import escape_controls, write_atomically
 from .. import options
 from ..files import OUTPUT_FILE
 from ..printing import bar, note, print_json, print_table, progress, shorten
@@ -188,4 +188,6 @@ def _positions(row: OperatorRow) -> str:
 def _show_free(operators: Iterable[Location]) -> None:
     click.echo()
     if free := Counter(place.name for place in operators):
-        click.echo(plain("No time of their own: " + ", ".join(f"{n} {name}" for name, n in free.items())))
+        click.echo(
+            escape_controls("No time of their own: " + ", ".join(f"{n} {name}" for name, n in free.items()))
+        )

@@ -9,7 +9,7 @@ from ...analysis.data.preparation import Preparation
 from ...analysis.evaluate.classes import ORDERS
 from ...analysis.quantize import Quantized, quantize_model
 from ...analysis.quantize.pipeline import ACTIVATION_TYPES, IO_TYPES
-from ...schema import plain, write_atomically
+from ...schema import escape_controls, write_atomically
 from .. import CheckFailed, options
 from ..files import OUTPUT_FILE
 from ..printing import note, print_json, print_table, progress, shorten
@@ -106,7 +106,11 @@ def _show(result: Quantized, output: Path) -> None:
     if result.accuracy is not None:
         click.echo(f"Accuracy: {result.accuracy:.1%}, and {result.float_accuracy:.1%} for the float model")
     if result.worst:
-        click.echo(plain(f"Worst layer: {result.worst} '{shorten(result.worst.name)}': {result.reason}"))
+        click.echo(
+            escape_controls(f"Worst layer: {result.worst} '{shorten(result.worst.name)}': {result.reason}")
+        )
     if result.widened:
-        click.echo(plain(f"Widened to int16: {', '.join(shorten(name, 40) for name in result.widened)}"))
-    click.echo(plain(f"Wrote {output} ({len(result.data):,} bytes)"))
+        click.echo(
+            escape_controls(f"Widened to int16: {', '.join(shorten(name, 40) for name in result.widened)}")
+        )
+    click.echo(escape_controls(f"Wrote {output} ({len(result.data):,} bytes)"))

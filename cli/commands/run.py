@@ -9,7 +9,7 @@ import click
 
 from ...analysis.data.preparation import Preparation
 from ...analysis.data.windows import is_warning
-from ...analysis.readings.findings import READINGS
+from ...analysis.readings.choose import READINGS
 from ...analysis.run import RunResult, run_samples, run_to_sound
 from ...schema import write_atomically
 from .. import options

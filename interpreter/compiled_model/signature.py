@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ...backends import Array, Shape
-from ...schema import SignatureDef, SubGraph, TensorMap, plain
+from ...schema import SignatureDef, SubGraph, TensorMap, escape_controls
 from ..details import Details
 from ..interpreter import Interpreter
 from .buffers import TensorBuffer
@@ -45,7 +45,7 @@ class Signature:
         names = self.names[role]
         if key not in (names if isinstance(key, str) else range(len(names))):
             raise RuntimeError(
-                f"Signature {self.key!r} has the {role} ({plain(', '.join(names))}), not {key!r}"
+                f"Signature {self.key!r} has the {role} ({escape_controls(', '.join(names))}), not {key!r}"
             )
         return self.indices[role][names.index(key) if isinstance(key, str) else key]
 

@@ -11,8 +11,8 @@ from ...backends import Array
 from ...ops import Tensor
 from ...schema import Model, ModelError, Options
 from ..edit import add_constant, as_model, drop_unused, editable, with_shape
-from .layers import Layer, find_layers
-from .ranges import Ranges
+from .layers import ChannelLayer, find_layers
+from .ranges import CodeRanges
 
 # A single channel would change what other operators mean: an axis of size 1 broadcasts, and can be squeezed.
 FEWEST_CHANNELS = 2
@@ -32,7 +32,7 @@ def drop_constant_channels(model: Model | schema.Source, multiple: int = 1) -> M
         layers = list(find_layers(model))
     except ModelError:
         return model
-    groups, ranges = _groups(model, layers), Ranges(layers)
+    groups, ranges = _groups(model, layers), CodeRanges(layers)
     _mark_needed([layer for layer in layers if layer.kind == "dense"], groups, ranges)
     for group in set(groups.values()):
         group.choose(multiple)
@@ -59,14 +59,14 @@ class _Group:
         self.kept[np.flatnonzero(~self.needed)[: count - self.needed.sum()]] = True
 
 
-def _tied(layer: Layer) -> list[Tensor]:
+def _tied(layer: ChannelLayer) -> list[Tensor]:
     """The inputs that must keep the same channels as the layer's output."""
     if layer.kind == "elementwise":
         return [x for x in layer.node.inputs if x.shape[-1:] == layer.node.output.shape[-1:]]
     return [] if layer.kind == "dense" else [layer.x]
 
 
-def _groups(model: Model, layers: Sequence[Layer]) -> dict[int, _Group]:
+def _groups(model: Model, layers: Sequence[ChannelLayer]) -> dict[int, _Group]:
     """Each tensor's group. Every channel is needed of a tensor that anything but the layers can see."""
     groups: dict[int, _Group] = {}
     for layer in layers:
@@ -98,7 +98,7 @@ def _groups(model: Model, layers: Sequence[Layer]) -> dict[int, _Group]:
     return groups
 
 
-def _mark_needed(dense: Sequence[Layer], groups: dict[int, _Group], ranges: Ranges) -> None:
+def _mark_needed(dense: Sequence[ChannelLayer], groups: dict[int, _Group], ranges: CodeRanges) -> None:
     """Spread need backwards through the dense layers, until nothing changes: residual paths form cycles."""
     reads = [(layer, _reads(layer, ranges)) for layer in reversed(dense) if layer.x.index in groups]
     changed = True
@@ -112,7 +112,7 @@ def _mark_needed(dense: Sequence[Layer], groups: dict[int, _Group], ranges: Rang
             needed |= wanted
 
 
-def _reads(layer: Layer, ranges: Ranges) -> Array:
+def _reads(layer: ChannelLayer, ranges: CodeRanges) -> Array:
     """[output channel, input channel]: whether one depends on the other in a way that no bias can replace."""
     low, high = ranges[layer.x].tiled(layer.weights.shape[-1])
     used = layer.weights != 0
@@ -124,12 +124,12 @@ def _reads(layer: Layer, ranges: Ranges) -> Array:
 class _Rewriter:
     """Writes the narrower layers into a copy of the model, with new constants, as old ones may be shared."""
 
-    def __init__(self, model: Model, groups: dict[int, _Group], ranges: Ranges) -> None:
+    def __init__(self, model: Model, groups: dict[int, _Group], ranges: CodeRanges) -> None:
         self.model = editable(model)
         self.graph = self.model.subgraphs[0]
         self.groups, self.ranges = groups, ranges
 
-    def run(self, layers: Sequence[Layer]) -> Model:
+    def run(self, layers: Sequence[ChannelLayer]) -> Model:
         for layer in layers:
             output = layer.node.output
             kept = self._kept(output)
@@ -148,7 +148,7 @@ class _Rewriter:
         group = self.groups.get(tensor.index)
         return np.resize(group.kept if group else True, tensor.shape[-1])
 
-    def _narrow_weights(self, layer: Layer, rows: Array) -> None:
+    def _narrow_weights(self, layer: ChannelLayer, rows: Array) -> None:
         stored, depth = layer.node.input(1), layer.weights.shape[-1]
         columns, unneeded = np.ones(depth, bool), np.zeros(depth, bool)
         if layer.kind == "dense" and (group := self.groups.get(layer.x.index)):
@@ -181,7 +181,7 @@ class _Rewriter:
             self._set_input(layer, 2, replace(spec, quantization=quantization), bias[rows])
         self._set_option(layer, "depth_multiplier", int(rows.sum() // self._kept(layer.x).sum()))
 
-    def _narrow_sizes(self, layer: Layer, channels: int) -> None:
+    def _narrow_sizes(self, layer: ChannelLayer, channels: int) -> None:
         """Rewrite the output shape that an operator such as RESHAPE has stored."""
         if (position := layer.registration.size_input) is None:
             return
@@ -190,13 +190,13 @@ class _Rewriter:
         if len(stored := layer.node.options.fields.get("new_shape", ())):
             self._set_option(layer, "new_shape", (*stored[:-1], channels))
 
-    def _set_input(self, layer: Layer, position: int, like: schema.Tensor, values: Array) -> None:
+    def _set_input(self, layer: ChannelLayer, position: int, like: schema.Tensor, values: Array) -> None:
         operator = self.graph.operators[layer.node.site.position]
         inputs = list(operator.inputs)
         inputs[position : position + 1] = [add_constant(self.model, self.graph, like, values)]
         operator.inputs = tuple(inputs)
 
-    def _set_option(self, layer: Layer, name: str, value: object) -> None:
+    def _set_option(self, layer: ChannelLayer, name: str, value: object) -> None:
         options = layer.node.options
         if name in options.fields:
             operator = self.graph.operators[layer.node.site.position]

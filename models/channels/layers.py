@@ -10,15 +10,15 @@ import numpy as np
 from ...backends import Array, Step
 from ...ops import Dynamic, Node, Registration, Tensor
 from ...ops.numerics.linear import bias_codes
-from ...ops.numerics.quantization import channel_parameters, reach
+from ...ops.numerics.quantization import channel_parameters, max_centred
 from ...schema import Model, ModelError
 from ..dry_run import DryRun, is_elementwise, record
 
-Kind = Literal["dense", "depthwise", "elementwise", "spatial"]
+ChannelUse = Literal["dense", "depthwise", "elementwise", "spatial"]
 
 
 @dataclass
-class Layer:
+class ChannelLayer:
     """A prepared operator whose use of channels is understood.
 
     dense:        every output channel is a weighted sum over all the input channels
@@ -27,7 +27,7 @@ class Layer:
     spatial:      it moves, pads or pools within each channel, and a larger input never gives a smaller output
     """
 
-    kind: Kind
+    kind: ChannelUse
     registration: Registration
     node: Node
 
@@ -64,7 +64,7 @@ class Layer:
     @cached_property
     def fits_bias(self) -> Array:
         """For each output channel, whether the bias's type can hold any sum that the layer forms."""
-        largest = np.abs(self.bias) + reach(self.x) * np.abs(self.weights).sum((1, 2), np.float64)
+        largest = np.abs(self.bias) + max_centred(self.x) * np.abs(self.weights).sum((1, 2), np.float64)
         return np.asarray(largest < np.iinfo(self.bias_type).max)
 
     @cached_property
@@ -77,7 +77,7 @@ class Layer:
         return outside.ravel()
 
 
-def find_layers(model: Model) -> Iterator[Layer]:
+def find_layers(model: Model) -> Iterator[ChannelLayer]:
     """The operators of the main graph that are of a known kind, in order."""
     graph = DryRun(model).graphs[0]
     tensors = {index: graph.declared(index) for index in graph.spec.inputs}
@@ -94,10 +94,10 @@ def find_layers(model: Model) -> Iterator[Layer]:
         outputs = map(graph.declared, operator.outputs) if steps is None else node.outputs
         tensors |= {tensor.index: tensor for tensor in outputs}
         if kind:
-            yield Layer(kind, registration, node)
+            yield ChannelLayer(kind, registration, node)
 
 
-def _kind(model: Model, registration: Registration, node: Node, steps: list[Step]) -> Kind | None:
+def _kind(model: Model, registration: Registration, node: Node, steps: list[Step]) -> ChannelUse | None:
     operands = [tensor for tensor in node.operands if tensor]
     if registration.stateful or len(node.outputs) != 1 or node.output.is_constant or not node.output.ndim:
         return None
@@ -119,7 +119,7 @@ def _kind(model: Model, registration: Registration, node: Node, steps: list[Step
     return "spatial" if _is_spatial(registration, node) else None
 
 
-def _weighted_kind(registration: Registration, node: Node) -> Kind | None:
+def _weighted_kind(registration: Registration, node: Node) -> ChannelUse | None:
     assert registration.weights
     layout = registration.weights.layout
     if 0 not in registration.data or node.options.fields.get("weights_format", "DEFAULT") != "DEFAULT":

@@ -12,47 +12,47 @@ from ...backends import Array, View
 from ...ops import Tensor
 from ...schema import ModelError
 from ..dry_run import record
-from .layers import Layer
+from .layers import ChannelLayer
 
 
-class Range(NamedTuple):
+class CodeRange(NamedTuple):
     """The lowest and the highest code of each channel."""
 
     low: Array
     high: Array
 
-    def tiled(self, channels: int) -> "Range":
+    def tiled(self, channels: int) -> "CodeRange":
         """The range of a flattened tensor, in which the channels repeat."""
-        return Range(np.resize(self.low, channels), np.resize(self.high, channels))
+        return CodeRange(np.resize(self.low, channels), np.resize(self.high, channels))
 
 
-class Ranges:
+class CodeRanges:
     """Propagates ranges through the layers. Where nothing is known, a channel takes all of its type's codes.
 
     No rounding rule is repeated here: each bound comes from running the operator on extreme values.
     """
 
-    def __init__(self, layers: Iterable[Layer]) -> None:
-        self._known: dict[int, Range] = {}
+    def __init__(self, layers: Iterable[ChannelLayer]) -> None:
+        self._known: dict[int, CodeRange] = {}
         rules = {"elementwise": self._elementwise, "spatial": self._spatial}
         for layer in layers:
             with suppress(ModelError):  # as for RSQRT, which refuses some of the codes that it is tried on
                 if found := rules.get(layer.kind, self._weighted)(layer):
                     self._known[layer.node.output.index] = found
 
-    def __getitem__(self, tensor: Tensor) -> Range:
+    def __getitem__(self, tensor: Tensor) -> CodeRange:
         if tensor.is_constant:
             return _extremes(tensor.view.array(), tensor.view.array())
         limits, channels = np.iinfo(tensor.dtype), tensor.shape[-1:] or 1
-        return self._known.get(tensor.index) or Range(
+        return self._known.get(tensor.index) or CodeRange(
             np.full(channels, limits.min), np.full(channels, limits.max)
         )
 
-    def _spatial(self, layer: Layer) -> Range:
+    def _spatial(self, layer: ChannelLayer) -> CodeRange:
         x = layer.x
         return _extremes(*(_run(layer, np.broadcast_to(end, x.shape)) for end in self[x]))
 
-    def _elementwise(self, layer: Layer) -> Range | None:
+    def _elementwise(self, layer: ChannelLayer) -> CodeRange | None:
         """Tabulate the operator on all codes, and search the part of the table that each channel reaches."""
         inputs, output = layer.node.inputs, layer.node.output
         if not all(x.holds_codes for x in (*inputs, output)) or sum(x.dtype.itemsize for x in inputs) > 2:
@@ -69,9 +69,11 @@ class Ranges:
             for x, each in zip(inputs, limits, strict=True)
         ]
         parts = [table[box] for box in zip(*spans, strict=True)]
-        return Range(*(np.array([extreme(part) for part in parts], np.int64) for extreme in (np.min, np.max)))
+        return CodeRange(
+            *(np.array([extreme(part) for part in parts], np.int64) for extreme in (np.min, np.max))
+        )
 
-    def _weighted(self, layer: Layer) -> Range:
+    def _weighted(self, layer: ChannelLayer) -> CodeRange:
         """Bound each channel's sum. Its code is that of a layer with no weights, and the bound as bias."""
         x, weights = layer.x, layer.weights
         inside = self[x] if layer.kind == "depthwise" else self[x].tiled(weights.shape[-1])
@@ -90,17 +92,17 @@ class Ranges:
         low, high = (
             _run(layer, *zeros, np.clip(sums, limits.min, limits.max)).ravel() for sums in (least, most)
         )
-        return Range(
+        return CodeRange(
             np.where(least < limits.min, codes.min, low), np.where(most > limits.max, codes.max, high)
         )
 
 
-def _extremes(lowest: Array, highest: Array) -> Range:
+def _extremes(lowest: Array, highest: Array) -> CodeRange:
     axes = tuple(range(lowest.ndim - 1))
-    return Range(*(np.atleast_1d(end).astype(np.int64) for end in (lowest.min(axes), highest.max(axes))))
+    return CodeRange(*(np.atleast_1d(end).astype(np.int64) for end in (lowest.min(axes), highest.max(axes))))
 
 
-def _run(layer: Layer, *arrays: Array) -> Array:
+def _run(layer: ChannelLayer, *arrays: Array) -> Array:
     """The operator's output, with these values in place of its first inputs."""
     operands = list(layer.node.operands)
     for position, array in enumerate(arrays):

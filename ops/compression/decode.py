@@ -37,7 +37,7 @@ def _channels(output: Tensor) -> Array:
     return np.arange(channel_scales(output, axis).size).reshape(-1, *[1] * (output.ndim - 1 - axis))
 
 
-def look_up(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
+def decode_table(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     """Indices of 1 to 7 bits, into a table of values for each channel."""
     width, values = ancillary[PARAMETERS] & 7, _tables(ancillary, output.dtype)
     if not width:
@@ -51,7 +51,7 @@ def look_up(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     return np.asarray(values[indices])
 
 
-def unprune(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
+def decode_pruned(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     """A bit for each element, clear where it is the zero point; the table lists the others."""
     stored, values = _bits(stream, output.size, output).view(bool), _tables(ancillary, output.dtype)
     if stored.sum() > values.size:
@@ -62,7 +62,7 @@ def unprune(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     return result
 
 
-def expand(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
+def decode_huffman(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     """Huffman codes. An entry of the tables has a flag, a count of bits, and a symbol or a further table."""
     size = 4 if ancillary[PARAMETERS] & 1 else 2
     entries, value_bits = _tables(ancillary, np.dtype(f"<u{size}")).tolist(), 8 * size - 5
@@ -83,7 +83,7 @@ def expand(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     return np.array(symbols, np.int32).astype(output.dtype).reshape(output.shape)
 
 
-SCHEMES: list[Callable[[bytes, bytes, Tensor], Array]] = [look_up, expand, unprune]
+SCHEMES: list[Callable[[bytes, bytes, Tensor], Array]] = [decode_table, decode_huffman, decode_pruned]
 
 
 def prepare_decode(node: Node) -> list[Array]:

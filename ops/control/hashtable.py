@@ -8,7 +8,7 @@ from ..core.registry import register
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import zero
-from ..numerics.places import count_before
+from ..numerics.positions import count_before
 from .variables import eval_handle, resource
 
 KEY_TYPES = (np.int64, np.int32, np.object_)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...backends import Array, OperatorError, Program, Shape, View
-from ...schema import Model, ModelError, Options, plain, read_flexbuffer
+from ...schema import Model, ModelError, Options, escape_controls, read_flexbuffer
 from .limits import Limits
 from .tensor import Tensor
 
@@ -58,7 +58,7 @@ class Site(NamedTuple):
 
     def __str__(self) -> str:
         where = f" of subgraph {self.subgraph}" if self.subgraph else ""
-        return f"{plain(self.name)} (operator {self.position}{where})"
+        return f"{escape_controls(self.name)} (operator {self.position}{where})"
 
 
 class State(NamedTuple):

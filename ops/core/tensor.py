@@ -10,7 +10,7 @@ import numpy as np
 
 from ... import schema
 from ...backends import Array, DType, Program, Shape, View
-from ...schema import ModelError, plain
+from ...schema import ModelError, escape_controls
 
 FLOATS = (np.float32, np.float16, np.float64)
 CODES = (np.int8, np.uint8, np.int16)  # the types of quantized activations
@@ -37,7 +37,11 @@ class Tensor:
         return dataclasses.replace(self, shape=view.shape, bound=view)
 
     def __str__(self) -> str:
-        return f"tensor {self.index} '{plain(self.spec.name)}'" if self.spec.name else f"tensor {self.index}"
+        return (
+            f"tensor {self.index} '{escape_controls(self.spec.name)}'"
+            if self.spec.name
+            else f"tensor {self.index}"
+        )
 
     @property
     def ndim(self) -> int:

@@ -13,13 +13,13 @@ from ..numerics.common_scale import same_codes
 from ..numerics.fixed_point import shift_right
 from ..numerics.lookup_tables import corrected, rounded_once, tabulate, tabulate_real
 from ..numerics.quantization import (
-    Codes,
+    CodeLimits,
     centred,
     clamp,
     integer_type,
+    max_centred,
     multiplier,
     output_codes,
-    reach,
     rescale,
     scale_by,
 )
@@ -53,12 +53,12 @@ def _leak(x: Value, slope: Value) -> Value:
 def _leak_codes(node: Node, slope_scale: float, largest_slope: int = 1) -> Formula:
     """As `_leak`, for centred codes and a slope in steps of `slope_scale`."""
     x, output = node.input(0), node.output
-    codes, largest = output_codes(output), reach(x) * largest_slope
-    above = scale_by(node, x.scale / output.scale, reach(x), codes)
+    codes, largest = output_codes(output), max_centred(x) * largest_slope
+    above = scale_by(node, x.scale / output.scale, max_centred(x), codes)
     ratio, dtype = x.scale * abs(slope_scale) / output.scale, integer_type(largest)
     if slope_scale < 0:  # TFLite rescales by the slope's magnitude and then negates, which decides the ties
         zero_point, low, high = codes
-        mirrored = scale_by(node, ratio, largest, Codes(0, zero_point - high, zero_point - low))
+        mirrored = scale_by(node, ratio, largest, CodeLimits(0, zero_point - high, zero_point - low))
         return lambda steps, slope: np.where(steps >= 0, above(steps), zero_point - mirrored(steps * slope))
     below = scale_by(node, ratio, largest, codes)
     return lambda steps, slope: np.where(steps >= 0, above(steps), below(steps.astype(dtype) * slope))
@@ -98,7 +98,7 @@ def prepare_prelu(node: Node) -> Formula:
     node.define(broadcast_shape(node.inputs), x.dtype)
     if x.dtype in FLOATS:
         return _leak
-    leak = _leak_codes(node, alpha.scale, reach(alpha))
+    leak = _leak_codes(node, alpha.scale, max_centred(alpha))
     return lambda code, slope: leak(centred(code, x.zero_point), centred(slope, alpha.zero_point))
 
 
@@ -112,7 +112,7 @@ def prepare_elu(node: Node) -> Formula:
     (x,) = define_broadcast(node, *FLOATS, *CODES)
     if x.dtype in FLOATS:
         return _elu
-    if reach(x) * x.scale / node.output.scale >= 2**31:
+    if max_centred(x) * x.scale / node.output.scale >= 2**31:
         node.departs("overflows as it builds its table, with these scales")
     return tabulate_real(
         x, node.output, lambda real: np.where(real < 0, rounded_once(np.exp, real) - 1, real)

@@ -14,9 +14,9 @@ from ..numerics.quantization import (
     centred,
     clamp,
     integer_type,
+    max_centred,
     multiplier,
     output_codes,
-    reach,
     running_sum,
     scale_by,
 )
@@ -75,7 +75,7 @@ def prepare_squared_difference(node: Node) -> Formula:
         return lambda a, b: np.square(a - b)
     bits = 0 if a.dtype == np.int16 else 7
     left, right, scale = _on_shared_scale(a, b, bits)
-    largest = math.ceil((reach(a) * a.scale + reach(b) * b.scale) / scale + 2) ** 2
+    largest = math.ceil((max_centred(a) * a.scale + max_centred(b) * b.scale) / scale + 2) ** 2
     finish = scale_by(node, scale**2 / node.output.scale, largest, output_codes(node.output))
     return lambda a, b: finish(np.square((left(a) - right(b)).astype(integer_type(largest))))
 
@@ -85,7 +85,10 @@ def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     if not a.holds_codes:
         return with_activation(node, np.multiply)
-    codes, largest = output_codes(node.output, node.options.fused_activation_function), reach(a) * reach(b)
+    codes, largest = (
+        output_codes(node.output, node.options.fused_activation_function),
+        max_centred(a) * max_centred(b),
+    )
     finish = scale_by(node, a.scale * b.scale / node.output.scale, largest, codes)
     left_zero, right_zero, dtype = a.zero_point, b.zero_point, integer_type(largest)
     return lambda a, b: finish(centred(a, left_zero, dtype) * centred(b, right_zero, dtype))

@@ -9,7 +9,7 @@ from ..core.node import Node
 from ..core.registry import ALL_INPUTS, quantized
 from ..core.tensor import NUMBERS, Tensor
 from ..numerics.common_scale import register_same_scale, same_codes
-from ..numerics.quantization import centred, integer_type, multiplier, reach
+from ..numerics.quantization import centred, integer_type, max_centred, multiplier
 from .formula import broadcast_shape, define_broadcast, elementwise, eval_elementwise
 
 COMPARISONS = {
@@ -32,7 +32,7 @@ def _compare_exactly(compare: Formula, a: Tensor, b: Tensor) -> Formula:
     # Past a ratio of 2**17, one step of the coarser tensor exceeds the finer one's whole range.
     ratio = min(max(Fraction(a.scale) / Fraction(b.scale), Fraction(1, 2**17)), Fraction(2**17))
     left, right = ratio.as_integer_ratio()
-    dtype = integer_type(max(left * reach(a), right * reach(b)))
+    dtype = integer_type(max(left * max_centred(a), right * max_centred(b)))
     return lambda p, q: compare(
         centred(p, a.zero_point, dtype) * left, centred(q, b.zero_point, dtype) * right
     )

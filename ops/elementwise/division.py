@@ -8,7 +8,7 @@ from ..core.registry import ALL_INPUTS, Substitute, register
 from ..core.tensor import FLOATS, NUMBERS
 from ..numerics import fixed_point
 from ..numerics.fixed_point import divide_toward_zero
-from ..numerics.quantization import expect_plain, multiplier, output_codes, reach
+from ..numerics.quantization import expect_unquantized, max_centred, multiplier, output_codes
 from .arithmetic import with_activation
 from .formula import check_values, define_broadcast, eval_elementwise
 
@@ -20,7 +20,7 @@ def _divide_codes(node: Node) -> Formula:
     a, b = node.inputs
     mantissa, shift = map(int, multiplier(a.scale / (b.scale * node.output.scale)))
     zero_point, low, high = output_codes(node.output, node.options.fused_activation_function)
-    if reach(b).bit_length() + 30 - shift > 31:
+    if max_centred(b).bit_length() + 30 - shift > 31:
         node.departs("shifts an int32 by 32 bits or more, which garbles small quotients")
 
     def formula(dividend: Value, divisor: Value) -> Value:
@@ -44,12 +44,12 @@ def prepare_div(node: Node) -> Formula:
 
 def prepare_floor_div(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS)
-    expect_plain(a, b, node.output)
+    expect_unquantized(a, b, node.output)
     return (lambda a, b: np.floor(a.astype(np.float64) / b)) if a.dtype in FLOATS else np.floor_divide
 
 
 def prepare_floor_mod(node: Node) -> Formula:
-    expect_plain(*define_broadcast(node, *NUMBERS), node.output)
+    expect_unquantized(*define_broadcast(node, *NUMBERS), node.output)
     return np.remainder
 
 

@@ -10,7 +10,7 @@ from ..core.registry import Substitute, quantized, register
 from ..core.tensor import CODES, FLOATS, INTEGERS, NUMBERS, Tensor
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import corrected, rounded_once, tabulate_real
-from ..numerics.quantization import centred, dequantize, output_codes, reach, scale_by
+from ..numerics.quantization import centred, dequantize, max_centred, output_codes, scale_by
 from .formula import check_values, define_broadcast, elementwise, eval_elementwise
 
 
@@ -72,7 +72,7 @@ def prepare_abs(node: Node) -> Formula:
     (x,) = define_broadcast(node, *NUMBERS)
     if not x.holds_codes:
         return np.abs
-    finish = scale_by(node, x.scale / node.output.scale, reach(x), output_codes(node.output))
+    finish = scale_by(node, x.scale / node.output.scale, max_centred(x), output_codes(node.output))
     return lambda code: finish(np.abs(centred(code, x.zero_point)))
 
 

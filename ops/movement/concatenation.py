@@ -10,7 +10,7 @@ from ..core.node import Node, UnsupportedError
 from ..core.registry import ALL_INPUTS, quantized
 from ..core.tensor import Tensor
 from ..numerics.common_scale import register_same_scale, same_codes
-from ..numerics.layout import cut
+from ..numerics.layout import split_view
 from ..numerics.lookup_tables import tabulate
 
 
@@ -25,7 +25,7 @@ def join(node: Node, shapes: Sequence[Sequence[int]], axis: int) -> list[View]:
                 f"{x}, of shape {list(x.shape)}, cannot join {first}, of {list(first.shape)}, on axis {axis}"
             )
     sizes = [shape[axis] for shape in shapes]
-    return cut(node.define((*before, sum(sizes), *after), first.dtype).view, axis, sizes)
+    return split_view(node.define((*before, sum(sizes), *after), first.dtype).view, axis, sizes)
 
 
 def prepare_concatenation(node: Node) -> list[View]:
@@ -93,7 +93,7 @@ def prepare_split(node: Node) -> list[View]:
     axis = node.axis(node.integers(position, 1)[0], x.ndim)
     size, left = divmod(x.shape[axis], count)
     node.require(not left, f"axis {axis} of {x}, of size {x.shape[axis]}, has no {count} equal parts")
-    return define_pieces(node, cut(x.view, axis, [size] * count))
+    return define_pieces(node, split_view(x.view, axis, [size] * count))
 
 
 def prepare_split_v(node: Node) -> list[View]:
@@ -105,7 +105,7 @@ def prepare_split_v(node: Node) -> list[View]:
         sizes[asked.index(-1)] = total - (sum(asked) + 1)
     if min(sizes) < 0 or sum(sizes) != total:
         raise ModelError(f"{amounts} holds {asked}, which do not make up axis {axis} of {x}, of size {total}")
-    return define_pieces(node, cut(x.view, axis, sizes))
+    return define_pieces(node, split_view(x.view, axis, sizes))
 
 
 @register_same_scale("UNPACK", prepare_unpack, inputs=1, outputs=(1, None), type_versions=quantized(2, 4))

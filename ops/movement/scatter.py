@@ -11,7 +11,7 @@ from ...schema import ModelError
 from ..core.node import INDEX_TYPES, Node
 from ..core.registry import register
 from ..numerics.common_scale import register_same_scale
-from ..numerics.quantization import expect_plain
+from ..numerics.quantization import expect_unquantized
 from .fill import scalar
 from .reshape import read_shape
 
@@ -122,7 +122,7 @@ def prepare_segments(node: Node) -> None:
 
 def prepare_segment_product(node: Node) -> None:
     prepare_segments(node)
-    expect_plain(node.input(0), node.output)
+    expect_unquantized(node.input(0), node.output)
 
 
 def eval_segments(ufunc: np.ufunc, node: Node, program: Program, _: None) -> None:

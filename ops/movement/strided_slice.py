@@ -11,7 +11,7 @@ from ..core.registry import quantized
 from ..numerics.common_scale import register_same_scale
 
 
-class Cells(NamedTuple):
+class AxisCells(NamedTuple):
     """The cells that are read along one axis of the input."""
 
     cells: range
@@ -22,34 +22,34 @@ def flagged(node: Node, mask: str, entry: int) -> bool:
     return bool(entry < 32 and getattr(node.options, f"{mask}_mask") >> entry & 1)
 
 
-def read_cells(node: Node, entry: int, extent: int) -> Cells:
+def read_cells(node: Node, entry: int, extent: int) -> AxisCells:
     """Reads only the values that decide the number of cells, so that the output is static if it can be."""
     x, begin, end, strides = node.inputs
     if flagged(node, "shrink_axis", entry) and not flagged(node, "begin", entry):
         if not begin.is_constant:
-            return Cells(range(1), entry)
+            return AxisCells(range(1), entry)
         index = node.integers(begin)[entry]
         node.require(-extent <= index < extent, f"{begin} holds {index}, outside an axis of {extent} in {x}")
-        return Cells(range(index % extent, index % extent + 1))
+        return AxisCells(range(index % extent, index % extent + 1))
 
     step = node.integers(strides)[entry]
     node.require(step, f"{strides} holds a stride of 0")
     if flagged(node, "shrink_axis", entry):
         node.require(extent, f"it takes one element from an empty axis of {x}")
-        return Cells(range(extent)[::step][:1])
+        return AxisCells(range(extent)[::step][:1])
 
     stop = None if flagged(node, "end", entry) else node.integers(end)[entry]
     masked = flagged(node, "begin", entry)
     relative = node.options.offset and stop is not None
     if relative and stop and not masked and not begin.is_constant and abs(stop) <= extent:
-        return Cells(range(0, stop, step), entry)
+        return AxisCells(range(0, stop, step), entry)
     start = None if masked else node.integers(begin)[entry]
     if relative and stop is not None:
-        return Cells(range(extent)[start::step][: len(range(0, max(-extent, min(stop, extent)), step))])
-    return Cells(range(extent)[start:stop:step])
+        return AxisCells(range(extent)[start::step][: len(range(0, max(-extent, min(stop, extent)), step))])
+    return AxisCells(range(extent)[start:stop:step])
 
 
-def prepare_strided_slice(node: Node) -> list[Cells]:
+def prepare_strided_slice(node: Node) -> list[AxisCells]:
     x, *vectors = node.inputs
     count = vectors[0].size
     for vector in vectors:
@@ -62,12 +62,12 @@ def prepare_strided_slice(node: Node) -> list[Cells]:
     if len(indexing) > x.ndim:
         raise ModelError(f"{vectors[0]} indexes {len(indexing)} axes, but {x} has rank {x.ndim}")
 
-    picked: list[Cells] = []
+    picked: list[AxisCells] = []
     shape: list[int] = []
     for entry in range(count if ellipses else count + 1):
         if entry in ellipses or entry == count:  # with no ellipsis, the axes left over come last
             whole = x.shape[len(picked) :][: x.ndim - len(indexing)]
-            picked += [Cells(range(extent)) for extent in whole]
+            picked += [AxisCells(range(extent)) for extent in whole]
             shape += whole
         elif entry in indexing:
             picked.append(read_cells(node, entry, x.shape[len(picked)]))
@@ -91,7 +91,7 @@ def take_cells(node: Node, program: Program, x: View, axis: int, cells: range, s
 @register_same_scale(
     "STRIDED_SLICE", prepare_strided_slice, inputs=4, size_input=2, type_versions=quantized(2, 2)
 )
-def eval_strided_slice(node: Node, program: Program, picked: list[Cells]) -> None:
+def eval_strided_slice(node: Node, program: Program, picked: list[AxisCells]) -> None:
     box = node.input(0).view
     for axis, (cells, entry) in enumerate(picked):
         if not cells:

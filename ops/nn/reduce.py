@@ -12,14 +12,14 @@ from ..core.tensor import NUMBERS
 from ..numerics.common_scale import register_same_scale
 from ..numerics.fixed_point import divide_toward_zero
 from ..numerics.layout import pad
-from ..numerics.places import first_place
+from ..numerics.positions import first_position
 from ..numerics.quantization import (
     Multiplier,
     centred,
+    max_centred,
     multiplier,
     output_codes,
     quantize,
-    reach,
     requantizer,
     running_sum,
     saturating_requantize_wide,
@@ -66,7 +66,7 @@ def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
     divisor = max(count, 1) if node.site.name == "MEAN" else 1
     if x.holds_codes:
         # The division goes into the mantissa, which is first raised as far as the shift can make up for.
-        largest = count * reach(x)
+        largest = count * max_centred(x)
         dtype, least_shift = (np.int32, -31) if largest < 2**31 else (np.int64, -62)
         mantissa, shift = multiplier(x.scale / output.scale, least_shift)
         spare = min(divisor.bit_length() - 1, 32, int(shift) - least_shift)
@@ -153,7 +153,7 @@ def eval_arg(node: Node, program: Program, axis: int) -> None:
     if not rows.size:
         return
     numbers = program.map(lambda v: np.where(v != v, worst, v), rows) if x.dtype.kind == "f" else rows
-    found = first_place(program, rows, program.reduce(ufunc, numbers, [-1]))
+    found = first_position(program, rows, program.reduce(ufunc, numbers, [-1]))
     _finish(node, program, lambda place: np.where(place == count, 0, place), found)
 
 

@@ -11,7 +11,7 @@ from ..core.tensor import CODES, FLOATS
 from ..elementwise.formula import define_broadcast
 from ..numerics import fixed_point
 from ..numerics.lookup_tables import interpolate, knots, rounded_once
-from ..numerics.quantization import Codes, expect_quantization, multiplier, scale_by
+from ..numerics.quantization import CodeLimits, expect_quantization, multiplier, scale_by
 
 SOFTMAX_RANGE, LOG_SOFTMAX_RANGE = (0, 1), (-255 / 16, 1 / 16)
 
@@ -110,7 +110,7 @@ def _softmax_int16(node: Node, program: Program, largest: View) -> None:
     x = node.input(0)
     exp, one_over_one_plus = _int16_tables()
     ratio = float(np.float32(x.scale * node.options.beta)) / (10 / 65535)
-    to_table = scale_by(node, ratio, 65535, Codes(32767, -32768, 32767))
+    to_table = scale_by(node, ratio, 65535, CodeLimits(32767, -32768, 32767))
 
     def power(code: Value, top: Value) -> Value:
         return exp(to_table(code.astype(np.int32) - top))

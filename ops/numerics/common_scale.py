@@ -19,7 +19,7 @@ from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
 from .fixed_point import divide
-from .quantization import channel_parameters, code_range, output_codes, reach
+from .quantization import channel_parameters, code_range, max_centred, output_codes
 
 UNIT_BITS = 45  # what an int64 has to spare beside a code
 SATURATING_RATIO = 2**17  # one step of an input this much coarser than the output spans all its codes
@@ -74,7 +74,9 @@ def same_codes(x: Tensor, output: Tensor) -> bool:
         return True  # a tensor without a scale holds codes of the other's
     if x.scales.size > 1 or output.scales.size > 1:
         return False
-    return x.zero_point == output.zero_point and abs(x.scale - output.scale) * reach(x) < output.scale / 2
+    return (
+        x.zero_point == output.zero_point and abs(x.scale - output.scale) * max_centred(x) < output.scale / 2
+    )
 
 
 def expect_same_codes(x: Tensor, output: Tensor) -> None:

@@ -47,7 +47,7 @@ def blank(dtype: DType) -> View:
     return View.of(b"", dtype) if dtype.hasobject else View.of(np.zeros((), dtype))
 
 
-def cut(x: View, axis: int, sizes: Sequence[int]) -> list[View]:
+def split_view(x: View, axis: int, sizes: Sequence[int]) -> list[View]:
     """Consecutive pieces of `x` along an axis."""
     bounds = itertools.accumulate(sizes, initial=0)
     return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(bounds)]

@@ -21,10 +21,10 @@ from .quantization import (
     channel_parameters,
     clamp,
     integer_type,
+    max_centred,
     multiplier,
     output_codes,
     overflows,
-    reach,
     requantize_as_float64,
     requantizer,
     split_float64,
@@ -107,10 +107,12 @@ def plan_sums(node: Node, x: Tensor, weights: View, bias: View | None, ratio: Ar
     channels, offsets = weights.shape[0], np.zeros(1)
     if bias is not None and bias.is_constant:
         offsets = np.abs(bias.array().astype(np.float64)).reshape(-1)
-    largest = offsets + float(reach(x) * (weights.size // max(channels, 1)) << 8 * weights.dtype.itemsize - 1)
+    largest = offsets + float(
+        max_centred(x) * (weights.size // max(channels, 1)) << 8 * weights.dtype.itemsize - 1
+    )
     if weights.is_constant and overflows(factor, largest, wide):  # the cheap bound is too loose
         totals = np.abs(weights.array(), dtype=np.int32).sum(tuple(range(1, weights.ndim)), np.float64)
-        largest = offsets + reach(x) * totals
+        largest = offsets + max_centred(x) * totals
     # TFLite drops a factor under 2**-32, which is right unless the sums are large enough to make up for it.
     negligible = (largest if factor.shift.ndim else largest.max(initial=0)) * 2.0**factor.shift <= 1
     drop = (factor.shift < -31) & negligible

@@ -11,7 +11,7 @@ from ..core.tensor import Tensor
 from .quantization import code_range, expect_symmetric
 
 Function: TypeAlias = Callable[[Array], Array]
-Range: TypeAlias = tuple[float, int]
+ScaleAndZero: TypeAlias = tuple[float, int]
 """A scale and a zero point."""
 
 
@@ -55,7 +55,7 @@ def tabulate_real(x: Tensor, output: Tensor, function: Function) -> Formula:
     return tabulate(x, output, codes)
 
 
-def knots(function: Function, source: Range, target: Range) -> Array:
+def knots(function: Function, source: ScaleAndZero, target: ScaleAndZero) -> Array:
     """513 int16 samples, each nudged to share the error of interpolation with the midpoint that follows."""
     (first, last), (low, high) = (
         np.float32(scale) * np.array([-32768 - zero_point, 32767 - zero_point], np.float32)

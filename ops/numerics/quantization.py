@@ -34,7 +34,7 @@ class Multiplier(NamedTuple):
     shift: Array
 
 
-class Codes(NamedTuple):
+class CodeLimits(NamedTuple):
     """Where an output's codes lie: the last arguments of `requantize`."""
 
     zero_point: int
@@ -100,7 +100,7 @@ def split_float64(ratio: Array) -> tuple[Array, Array, Array]:
     return np.asarray(high), np.asarray(low), np.asarray(27 - exponent, np.int64)
 
 
-def requantize_as_float64(x: Value, *factor: Value, codes: Codes) -> Value:
+def requantize_as_float64(x: Value, *factor: Value, codes: CodeLimits) -> Value:
     """`round_away(float64(x) * ratio)` in integers. A sum of over 35 bits first loses its lowest ones."""
     (high, low, right), size = factor, np.abs(x.astype(np.int64))
     if x.dtype.itemsize > 4:
@@ -133,14 +133,14 @@ def overflows(factor: Multiplier, largest: ArrayLike, wide: bool = False) -> boo
     return bool((bound * 2.0 ** np.maximum(shift, 0) >= 2**31).any())
 
 
-def scale_by(node: Node, ratio: float, largest: int, codes: Codes) -> Formula:
+def scale_by(node: Node, ratio: float, largest: int, codes: CodeLimits) -> Formula:
     """A formula that multiplies integers, of magnitudes up to `largest`, by `ratio` and gives codes."""
     factor = multiplier(ratio, -31 if largest < 2**31 else -62)
     apply = requantizer(node, factor, largest)
     return lambda x: apply(x, *factor, *codes)
 
 
-def reach(tensor: Tensor) -> int:
+def max_centred(tensor: Tensor) -> int:
     """The greatest distance of a code from the tensor's zero point."""
     limits, zero_points = np.iinfo(tensor.dtype), tensor.zero_points
     return max(limits.max - int(zero_points.min()), int(zero_points.max()) - limits.min)
@@ -200,7 +200,7 @@ def expect_quantization(tensor: Tensor, scale: float, zero_point: int) -> None:
         )
 
 
-def expect_plain(*tensors: Tensor) -> None:
+def expect_unquantized(*tensors: Tensor) -> None:
     """For operators that have no quantized form: each code must be the number that it stands for."""
     for tensor in tensors:
         if tensor.holds_codes and ((tensor.scales != 1).any() or tensor.zero_points.any()):
@@ -215,12 +215,12 @@ def activation_bounds(activation: str) -> tuple[float, float]:
     return ACTIVATION_BOUNDS[activation]
 
 
-def output_codes(output: Tensor, activation: str = "NONE") -> Codes:
+def output_codes(output: Tensor, activation: str = "NONE") -> CodeLimits:
     """A quantized output's zero point, and the codes that its type and fused activation allow."""
     with np.errstate(over="ignore"):
         bounds = np.array(activation_bounds(activation), np.float32)
         low, high = saturate(quantize(bounds, output.scale, output.zero_point, output.dtype), output)
-    return Codes(output.zero_point, int(low), int(high))
+    return CodeLimits(output.zero_point, int(low), int(high))
 
 
 def code_range(tensor: Tensor) -> tuple[int, int]:
@@ -251,7 +251,7 @@ def rescale(node: Node, activation: str = "NONE") -> Formula:
     zero_point = x.zero_point
     if x.scale == node.output.scale and x.dtype.itemsize < 4:
         return lambda code: np.clip(centred(code, zero_point - codes.zero_point), codes.low, codes.high)
-    largest = reach(x) if zero_point or x.dtype.itemsize < 4 else 2**31 - 1
+    largest = max_centred(x) if zero_point or x.dtype.itemsize < 4 else 2**31 - 1
     scale = scale_by(node, x.scale / node.output.scale, largest, codes)
     return lambda code: scale(centred(code, zero_point, integer_type(largest)))
 
@@ -266,7 +266,7 @@ def running_sum(node: Node, count: int) -> tuple[Formula, Formula]:
         node.departs("subtracts the input's zero point once too often")
     if x.scale >= node.output.scale * 2**19:
         node.departs("aborts, as the output's scale is too fine for that of the input")
-    largest = count * reach(x) << 19
+    largest = count * max_centred(x) << 19
     finish = scale_by(node, x.scale / node.output.scale / 2**19, largest, output_codes(node.output))
     return lambda code: centred(code, x.zero_point, integer_type(largest)) << 19, finish
 

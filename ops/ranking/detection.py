@@ -9,10 +9,10 @@ from ..core.attributes import Attributes
 from ..core.node import Node
 from ..core.registry import Meanings, register
 from ..core.tensor import Tensor
-from ..numerics.places import first_place, places
+from ..numerics.positions import first_position, positions_below
 from ..numerics.quantization import dequantize
-from .suppression import overlap
-from .top_k import top_places
+from .suppression import intersection_over_union
+from .top_k import top_positions
 
 
 class Detector(NamedTuple):
@@ -85,7 +85,7 @@ def eval_detection(node: Node, program: Program, detector: Detector) -> None:
     else:
         slots = detector.classes_per_box
         labels = View.scratch((picks.boxes.size, min(slots, detector.classes)), np.int32)
-        top_places(program, candidates, labels)
+        top_positions(program, candidates, labels)
 
     def report(output: Tensor, values: View, real: Formula) -> None:
         """Write values, by [pick, label, ...], into the rows of the boxes that were kept."""
@@ -94,7 +94,7 @@ def eval_detection(node: Node, program: Program, detector: Detector) -> None:
         ]
         program.map(
             lambda value, row, count: np.where(row < count, real(value), 0),
-            *(values, places(labels.shape[0])[:, None, None], picks.found),
+            *(values, positions_below(labels.shape[0])[:, None, None], picks.found),
             out=rows,
         )
 
@@ -155,7 +155,7 @@ def _suppress(program: Program, detector: Detector, merits: View, corners: View)
     leaders, wins = program.reduce(np.maximum, merits, [1]), program.fill(View.scratch([groups], np.int32), 0)
 
     def strike(merit: Value, *sides: Value) -> Value:
-        return np.where(overlap(sides[:4], sides[4:]) > detector.most_overlap, 0, merit)
+        return np.where(intersection_over_union(sides[:4], sides[4:]) > detector.most_overlap, 0, merit)
 
     def unless_full(merit: Value, won: Value) -> Value:
         return np.where(won < detector.most_of_a_class, merit, 0)
@@ -163,9 +163,9 @@ def _suppress(program: Program, detector: Detector, merits: View, corners: View)
     with program.each(picks.groups, picks.boxes) as (group, box):
         best = program.reduce(np.maximum, leaders, [0])
         with program.when(program.map(lambda merit: merit > 0, best)):
-            program.copy(first_place(program, leaders, best), group)
+            program.copy(first_position(program, leaders, best), group)
             rivals, leader, won = (program.take(view, 0, group)[0] for view in (merits, leaders, wins))
-            program.copy(first_place(program, rivals, best), box)
+            program.copy(first_position(program, rivals, best), box)
             program.fill(program.take(rivals, 0, box), 0)  # a box without area does not overlap itself
             kept = program.take(corners, 1, box)
             sides = [view[side] for view in (kept, corners) for side in range(4)]

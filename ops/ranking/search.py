@@ -9,7 +9,7 @@ from ..core.node import INDEX_TYPES, Eager, Node
 from ..core.registry import register
 from ..movement.concatenation import define_pieces, eval_split
 from ..numerics.common_scale import expect_same_codes
-from ..numerics.places import count_before
+from ..numerics.positions import count_before
 
 
 def compute_now(node: Node, function: Callable[[Array], list[Array]]) -> list[View]:

@@ -13,7 +13,7 @@ from ..core.node import Node
 from ..core.registry import register
 
 
-def overlap(first: Sequence[Value], second: Sequence[Value]) -> Value:
+def intersection_over_union(first: Sequence[Value], second: Sequence[Value]) -> Value:
     """Intersection over union of boxes, each given as its top, left, bottom and right."""
     height, width = (
         np.maximum(np.minimum(first[end], second[end]) - np.maximum(first[start], second[start]), 0)
@@ -55,7 +55,7 @@ def suppress(
         push(box)  # to compete with its faded score or, if it wins now, only to keep LiteRT's order of ties
         if scores[box] == -best:
             chosen[count], chosen_scores[count], count = box, scores[box], count + 1
-            shares = overlap([*corners[:, box]], [*corners])
+            shares = intersection_over_union([*corners[:, box]], [*corners])
             if sigma > 0:
                 scores *= np.exp(np.float32(-0.5 / sigma) * shares * shares)
             alive &= (shares < most_overlap) & (scores > least_score)

@@ -23,7 +23,7 @@ def _ranks(x: Value) -> Value:
     return np.where(x != x, largest, np.where(bits < 0, bits & largest, ~bits))
 
 
-def top_places(program: Program, rows: View, out: View) -> None:
+def top_positions(program: Program, rows: View, out: View) -> None:
     """Write the places of each row's largest values, largest first."""
     ranks, k = program.map(_ranks, rows), out.shape[1]
     if ranks.dtype.itemsize > 4 or k * out.size > LONGEST_TOURNAMENT:
@@ -91,5 +91,5 @@ def eval_top_k(node: Node, program: Program, k: int) -> None:
         return
     rows = x.view.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     values, places = (output.view.reshape(-1, k) for output in node.outputs)
-    top_places(program, rows, places)
+    top_positions(program, rows, places)
     program.copy(program.take(rows, 1, places), values)

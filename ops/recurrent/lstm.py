@@ -8,7 +8,7 @@ import numpy as np
 from ..core.node import Node, UnsupportedError
 from ..core.registry import Gates, quantized, register
 from ..core.tensor import Tensor
-from .lstm_cell import Lstm, RealLstm
+from .lstm_cell import FloatLstm, Lstm
 from .lstm_integer import HIDDEN, IntegerLstm, MicroLstm
 from .lstm_operands import (
     AUXILIARY_INPUT,
@@ -37,7 +37,7 @@ GATES = Gates(
 
 def make_layer(node: Node, direction: int, inputs: Sequence[Tensor]) -> Lstm:
     if inputs[0].dtype == np.float32:
-        return RealLstm(node, direction, inputs)
+        return FloatLstm(node, direction, inputs)
     extras = (node.optional(position) for position in (PEEPHOLES + 2, PROJECTION, NORMS + FORGET))
     micro_runs_it = inputs[0].ndim == 3 and node.optional(WEIGHTS) and not any(extras)
     return (MicroLstm if micro_runs_it else IntegerLstm)(node, direction, inputs)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...backends import Program, Value, View
-from ..numerics.layout import cut
+from ..numerics.layout import split_view
 from ..numerics.sigmoid import logistic
 from .lstm_operands import CELL, FORGET, INPUT, OUTPUT, LstmOperands
 from .sequence import activation, project, real_product, real_values, stack
@@ -19,7 +19,9 @@ class Lstm(LstmOperands, ABC):
         hidden, cell = self.hidden.view, self.cell.view
         recur, finish = self.recurrence(program), self.projector(program) if self.projection else None
         with program.each(self.project(program, inputs), out) as (given, result):
-            totals = dict(zip(self.gates, cut(recur(given), 1, [self.cells] * len(self.gates)), strict=True))
+            totals = dict(
+                zip(self.gates, split_view(recur(given), 1, [self.cells] * len(self.gates)), strict=True)
+            )
             # The output gate peeps at the new cell state, and the others at the old.
             gates = [
                 self._refine(program, gate, totals[gate]) for gate in (FORGET, CELL, INPUT) if gate in totals
@@ -70,7 +72,7 @@ def _clip(x: Value, limit: float) -> Value:
     return np.clip(x, np.float32(-limit), np.float32(limit)) if limit > 0 else x
 
 
-class RealLstm(Lstm):
+class FloatLstm(Lstm):
     def project(self, program: Program, inputs: Sequence[View]) -> View:
         bias = View.of(0, np.float32) if self.norms else stack(program, [bias.view for bias in self.biases])
         return project(self.node, program, inputs, self.weights, bias)

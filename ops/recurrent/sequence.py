@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ...backends import Formula, Program, Shape, View
 from ..core.node import Node
 from ..core.tensor import Tensor
-from ..numerics.layout import cut
+from ..numerics.layout import split_view
 from ..numerics.linear import (
     channel_scales,
     expect_hybrid_symmetric,
@@ -25,7 +25,7 @@ REAL_TYPES = (np.float32, np.int8, np.uint8)
 """The weights of a layer whose input is float32. Integer ones make it hybrid."""
 
 
-class Layer(Protocol):
+class RecurrentLayer(Protocol):
     width: int  # of its output
 
     def run(self, program: Program, inputs: Sequence[View], out: View) -> None:
@@ -34,7 +34,7 @@ class Layer(Protocol):
 
 
 class Pass(NamedTuple):
-    layer: Layer
+    layer: RecurrentLayer
     inputs: Sequence[Tensor]
 
 
@@ -59,7 +59,7 @@ def stack(program: Program, views: Sequence[View]) -> View:
         return View.of(np.concatenate([view.array() for view in views]))
     sizes = [view.shape[0] for view in views]
     out = View.scratch((sum(sizes), *views[0].shape[1:]), np.result_type(*(view.dtype for view in views)))
-    for view, place in zip(views, cut(out, 0, sizes), strict=True):
+    for view, place in zip(views, split_view(out, 0, sizes), strict=True):
         program.copy(view, place)
     return out
 
@@ -113,7 +113,7 @@ def batch_size(node: Node, x: Tensor) -> int:
 
 def plan_passes(
     node: Node,
-    make_layer: Callable[[int, Sequence[Tensor]], Layer],
+    make_layer: Callable[[int, Sequence[Tensor]], RecurrentLayer],
     auxiliary: int | None = None,
     weights: int = 0,
 ) -> list[Pass]:
@@ -142,7 +142,7 @@ def plan_passes(
 def eval_passes(node: Node, program: Program, passes: list[Pass]) -> None:
     outputs = [_by_time(node, output) for output in node.outputs]
     if len(outputs) < len(passes):
-        outputs = cut(outputs[0], 2, [layer.width for layer, _ in passes])
+        outputs = split_view(outputs[0], 2, [layer.width for layer, _ in passes])
     for (layer, inputs), out, step in zip(passes, outputs, (1, -1), strict=False):
         if out.size:
             layer.run(program, [_by_time(node, x)[::step] for x in inputs], out[::step])

@@ -7,7 +7,7 @@ from ..core.node import Node
 from ..core.registry import register
 from ..core.tensor import Tensor
 from ..numerics.linear import accumulate, bias_codes, centre, plan_sums
-from ..numerics.quantization import Codes, output_codes
+from ..numerics.quantization import CodeLimits, output_codes
 from ..state import variable
 from .sequence import REAL_TYPES, activation, real_product, real_values, shaped
 
@@ -44,7 +44,7 @@ def _product(
     weights: View,
     ratio: float,
     bias: View | None,
-    codes: Codes,
+    codes: CodeLimits,
 ) -> View:
     """Sum the products of `rows`, which are codes of `x`, and centred weights, then rescale by `ratio`."""
     sums = plan_sums(node, x, weights, bias, ratio, wide=False)

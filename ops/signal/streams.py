@@ -13,7 +13,7 @@ from ..numerics.common_scale import register_same_scale
 from ..state import own_state
 
 
-def continued(program: Program, history: View, x: View) -> View:
+def after_history(program: Program, history: View, x: View) -> View:
     """`history` followed by `x`, along axis 1. The end of that becomes the next history."""
     past, new = history.shape[1], x.shape[1]
     stream = View.scratch([x.shape[0], past + new, *x.shape[2:]], x.dtype)
@@ -32,7 +32,7 @@ def _samples(node: Node) -> Tensor:
 
 def _delayed(node: Node, program: Program, delay: int) -> View:
     rows = node.input(0).view.reshape(-1, node.input(0).shape[-1])
-    return continued(program, own_state(node, "history", [rows.shape[0], delay], rows.dtype), rows)
+    return after_history(program, own_state(node, "history", [rows.shape[0], delay], rows.dtype), rows)
 
 
 def prepare_delay(node: Node) -> int:
@@ -89,7 +89,7 @@ def eval_stacker(node: Node, program: Program, timing: tuple[int, int]) -> None:
     seen = own_state(node, "count", [], np.int32)
     with program.when(program.map(lambda seen: seen == 0, seen)):
         program.copy(frame, history)  # the first frame stands in for those before it
-    stack.assign(program, continued(program, history, frame[None, None]))
+    stack.assign(program, after_history(program, history, frame[None, None]))
     program.map(lambda seen: (seen == right) | (seen == right + step), seen, out=valid.view)
     program.map(lambda seen: np.where(seen == right + step, right, seen) + 1, seen, out=seen)
 
@@ -132,4 +132,4 @@ def prepare_circular_buffer(node: Node) -> None:
 def eval_circular_buffer(node: Node, program: Program, _: None) -> None:
     _batch, slots, *slot = node.output.shape
     history = own_state(node, "history", [1, slots - 1, *slot], node.output.dtype)
-    node.output.assign(program, continued(program, history, node.input(0).view))
+    node.output.assign(program, after_history(program, history, node.input(0).view))

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
-from ..numerics.quantization import expect_plain
+from ..numerics.quantization import expect_unquantized
 
 COMBINERS: dict[str, np.ufunc] = {
     **dict.fromkeys(("ADD", "STABLEHLO_ADD"), np.add),
@@ -17,7 +17,7 @@ COMBINERS: dict[str, np.ufunc] = {
 BITWISE = np.bitwise_and, np.bitwise_or
 
 
-def for_values(node: Node, ufunc: np.ufunc, *tensors: Tensor) -> np.ufunc:
+def checked_combiner(node: Node, ufunc: np.ufunc, *tensors: Tensor) -> np.ufunc:
     """Check that a combiner can work on tensors of one type. On booleans, each is an "and" or an "or"."""
     x = tensors[0]
     if x.dtype == np.bool_:
@@ -25,7 +25,7 @@ def for_values(node: Node, ufunc: np.ufunc, *tensors: Tensor) -> np.ufunc:
     kinds, wanted = ("iu", "integers") if ufunc in BITWISE else ("iuf", "real numbers")
     node.require(x.dtype.kind in kinds, f"{x} is {x.dtype}, but must hold booleans or {wanted}")
     if ufunc not in (np.maximum, np.minimum):
-        expect_plain(*tensors)
+        expect_unquantized(*tensors)
     return ufunc
 
 

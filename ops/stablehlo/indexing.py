@@ -14,7 +14,7 @@ from ...backends import Program, Shape, Value, View
 from ..core.node import INDEX_TYPES, Node
 from ..numerics.common_scale import register_same_scale
 from ..numerics.layout import blank, interior, pad, padded_shape
-from .combiners import for_values, read_body
+from .combiners import checked_combiner, read_body
 
 
 class Gather(NamedTuple):
@@ -85,7 +85,7 @@ def prepare_scatter(node: Node) -> Scatter:
         node.define(x.shape, x.dtype),
         read_body(node, options.update_computation_subgraph_index),
     )
-    return Scatter(vectors, rows, margins, combine and for_values(node, combine, x, updates, output))
+    return Scatter(vectors, rows, margins, combine and checked_combiner(node, combine, x, updates, output))
 
 
 @register_same_scale("STABLEHLO_SCATTER", prepare_scatter, inputs=3, data=(0, 2))

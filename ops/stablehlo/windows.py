@@ -10,7 +10,7 @@ from ..core.node import Node, UnsupportedError
 from ..movement.fill import scalar
 from ..numerics.common_scale import register_same_scale
 from ..numerics.window import Window
-from .combiners import BITWISE, COMBINERS, for_values, read_body
+from .combiners import BITWISE, COMBINERS, checked_combiner, read_body
 
 FUNCTIONS: dict[str, np.ufunc] = COMBINERS | {"ALL": np.bitwise_and, "ANY": np.bitwise_or}
 
@@ -100,7 +100,7 @@ def _reduction(node: Node, padded: Padded, window: Window, combine: np.ufunc) ->
         max((length - (taps - 1) * dilation - 1) // stride + 1, 0) for length, taps, stride, dilation in axes
     ]
     output = node.define(counts, x.dtype)
-    return Reduction(padded, window, for_values(node, combine, x, node.input(1), output))
+    return Reduction(padded, window, checked_combiner(node, combine, x, node.input(1), output))
 
 
 @register_same_scale("STABLEHLO_REDUCE_WINDOW", prepare_stablehlo_reduce_window, inputs=2, data=(0, 1))

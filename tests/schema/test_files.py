@@ -227,4 +227,4 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_names_are_made_plain():
-    assert schema.plain("caf\u00e9\x1b[2J\n\u202e") == "caf\u00e9\\x1b[2J\\n\\u202e"
+    assert schema.escape_controls("caf\u00e9\x1b[2J\n\u202e") == "caf\u00e9\\x1b[2J\\n\\u202e"

@@ -9,7 +9,7 @@ import numpy as np
 from ....models import Builder, drop_unused
 from ....models.edit import editable, with_shape
 from ....models.replace import Build, Positions
-from ....models.values import Value
+from ....models.values import TensorRef
 from ....schema import Buffer, Model, called_subgraphs, encode_values
 from ...graph.nodes import byte_size, is_constant
 from ...graph.prepared import PreparedNode
@@ -75,7 +75,7 @@ def _is_foldable(node: PreparedNode, known: set[int]) -> bool:
     return needs_no_values or known.issuperset(node.reads)
 
 
-def _outputs_as_constants(node: PreparedNode, b: Builder, *_: Value) -> list[Value]:
+def _outputs_as_constants(node: PreparedNode, b: Builder, *_: TensorRef) -> list[TensorRef]:
     assert node.prepared
     return [
         b.constant(x.view.array(), x.spec.type, quantization=x.spec.quantization)
@@ -104,7 +104,7 @@ def densify(model: Model) -> Model:
     result = editable(model)
     for graph in result.subgraphs:
         for index in (index for index, tensor in enumerate(graph.tensors) if tensor.sparsity):
-            dense = Value.declared(result, graph, index).trials[0]
+            dense = TensorRef.declared(result, graph, index).trials[0]
             result.buffers.append(Buffer(encode_values(dense.view.array(), dense.spec.type)))
             graph.tensors[index] = replace(dense.spec, sparsity=None, buffer=len(result.buffers) - 1)
     return drop_unused(result)
@@ -121,5 +121,5 @@ def narrow_indices(fault: Fault) -> Rebuilt:
             inputs[position] = np.clip(tensor.view.array().astype(np.int64), limits.min, limits.max).astype(
                 np.int32
             )
-    narrowed: Value = fault.again(*inputs)
+    narrowed: TensorRef = fault.same_operator(*inputs)
     return narrowed if any(isinstance(each, np.ndarray | np.generic) for each in inputs) else None

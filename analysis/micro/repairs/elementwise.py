@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ....models.values import Value
+from ....models.values import TensorRef
 from ....ops.numerics.quantization import ACTIVATION_BOUNDS, output_codes
 from ....schema import Quantization
 from ...graph.nodes import is_constant
@@ -18,11 +18,11 @@ def separate_activation(fault: Fault) -> Rebuilt:
     activation = fault.node.option("fused_activation_function", "NONE")
     if activation == "NONE" or activation not in ACTIVATION_BOUNDS or not fault.says("fused activation"):
         return None
-    return fault.b.op(activation, fault.again(*fault.inputs, fused_activation_function="NONE"))
+    return fault.b.op(activation, fault.same_operator(*fault.inputs, fused_activation_function="NONE"))
 
 
 @mends("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1")
-def clamp(fault: Fault) -> Rebuilt:
+def bound_by_extremes(fault: Fault) -> Rebuilt:
     b, x, bounds = fault.b, fault.x, ACTIVATION_BOUNDS[fault.node.name]
     if x.spec.type not in ("FLOAT32", "INT16", "INT32"):
         return None
@@ -54,7 +54,7 @@ def expand_power(fault: Fault) -> Rebuilt:
     power = exponent.trials[0].view.array().item()
     if abs(power) not in (0.5, *range(1, 9)):
         return None
-    result: Value = b.sqrt(x) if abs(power) == 0.5 else x
+    result: TensorRef = b.sqrt(x) if abs(power) == 0.5 else x
     for _ in range(1, int(abs(power))):
         result = b.mul(result, x)
     return result if power > 0 else b.div(1.0, result)
@@ -81,8 +81,8 @@ def merge_axes(fault: Fault) -> Rebuilt:
     if len(shapes[0]) > 4:  # the inputs take turns at being broadcast, so they are spread out in full
         shape = fault.output.shape
         spread = [x if x.shape == shape else fault.b.broadcast_to(x, list(shape)) for x in fault.inputs]
-        return fault.again(*(reshape(fault.b, x, [math.prod(shape)]) for x in spread))
-    return fault.again(*(reshape(fault.b, *pair) for pair in zip(fault.inputs, shapes, strict=True)))
+        return fault.same_operator(*(reshape(fault.b, x, [math.prod(shape)]) for x in spread))
+    return fault.same_operator(*(reshape(fault.b, *pair) for pair in zip(fault.inputs, shapes, strict=True)))
 
 
 @mends("MEAN SUM", "arithmetic")
@@ -96,6 +96,6 @@ def saturate_sum(fault: Fault) -> Rebuilt:
     coarser = x.scale / terms / 2 ** (8 * x.dtype.itemsize)
     if output.scale > coarser / 2:
         return None
-    codes = fault.again(*fault.inputs, quantization=(coarser, output.zero_point))
+    codes = fault.same_operator(*fault.inputs, quantization=(coarser, output.zero_point))
     # A tensor without a scale stands between the two scales, so that no runtime converts the codes.
     return b.reshape(codes, codes.shape, quantization=Quantization())

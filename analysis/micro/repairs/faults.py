@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .... import ops
 from ....models import Builder, replace_operators
 from ....models.replace import Build, Positions
-from ....models.values import Value
+from ....models.values import TensorRef
 from ....schema import Model, ModelError, Options, Quantization, Tensor
 from ...graph.prepared import PreparedNode, prepare_nodes
 from ..check import check_micro
@@ -20,7 +20,7 @@ _PICKING = ("MAXIMUM", "MINIMUM", "SELECT", "SELECT_V2")  # these keep their sca
 
 Repair = Callable[[Model], Model]
 """It returns the very model that it was given if it finds nothing to do."""
-Rebuilt = Value | Any | None
+Rebuilt = TensorRef | Any | None
 """The tensor that replaces an operator's output, as the builder returns it, or None to leave it alone."""
 
 
@@ -66,9 +66,9 @@ class Fault:
     inputs: list[Any]  # the builder's tensors, and None for those that are absent
 
     @property
-    def x(self) -> Value:
+    def x(self) -> TensorRef:
         """The first input that holds data."""
-        data: Value = self.inputs[self.node.operator.inputs.index(self.node.data)]
+        data: TensorRef = self.inputs[self.node.operator.inputs.index(self.node.data)]
         return data
 
     @property
@@ -78,12 +78,12 @@ class Fault:
     @property
     def like_output(self) -> dict[str, Any]:
         """The builder's keywords for a result of the output's type and quantization."""
-        return like(self.output)
+        return keywords_like(self.output)
 
     def says(self, words: str) -> bool:
         return any(words in finding.message for finding in self.findings)
 
-    def again(self, *inputs: Any, quantization: Any = None, **fields: Any) -> Any:
+    def same_operator(self, *inputs: Any, quantization: Any = None, **fields: Any) -> Any:
         """The same operator on other inputs. Keywords change its options or its output's quantization."""
         stored = self.node.operator.options
         options = Options(stored.table, **stored.fields | fields) if stored else None
@@ -129,9 +129,9 @@ def _attempt(
         return None
 
 
-def _as_output(b: Builder, x: Value, node: PreparedNode) -> Value:
+def _as_output(b: Builder, x: TensorRef, node: PreparedNode) -> TensorRef:
     if x.quantization != b.tensor(node.writes[0]).quantization:
-        x = b.reshape(x, node.output.shape, **like(node.output))
+        x = b.reshape(x, node.output.shape, **keywords_like(node.output))
     return reshape(b, x, node.output.shape)
 
 
@@ -141,12 +141,12 @@ def is_arithmetic(node: PreparedNode) -> bool:
     return node.is_elementwise and not moves and -1 not in node.operator.inputs
 
 
-def like(tensor: Tensor) -> dict[str, Any]:
+def keywords_like(tensor: Tensor) -> dict[str, Any]:
     """The builder's keywords for a result of this tensor's type and quantization."""
     return {"dtype": tensor.type, "quantization": tensor.quantization or Quantization()}
 
 
-def reshape(b: Builder, x: Value, shape: Sequence[int]) -> Value:
+def reshape(b: Builder, x: TensorRef, shape: Sequence[int]) -> TensorRef:
     """A RESHAPE, unless none is needed. One that was just added is bypassed, as each is a copy."""
     if x.shape == tuple(shape):
         return x
@@ -157,6 +157,6 @@ def reshape(b: Builder, x: Value, shape: Sequence[int]) -> Value:
     return x if x.shape == tuple(shape) else b.reshape(x, list(shape))
 
 
-def around(b: Builder, x: Value, shape: Sequence[int], axis: int) -> Value:
+def as_three_axes(b: Builder, x: TensorRef, shape: Sequence[int], axis: int) -> TensorRef:
     """Data of this shape as [the axes before, the axis, the axes after], which every kernel takes."""
     return reshape(b, x, [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....models.values import Value
+from ....models.values import TensorRef
 from ....ops.nn.transpose_conv import MEDIAPIPE_OPTIONS, MEDIAPIPE_PADDINGS
 from ....ops.numerics.window import Window
 from ....schema import Quantization
@@ -17,7 +17,7 @@ LSTM_INPUTS = 24
 @mends("UNIDIRECTIONAL_SEQUENCE_LSTM", "inputs")
 def complete_lstm_inputs(fault: Fault) -> Rebuilt:
     """Files from before layer normalization list 20 inputs."""
-    return fault.again(*fault.inputs, *[None] * (LSTM_INPUTS - len(fault.inputs)))
+    return fault.same_operator(*fault.inputs, *[None] * (LSTM_INPUTS - len(fault.inputs)))
 
 
 @mends("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV", "bias", "option")
@@ -26,14 +26,14 @@ def add_bias(fault: Fault) -> Rebuilt:
     position = fault.node.registration.weights.bias
     if fault.node.has(position):
         return None
-    return fault.again(*fault.inputs[:position], _zero_bias(fault))
+    return fault.same_operator(*fault.inputs[:position], _zero_bias(fault))
 
 
 @mends("FULLY_CONNECTED", "rank")
 def flatten_rows(fault: Fault) -> Rebuilt:
     x, weights, *bias = fault.inputs
     rows = reshape(fault.b, x, [math.prod(fault.output.shape[:-1]), weights.shape[1]])
-    return fault.again(rows, weights, *bias, keep_num_dims=False)
+    return fault.same_operator(rows, weights, *bias, keep_num_dims=False)
 
 
 @mends("BATCH_MATMUL", "rank")
@@ -43,7 +43,7 @@ def flatten_batches(fault: Fault) -> Rebuilt:
     if not {*counts} <= {1, math.prod(fault.output.shape[:-2])}:
         return None
     pairs = zip(fault.inputs, counts, strict=True)
-    return fault.again(*(reshape(fault.b, x, [count, *x.shape[-2:]]) for x, count in pairs))
+    return fault.same_operator(*(reshape(fault.b, x, [count, *x.shape[-2:]]) for x, count in pairs))
 
 
 @mends("FULLY_CONNECTED", "quantization", "bias")
@@ -72,7 +72,7 @@ def split_groups(fault: Fault) -> Rebuilt:
     parts = b.split(3, fault.x, outputs=groups)
     for x, rows in zip(parts, np.split(np.arange(weights.shape[0]), groups), strict=True):
         parameters = [_like(fault, at, fault.prepared.input(at).view.array()[rows], rows) for at in (1, 2)]
-        results.append(fault.again(x, *parameters))
+        results.append(fault.same_operator(x, *parameters))
     return b.concatenation(*results, axis=3)
 
 
@@ -120,7 +120,7 @@ def _has_constant_parameters(fault: Fault) -> bool:
     return all(is_constant(fault.b.model, x.spec) for x in fault.inputs[1:] if x and x is not fault.x)
 
 
-def _like(fault: Fault, position: int, values: np.ndarray, rows: np.ndarray) -> Value:
+def _like(fault: Fault, position: int, values: np.ndarray, rows: np.ndarray) -> TensorRef:
     """New weights or a new bias, whose output channels are these `rows` of the old."""
     old = fault.node.input(position)
     return fault.b.constant(values, old.type, quantization=_picked(old.quantization, rows))
@@ -134,7 +134,7 @@ def _picked(quantization: Quantization | None, rows: np.ndarray) -> Quantization
     return Quantization(scales.take(rows, mode="wrap"), zero_points.take(rows, mode="wrap"))
 
 
-def _zero_bias(fault: Fault) -> Value:
+def _zero_bias(fault: Fault) -> TensorRef:
     """Zeros, of the type that leaves the layer's rounding as it is."""
     x, channels = fault.x, fault.output.shape[-1]
     if not x.quantization:

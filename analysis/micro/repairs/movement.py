@@ -11,7 +11,7 @@ from ....ops.numerics.common_scale import same_codes
 from ...graph.nodes import is_constant
 from ..kernels import KERNELS
 from ..reference import MAX_CONCATENATION_INPUTS
-from .faults import Fault, Rebuilt, around, mends, reshape
+from .faults import Fault, Rebuilt, as_three_axes, mends, reshape
 from .tables import table_lookup
 
 # These do arithmetic on the codes, though they keep their scale.
@@ -43,7 +43,7 @@ def convert_scales(fault: Fault) -> Rebuilt:
             inputs[position] = table_lookup(
                 fault.b, x, lambda b, codes: b.reshape(codes, [-1], **fault.like_output)
             )
-    return None if inputs == fault.inputs else fault.again(*inputs)
+    return None if inputs == fault.inputs else fault.same_operator(*inputs)
 
 
 @mends("SPACE_TO_BATCH_ND", "arithmetic")
@@ -52,7 +52,7 @@ def pad_before_batching(fault: Fault) -> Rebuilt:
     if not np.any(paddings := _constant(fault, 2)):
         return None
     padded = fault.b.pad(x, [[0, 0], *paddings, *[[0, 0]] * (len(x.shape) - 1 - len(paddings))])
-    return fault.again(padded, block, [[0, 0]] * len(paddings))
+    return fault.same_operator(padded, block, [[0, 0]] * len(paddings))
 
 
 @mends("CONCATENATION", "inputs")
@@ -62,7 +62,7 @@ def nest_concatenation(fault: Fault) -> Rebuilt:
         groups = [
             parts[at : at + MAX_CONCATENATION_INPUTS] for at in range(0, len(parts), MAX_CONCATENATION_INPUTS)
         ]
-        parts = [fault.again(*group) if group[1:] else group[0] for group in groups]
+        parts = [fault.same_operator(*group) if group[1:] else group[0] for group in groups]
     return parts[0]
 
 
@@ -85,7 +85,9 @@ def pad_by_axis(fault: Fault) -> Rebuilt:
         return None
     for axis, amounts in enumerate(paddings):
         if any(amounts):
-            x = fault.again(around(fault.b, x, shape, axis), [[0, 0], amounts, [0, 0]], *fault.inputs[2:])
+            x = fault.same_operator(
+                as_three_axes(fault.b, x, shape, axis), [[0, 0], amounts, [0, 0]], *fault.inputs[2:]
+            )
             shape[axis] += sum(amounts)
     return x
 
@@ -100,7 +102,7 @@ def slice_by_axis(fault: Fault) -> Rebuilt:
             # A backward slice that takes the first cell ends by a mask, since -1 would wrap around.
             end = cells[-1] + (1 if cells.step > 0 else -1)
             x = fault.b.strided_slice(
-                around(fault.b, x, shape, axis),
+                as_three_axes(fault.b, x, shape, axis),
                 [0, cells.start, 0],
                 [0, max(end, 0), 0],
                 [1, cells.step, 1],
@@ -156,4 +158,4 @@ def compare_as_floats(fault: Fault) -> Rebuilt:
     """Codes are in the same order as the values that they stand for."""
     if fault.x.dtype != np.int16:
         return None
-    return fault.again(fault.b.cast(fault.x, dtype=np.float32), fault.inputs[1])
+    return fault.same_operator(fault.b.cast(fault.x, dtype=np.float32), fault.inputs[1])

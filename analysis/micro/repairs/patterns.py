@@ -7,13 +7,13 @@ import numpy as np
 
 from ....models import Builder
 from ....models.replace import Build, Positions
-from ....models.values import Value
+from ....models.values import TensorRef
 from ....ops.control.tensor_list import list_writes
 from ....ops.numerics.window import Window
 from ....schema import Model, Options
 from ...graph.prepared import PreparedNode
 from ..operands import coding, integers
-from .faults import Rebuilt, diagnose, like, replacing, reshape
+from .faults import Rebuilt, diagnose, keywords_like, replacing, reshape
 
 MAX_CHAIN = 12  # operators; Keras writes six for one upsampling
 
@@ -83,8 +83,8 @@ def _dilated_window(
 
 
 def _dilated(
-    layer: PreparedNode, window: Window, shape: Sequence[int], b: Builder, x: Value, *_: Value
-) -> Value:
+    layer: PreparedNode, window: Window, shape: Sequence[int], b: Builder, x: TensorRef, *_: TensorRef
+) -> TensorRef:
     if len(x.shape) == 3:
         x = b.expand_dims(x, 1 if layer.input(0).shape[1] == 1 == window.dilations[0] else 2)
     if not (padding := window.builtin_padding(x.shape[1:3])):
@@ -94,7 +94,7 @@ def _dilated(
     fields["dilation_h_factor"], fields["dilation_w_factor"] = window.dilations
     parameters = [b.tensor(index) for index in layer.reads[1:]]
     options = Options(layer.operator.options.table, **fields)
-    return reshape(b, b.op(layer.name, x, *parameters, options=options, **like(layer.output)), shape)
+    return reshape(b, b.op(layer.name, x, *parameters, options=options, **keywords_like(layer.output)), shape)
 
 
 @replacing
@@ -123,7 +123,7 @@ def resize_upsampling(model: Model, number: int) -> Iterator[tuple[Positions, Bu
             yield found
 
 
-def _resized(size: Sequence[int], b: Builder, x: Value, *_: Value) -> Rebuilt:
+def _resized(size: Sequence[int], b: Builder, x: TensorRef, *_: TensorRef) -> Rebuilt:
     # Sampling the middle of each pixel leaves no doubt about which way a position rounds.
     return b.resize_nearest_neighbor(x, list(size), half_pixel_centers=True)
 
@@ -138,7 +138,7 @@ def update_lists(model: Model, number: int) -> Iterator[tuple[Positions, Build]]
         yield (head, tail, join), partial(_updated, items, operators[join].inputs[1], head_size)
 
 
-def _updated(items: int, item: int, head_size: int, b: Builder, *_: Value) -> Rebuilt:
+def _updated(items: int, item: int, head_size: int, b: Builder, *_: TensorRef) -> Rebuilt:
     """The size of the slice before the item is [step, -1, ...]."""
     whole, part = b.tensor(items), b.tensor(item)
     if part.shape != (1, *whole.shape[1:]):

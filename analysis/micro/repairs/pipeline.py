@@ -22,7 +22,7 @@ REPAIRS: dict[Repair, str] = {
     patterns.update_lists: "wrote a loop's results in place",
     tables.look_up: "looked up functions of 8-bit data in tables",
     elementwise.separate_activation: "made fused activations operators of their own",
-    elementwise.clamp: "wrote activations as a maximum and a minimum",
+    elementwise.bound_by_extremes: "wrote activations as a maximum and a minimum",
     elementwise.expand_gelu: "wrote GELU in terms of TANH",
     elementwise.expand_power: "wrote powers as products",
     elementwise.select_v2: "used the newer form of SELECT",

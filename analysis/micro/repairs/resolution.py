@@ -8,7 +8,7 @@ import numpy as np
 from ....backends import Shape
 from ....models import drop_unused, with_batch_size
 from ....models.edit import add_constant, editable
-from ....schema import Model, ModelError, Options, Tensor, plain
+from ....schema import Model, ModelError, Options, Tensor, escape_controls
 from ...graph.nodes import StoredNode, nodes
 from ...graph.prepared import prepare_nodes, with_computed_shapes
 
@@ -26,9 +26,8 @@ def with_input_shapes(model: Model, shapes: Shapes) -> tuple[Model, list[str]]:
     for position, shape in wanted.items():
         x = model.subgraphs[0].tensors[model.subgraphs[0].inputs[position]]
         if len(shape) != len(x.shape) or min(shape, default=1) < 1:
-            raise ModelError(
-                f"the input '{plain(x.name)}' needs {len(x.shape)} positive sizes, not {list(shape)}"
-            )
+            name = escape_controls(x.name)
+            raise ModelError(f"the input '{name}' needs {len(x.shape)} positive sizes, not {list(shape)}")
         if position == 0 and shape[:1] != x.shape[:1] and x.shape_signature[:1] != (-1,):
             model = with_batch_size(model, shape[0])  # a fixed batch size is also stored in the reshapes
     result, followers = editable(model), []
@@ -53,7 +52,7 @@ def _input_position(model: Model, key: str | int | None) -> int:
         names = [graph.tensors[index].name, *(entry.name for entry in named if entry.tensor_index == index)]
         positions |= dict.fromkeys([position, str(position), *names], position)
     if key not in positions:
-        known = ", ".join(f"'{plain(graph.tensors[index].name)}'" for index in graph.inputs)
+        known = ", ".join(f"'{escape_controls(graph.tensors[index].name)}'" for index in graph.inputs)
         problem = "say which input the shape is for" if key is None else f"the model has no input {key!r}"
         raise ModelError(f"{problem}: its inputs are {known}")
     return positions[key]
@@ -71,7 +70,7 @@ def _objection(old: Model, new: Model) -> str | None:
             len(was.shape) > 1 and was.shape[:1] == first.shape[:1] and -1 not in first.shape_signature[1:]
         )
         if is_batched and now.shape[:1] not in (batch, was.shape[:1]):
-            return f"its output '{plain(now.name)}' would have the shape {list(now.shape)}"
+            return f"its output '{escape_controls(now.name)}' would have the shape {list(now.shape)}"
     return None
 
 

@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 
 from ....models import Builder
-from ....models.values import Value
+from ....models.values import TensorRef
 from ....schema import Model, ModelError
-from ...graph.nodes import elements, is_constant
+from ...graph.nodes import element_count, is_constant
 from ...graph.prepared import PreparedNode
 from ..operands import channels
-from .faults import Fault, Rebuilt, is_arithmetic, like, mends
+from .faults import Fault, Rebuilt, is_arithmetic, keywords_like, mends
 
 MAX_OPERATORS = 16  # in one table; Keras writes the longest activations with about ten
 
 
-def table_lookup(b: Builder, x: Value, function: Callable[[Builder, Value], Value]) -> Value:
+def table_lookup(b: Builder, x: TensorRef, function: Callable[[Builder, TensorRef], TensorRef]) -> TensorRef:
     """A GATHER from the function's results for all 256 codes.
 
     `function` adds its operators to a builder of its own, which computes them at once on constants.
@@ -29,11 +29,13 @@ def table_lookup(b: Builder, x: Value, function: Callable[[Builder, Value], Valu
     for first, part in answers.items():
         values[first + 128 :][: part.shape[0]] = part.trials[0].view.array()
     table = b.constant(values, quantization=like_answers.quantization)
-    result: Value = b.gather(table, b.add(b.cast(x, dtype=np.int32), 128))
+    result: TensorRef = b.gather(table, b.add(b.cast(x, dtype=np.int32), 128))
     return result
 
 
-def _answers(function: Callable[[Builder, Value], Value], x: Value, codes: np.ndarray) -> dict[int, Value]:
+def _answers(
+    function: Callable[[Builder, TensorRef], TensorRef], x: TensorRef, codes: np.ndarray
+) -> dict[int, TensorRef]:
     """The results for runs of codes, by their first. Codes that it refuses, as a root may, are left out."""
     scratch = Builder()
     try:
@@ -62,7 +64,7 @@ def _from_one_tensor(fault: Fault) -> tuple[int, list[PreparedNode]] | None:
     needed, operators = set(fault.node.writes), list[PreparedNode]()
     for node in (node for node in reversed(fault.nodes) if needed.intersection(node.writes)):
         constants = {index for index in node.reads if is_constant(model, tensors[index])}
-        if not is_arithmetic(node) or any(elements(tensors[index]) != 1 for index in constants):
+        if not is_arithmetic(node) or any(element_count(tensors[index]) != 1 for index in constants):
             return None
         needed -= {*node.writes}
         needed |= {*node.reads} - constants
@@ -74,7 +76,9 @@ def _from_one_tensor(fault: Fault) -> tuple[int, list[PreparedNode]] | None:
     return None
 
 
-def _replay(model: Model, source: int, operators: list[PreparedNode], b: Builder, codes: Value) -> Value:
+def _replay(
+    model: Model, source: int, operators: list[PreparedNode], b: Builder, codes: TensorRef
+) -> TensorRef:
     """The operators once more, on a list of codes."""
     values = {source: codes}
     for node in operators:
@@ -86,9 +90,9 @@ def _replay(model: Model, source: int, operators: list[PreparedNode], b: Builder
             )
         inputs = [values[index] for index in node.reads]
         values[node.writes[0]] = result = b.op(
-            node.name, *inputs, options=node.operator.options, **like(node.output)
+            node.name, *inputs, options=node.operator.options, **keywords_like(node.output)
         )
-    last: Value = (
+    last: TensorRef = (
         b.cast(result, dtype=np.int8) if result.dtype == np.bool_ else result
     )  # GATHER takes no BOOL
     return last

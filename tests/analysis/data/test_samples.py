@@ -7,7 +7,7 @@ import soundfile
 
 from minirt import Builder
 from minirt.analysis import Preparation, Samples, diff_models, evaluate_model, export_model, run_samples
-from minirt.analysis.data.windows import slide
+from minirt.analysis.data.windows import cut_windows
 from workbench import command_json, echo, refusal, saved
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -82,7 +82,7 @@ def test_windows_do_not_depend_on_the_blocks():
     for length, hop in rng.integers(1, 12, (100, 2)):
         blocks = np.split(np.arange(50), np.sort(rng.integers(0, 50, 6)))
         expected = np.lib.stride_tricks.sliding_window_view(np.arange(50), length)[::hop]
-        np.testing.assert_array_equal(list(slide(blocks, length, hop)), expected)
+        np.testing.assert_array_equal(list(cut_windows(blocks, length, hop)), expected)
 
 
 @pytest.mark.parametrize("name", ["long.wav", "long.npy"])

@@ -7,7 +7,7 @@ import pytest
 
 from minirt.backends import round_away
 from minirt.ops.numerics.fixed_point import nearest_root
-from minirt.ops.numerics.quantization import Codes, requantize_as_float64, split_float64
+from minirt.ops.numerics.quantization import CodeLimits, requantize_as_float64, split_float64
 from programs import run
 
 
@@ -22,7 +22,7 @@ def test_nearest_root(backend):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_requantize_as_float64_rounds_near_ties_as_floats_do(dtype, backend):
-    rng, codes = np.random.default_rng(0), Codes(3, -32768, 32767)
+    rng, codes = np.random.default_rng(0), CodeLimits(3, -32768, 32767)
     halves = rng.integers(1, 2**30, 400) >> rng.integers(0, 30, 400) | 1
     ratios = np.append(rng.choice([1, 3, 7], 400) / (2 * halves), [0, 1e-30, 1e-9, 1e5, 1e30])
     odd = rng.integers(-(2**15), 2**15, (200, 1)) >> rng.integers(0, 15, (200, 1)) | 1

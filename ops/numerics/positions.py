@@ -5,16 +5,19 @@ import numpy as np
 from ...backends import Array, Formula, Program, Value, View
 
 
-def places(count: int) -> Array:
+def positions_below(count: int) -> Array:
     """0 to `count - 1`, in the narrowest type that also holds `count`."""
     return np.arange(count, dtype=np.min_scalar_type(count))
 
 
-def first_place(program: Program, rows: View, wanted: View) -> View:
+def first_position(program: Program, rows: View, wanted: View) -> View:
     """Where each row first holds its wanted value, or else the rows' length."""
     count = rows.shape[-1]
     found = program.map(
-        lambda x, value, place: np.where(x == value, place, count), rows, wanted[..., None], places(count)
+        lambda x, value, place: np.where(x == value, place, count),
+        rows,
+        wanted[..., None],
+        positions_below(count),
     )
     return program.reduce(np.minimum, found, [-1])
 

@@ -15,7 +15,7 @@ READINGS = ("yolo", "keypoints", "masks")
 
 
 @dataclass(kw_only=True)
-class Findings:
+class Readings:
     """What the outputs show. A reading that does not apply is None."""
 
     detections: list[Detection] | None = None
@@ -27,9 +27,9 @@ class Findings:
     suggestion: str | None = None  # the likely reading, if none was named or proved
 
 
-def read_outputs(scene: Scene, reading: str | None, top: int | None) -> Findings:
+def read_outputs(scene: Scene, reading: str | None, top: int | None) -> Readings:
     """Rank the outputs that score classes, and find all else that they show."""
-    found = Findings()
+    found = Readings()
     reading = reading or _proved_reading(scene)
     if reading == "yolo":
         found.detections, found.keypoints = yolo.read_yolo(scene)
