@@ -1,4 +1,7 @@
-"""Splitting: a large buffer is reduced to a few values part by part, so that it need not exist whole."""
+"""Splitting: a long reduction is done part by part.
+
+A large buffer then need not exist whole, and a float sum loses less to rounding.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -11,8 +14,10 @@ from ...view import Buffer, View
 from ..ir.kernel import split_code
 from ..ir.nest import Code, Nest, spread
 
-LEAST_BYTES, PART_BYTES = 2048, 128
-LEAST_BYTES_A_SUM = 32
+LARGE_BUFFER_BYTES = 2048
+BYTES_FOR_EACH_SUM = 32  # of the buffer, at least: otherwise the sums take too much of what is saved
+PART_BYTES = 128
+LONG_FLOAT_SUM = 4096  # terms
 
 
 def split_reductions(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[Step]:
@@ -24,20 +29,19 @@ def split_reductions(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[
 
 
 def _cells_of_a_part(nest: Nest, pinned: Collection[Buffer]) -> int | None:
-    """Along the reduction's outer axis, if that axis walks through all of a large scratch buffer."""
-    x, rank = nest.code[0].detail, nest.output_rank
-    if (
-        rank == len(nest.shape)
-        or nest.code[0].op != "load"
-        or x.buffer in pinned
-        or x.buffer.storage is not None
-    ):
+    """Along the reduction's outer axis, or None if the nest is better left whole."""
+    x, rank, reduction = nest.code[0].detail, nest.output_rank, nest.reduction
+    if reduction is None or rank == len(nest.shape) or nest.code[0].op != "load":
         return None
     size, stride = nest.shape[rank], x.strides[rank]
-    if size * stride < max(LEAST_BYTES, x.buffer.nbytes, LEAST_BYTES_A_SUM * math.prod(nest.shape[:rank])):
-        return None
-    divisors = (n for n in range(1, min(size, 4096)) if size % n == 0)
-    return next((n for n in divisors if n * stride >= PART_BYTES and n * stride % 16 == 0), None)
+    terms, sums = math.prod(nest.shape[rank:]), math.prod(nest.shape[:rank])
+    divisors = [n for n in range(1, min(size, 4096)) if size % n == 0]
+    if reduction.dtype.kind == "f" and reduction.detail == "add" and terms >= LONG_FLOAT_SUM:
+        return next((n for n in divisors if n * n * terms >= size * size), None)  # as many parts as terms in one
+    is_scratch = x.buffer.storage is None and x.buffer not in pinned
+    if is_scratch and size * stride >= max(LARGE_BUFFER_BYTES, x.buffer.nbytes, BYTES_FOR_EACH_SUM * sums):
+        return next((n for n in divisors if n * stride >= PART_BYTES and n * stride % 16 == 0), None)
+    return None
 
 
 def _in_parts(nest: Nest, cells: int) -> list[Nest]:
