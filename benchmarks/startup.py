@@ -1,39 +1,52 @@
-"""Time `minirt run` as a whole process with an empty cache, beside a five-line LiteRT script.
+"""Time a whole process to its first answer, with an empty code cache and a full one, beside LiteRT.
 
-Usage: python benchmarks/startup.py [MODEL.tflite]
+Usage: python benchmarks/startup.py MODEL.tflite...
 """
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from importlib.resources import files
+from pathlib import Path
 
-TURNS = 15
-LITERT = """\
-import sys; from ai_edge_litert.interpreter import Interpreter
+TURNS = 9
+SCRIPT = """\
+import sys
+import numpy as np
+from {} import Interpreter
 interpreter = Interpreter(sys.argv[1])
 interpreter.allocate_tensors()
+for port in interpreter.get_input_details():
+    interpreter.set_tensor(port["index"], np.zeros(port["shape"], port["dtype"]))
 interpreter.invoke()
-print(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
+interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 """
+RUNTIMES = "minirt", "minirt", "ai_edge_litert.interpreter"  # the first fills the cache for the second
 
 
-def seconds(arguments):
-    """Wall time of Python with these arguments."""
-    with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"MINIRT_CACHE_DIR": folder}
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], capture_output=True, check=True, env=environment)
-        return time.perf_counter() - start
+def turn(model, bytecode):
+    """The seconds that each of the three processes takes."""
+    with tempfile.TemporaryDirectory() as cache:
+        settings = {"MINIRT_CACHE_DIR": cache, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        for runtime in RUNTIMES:
+            line, start = [sys.executable, "-c", SCRIPT.format(runtime), model], time.perf_counter()
+            subprocess.run(line, capture_output=True, check=True, env=os.environ | settings)
+            yield time.perf_counter() - start
 
 
-def main(model):
-    lines = [["-m", "minirt", "run", model], ["-c", LITERT, model]]
-    ours, theirs = map(min, zip(*([seconds(line) for line in lines] for _ in range(TURNS)), strict=True))
-    print(f"minirt {ours * 1e3:.0f} ms, LiteRT {theirs * 1e3:.0f} ms: {ours / theirs:.2f} times as long")
+def main(models):
+    print("| Model | Empty cache, ms | Full cache, ms | LiteRT, ms | Empty, ratio | Full, ratio |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as bytecode:
+        for model in models:
+            # The first turn only compiles Python's bytecode, as pip does when it installs a package.
+            _, *turns = (list(turn(model, bytecode)) for _ in range(1 + TURNS))
+            empty, full, litert = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
+            cells = f"{empty:.0f} | {full:.0f} | {litert:.0f} | {empty / litert:.2f} | {full / litert:.2f}"
+            print(f"| {model.stem} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else files("minirt") / "models/digits_int8.bin")
+    main(map(Path, sys.argv[1:]))

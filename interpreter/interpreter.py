@@ -66,6 +66,7 @@ class Interpreter:
             hook,
             experimental_preserve_all_tensors,
             expected_runs,
+            is_on_disk=_is_path(model_path),
         )
         self._open(Recorder(_load(model_path, model_content), settings))
 
@@ -268,8 +269,15 @@ class InterpreterWithCustomOps(Interpreter):
         super().__init__(**keywords)
 
 
+def _is_path(source: object) -> bool:
+    """Bytes may be a model or a path. A model always holds a zero byte, and a path never."""
+    return bool(source) and (
+        b"\0" not in source if isinstance(source, bytes) else isinstance(source, str | os.PathLike)
+    )
+
+
 def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | Model | None) -> Model:
-    if isinstance(path, bytes) and b"\0" not in path:  # a model always holds a zero byte, and a path never
+    if isinstance(path, bytes) and _is_path(path):
         path = os.fsdecode(path)
     if path and content:
         raise ValueError("Can't both provide `model_path` and `model_content`")

@@ -81,7 +81,7 @@ class Session:
     ) -> Stage:
         """`sizes` tell it from its stretch's other stages. As integers, they hash alike in any process."""
         recorder, taken = self.recorder, self.recorder.taken
-        stage = Stage(recorder, graph, recorder.record(graph, given, start, outermost), parent)
+        stage = Stage(recorder, graph, recorder.record(graph, given, start, outermost), parent, outermost)
         stage.footprint += recorder.taken - taken
         stage.identity = hash((parent.identity if parent else graph.index, outermost, sizes))
         stretch = graph.index, start, stage.number

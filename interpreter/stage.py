@@ -29,8 +29,10 @@ class Stage:
 
     executable: Executable
 
-    def __init__(self, recorder: Recorder, graph: Graph, recording: Recording, parent: Stage | None) -> None:
-        self.graph, self.parent, self._recorder = graph, parent, recorder
+    def __init__(
+        self, recorder: Recorder, graph: Graph, recording: Recording, parent: Stage | None, outermost: bool
+    ) -> None:
+        self.graph, self.parent, self._recorder, self._is_outermost = graph, parent, recorder, outermost
         self.steps, given, tensors, self.end, self.dynamic = recording
         self.tensors = tensors
         self.number: int = parent.number + 1 if parent else 0
@@ -64,7 +66,11 @@ class Stage:
         with suppress(ModelError):
             recorder.limits.check_memory(self.nbytes + weights, "native code")
             allocate = partial(self._allocate, weights)
-            self.executable = Compiled(self.steps, self._live_out, allocate, recorder.settings.threads)
+            # The constants of other stages may be a run's data, which must not reach the disk.
+            may_cache_weights = recorder.settings.is_on_disk and self._is_outermost
+            self.executable = Compiled(
+                self.steps, self._live_out, allocate, recorder.settings.threads, may_cache_weights
+            )
             self.footprint += BYTES_OF_A_LIBRARY
             self.steps = []  # and with them go the constants that were made only to be packed
             return True

@@ -1,16 +1,10 @@
-"""The operators. Every module here is imported, so a new file registers its own."""
-
-import importlib
-import pkgutil
+"""The operators. A new file here registers its own, and is imported when a model first needs one of them."""
 
 from .core.custom import custom_operator, register_operator
 from .core.limits import LOOP_COUNTS, Limits
 from .core.node import MAX_RANK, Context, Dynamic, Eager, NeedsValue, Node, Site, State, UnsupportedError
 from .core.registry import ALL_INPUTS, REGISTRY, Meanings, Registration, Weights, register
 from .core.tensor import Tensor
-
-for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
 
 __all__ = [
     "ALL_INPUTS",

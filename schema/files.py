@@ -57,7 +57,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     write_atomically(path, dump(model))
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes | Iterable[bytes]) -> None:
+def write_atomically(path: str | os.PathLike[str], data: bytes | Iterable[bytes | memoryview]) -> None:
     """Write a whole file or, if that fails, leave what was there."""
     target, pieces = Path(path), [data] if isinstance(data, bytes) else data
     if target.exists() and not target.is_file():  # a pipe or a device must not be replaced

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from ..compiler.codegen.objects import parsed_module
+from ..compiler.codegen.objects import module_text, parsed_module
 from ..compiler.codegen.routines_llvm import emit_routines
 from .firmware import Firmware
 
@@ -36,7 +36,7 @@ def object_file(firmware: Firmware) -> ObjectFile:
         constants=module.constants,
         public=firmware.entries,
     )
-    with parsed_module(machine, emit) as parsed:
+    with parsed_module(machine, module_text(emit)) as parsed:
         # The loops and tiles are as they should be, so only passes that tidy straight-line code run.
         builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
         passes = llvm.create_new_module_pass_manager()

@@ -1,23 +1,34 @@
-"""Compiled code on disk. It is disposable: any trouble with it costs a compilation, nothing more."""
+"""Compiled code on disk. It is disposable: any trouble with it costs a compilation, nothing more.
+
+An entry is a list of parts. In its file each part follows its length, and both start on a cache line.
+A checksum of the key and all of that comes last.
+"""
 
 import contextlib
 import functools
 import hashlib
-import json
 import os
 import stat
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
-import llvmlite.binding as llvm
+import llvmlite
+import numpy as np
 
 from ... import __version__
 from ...schema import write_atomically
-from ..view import DType
+from ..view import ALIGNMENT, aligned_bytes
 
-MOST_BYTES = 64 << 20
+MOST_BYTES = 256 << 20
+MOST_ENTRY_BYTES = 64 << 20
 MOST_ENTRIES = 2000
 SUFFIX = ".minirt-code"
+SEAL_BYTES = 32
+LAYERS = "schema", "backends", "ops"  # the parts of minirt that decide what steps compile to
+
+Parts: TypeAlias = Sequence[bytes | memoryview]
 
 
 def folder() -> Path:
@@ -27,37 +38,75 @@ def folder() -> Path:
     return (Path(base) if base else Path.home() / ".cache") / "minirt"
 
 
-def cached(description: object, build: Callable[[], bytes]) -> bytes:
-    """The bytes that `description`, of tuples and plain values, determines: from disk, or else built."""
-    key = hashlib.sha256(_generator() + json.dumps(description, default=_plain).encode()).digest()
-    with contextlib.suppress(OSError, RuntimeError):  # the latter if the user has no home
+def cached(description: str, build: Callable[[], Parts]) -> Parts:
+    """The parts that `description` determines: from disk, or else built."""
+    if (parts := read(description)) is None:
+        write(description, parts := build())
+    return parts
+
+
+def read(description: str) -> Parts | None:
+    key = _key(description)
+    try:
         path = _private_folder() / (key.hex() + SUFFIX)
-        entry = path.read_bytes()
-        if entry[:32] == _seal(key, entry[32:]):
-            with contextlib.suppress(OSError):
-                path.touch()
-            return entry[32:]
-    code = build()
+        with path.open("rb", buffering=0) as file:
+            file.readinto(entry := aligned_bytes(path.stat().st_size).data)
+    except (OSError, RuntimeError):  # the latter if the user has no home
+        return None
+    rest, parts = entry[:-SEAL_BYTES], []
+    if entry[-SEAL_BYTES:] != _seal(key, [rest]):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    while rest:
+        end = ALIGNMENT + int.from_bytes(rest[:ALIGNMENT])
+        parts.append(rest[ALIGNMENT:end])
+        rest = rest[end + -end % ALIGNMENT :]
+    return parts
+
+
+def write(description: str, parts: Parts) -> None:
+    if sum(map(len, parts)) > MOST_ENTRY_BYTES:
+        return
+    key, pieces = _key(description), []
+    for part in parts:
+        pieces += [len(part).to_bytes(ALIGNMENT), part, bytes(-len(part) % ALIGNMENT)]
     with contextlib.suppress(OSError, RuntimeError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(_private_folder() / (key.hex() + SUFFIX), _seal(key, code) + code)
+        path = _private_folder() / (key.hex() + SUFFIX)
+        path.touch(mode=0o600)  # it may hold weights, and the file that replaces this one takes its mode
+        write_atomically(path, [*pieces, _seal(key, pieces)])
         _evict()
-    return code
+
+
+def _key(description: str) -> bytes:
+    return hashlib.sha256(_installation() + description.encode()).digest()
 
 
 @functools.cache
-def _generator() -> bytes:
+def _installation() -> bytes:
     """So that an edited or upgraded generator never meets older code."""
-    sources = b"".join(source.read_bytes() for source in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(f"{__version__} {llvm.llvm_version_info}".encode() + sources).digest()
+    package = Path(__file__).parents[2]
+    folders = [*(package / layer for layer in LAYERS), Path(llvmlite.__file__).parent / "binding"]
+    stamps = sorted(stamp for top in folders if top.is_dir() for stamp in _stamps(str(top)))
+    versions = __version__, llvmlite.__version__, np.__version__, sys.version
+    return hashlib.sha256(repr((versions, stamps)).encode()).digest()
 
 
-def _plain(value: bytes | DType) -> str:
-    return value.hex() if isinstance(value, bytes) else value.str
+def _stamps(top: str) -> Iterator[tuple[str, int, int]]:
+    """Each file's path, size and time of change, by which Python too tells that its bytecode is stale."""
+    for entry in list(os.scandir(top)):
+        if entry.is_file():
+            yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _stamps(entry.path)
 
 
-def _seal(key: bytes, code: bytes) -> bytes:
-    return hashlib.sha256(key + code).digest()
+def _seal(key: bytes, pieces: Parts) -> bytes:
+    digest = hashlib.sha256(key)
+    for piece in pieces:
+        digest.update(piece)
+    return digest.digest()
 
 
 def _private_folder() -> Path:

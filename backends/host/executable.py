@@ -1,22 +1,18 @@
 """A program as machine code in this process: compiled, loaded, and bound to its memory."""
 
-import json
 import time
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..compiler.ir.kernel import Call, Outline, Schedule
-from ..compiler.pipeline import compile_steps
-from ..compiler.schedule.vector_tiles import schedule_all
-from ..compiler.targets import InstructionSet
+from ..compiler.ir.kernel import Call
 from ..layout import Layout
 from ..steps import Check, Jump, Label, Step
 from ..view import Array, Buffer, Memory
-from .cache import cached
+from .builds import build, cached_build, distinct_kernels
 from .call_records import CallRecords
 from .cpu import host_target
-from .library import load_kernels
+from .library import load_library
 from .python_calls import Transfers, load_dispatcher
 from .records import Field
 from .workers import WORKERS, new_board, usable_cores
@@ -33,15 +29,21 @@ class Compiled:
         live_out: Collection[Buffer],
         allocate: Callable[[Layout], Memory],
         threads: int,
+        may_cache_weights: bool = False,
     ) -> None:
         target, threads = host_target(), min(threads, usable_cores())
-        steps, layout = compile_steps(steps, live_out, target.isa, threads, _cached_schedules)
+        steps, layout, objects = (cached_build if may_cache_weights else build)(
+            steps, live_out, target, threads
+        )
         memory, calls = allocate(layout), [step for step in steps if isinstance(step, Call)]
         self.python_steps: Sequence[Step] = [
             s for s in steps if not isinstance(s, Call | Check | Jump | Label)
         ]
         self.runs = 0
-        self._library, code = load_kernels(target, [call.kernel for call in calls])
+        self._library = load_library(target, objects, {})
+        code = {
+            kernel: self._library.address(f"kernel{n}") for n, kernel in enumerate(distinct_kernels(calls))
+        }
         self._workers = threads - 1 if sum(call.cycles for call in calls) > THREADED_CYCLES else 0
         self._records = CallRecords(steps, code, memory, self._workers + 1)
         self._start, self._board = self._records.start, new_board(self._records.base)
@@ -96,9 +98,3 @@ class Compiled:
 
     def _assist(self) -> None:
         self._dispatcher.assist(self._board.ctypes.data)
-
-
-def _cached_schedules(outlines: Sequence[Outline], isa: InstructionSet) -> list[Schedule]:
-    """The search takes longer than all else that a cached program needs, so it is cached too."""
-    found = cached((isa.name, outlines), lambda: json.dumps(schedule_all(outlines, isa)).encode())
-    return [Schedule._make([*map(tuple, plan[:4]), *plan[4:]]) for plan in json.loads(found)]

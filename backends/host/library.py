@@ -1,39 +1,52 @@
-"""Kernels to machine code, and machine code into this process."""
+"""Loading object code into this process. The code lives as long as its library."""
 
-import functools
-import marshal
-import os
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+import ctypes
+import mmap
+import struct
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
-import llvmlite.binding as llvm
-
-from ..compiler.ir.kernel import Kernel
 from ..compiler.targets import Target
-from .cache import cached
+from .cache import Parts
 
-Emit: TypeAlias = Callable[[Any], None]
-"""Adds functions to an llvmlite module."""
+# The parts of ELF-64 that LLVM writes for x86-64.
+HEADER = struct.Struct("<40xQ12xH")  # where the sections are listed, and their number
+SECTION = struct.Struct("<4xIQ8xQQIIQ8x")
+SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, offset
+RELOCATION = struct.Struct("<QIIq")  # place, type, symbol, addend
+PROGBITS, SYMTAB, RELA = 1, 2, 4
+ALLOC, UNDEFINED = 2, 0
+PC32, PLT32 = 2, 4  # relocations that give the distance to a symbol, or to a jump to it
+JUMP = b"\xff\x25\0\0\0\0"  # to the address in the word that follows
 
-MODULE_KERNELS = 6  # compiled together; more take more memory, and no less time
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM's lock from a thread that it lacks
-    _lock = llvm.ffi.lib._lock
-    os.register_at_fork(before=_lock.__enter__, after_in_parent=_lock.__exit__, after_in_child=_lock.__exit__)
+class Library(Protocol):
+    def address(self, name: str) -> int: ...
 
 
-class Library:
-    """Loaded code, which lives as long as this object."""
+def load_library(target: Target, objects: Parts, imports: Mapping[str, int]) -> Library:
+    """What the code calls is found in `imports`, or else in the process."""
+    if target.triple.startswith("x86_64") and "linux" in target.triple:
+        return ElfLibrary(objects, imports)
+    return LlvmLibrary(target, objects, imports)
 
-    def __init__(self, target: Target, description: object, modules: Sequence[Emit]) -> None:
-        objects = cached(
-            (target.isa.name, *target[1:], description),
-            lambda: marshal.dumps([generate(target, emit) for emit in modules]),
-        )
+
+class LlvmLibrary:
+    """LLVM's own loader, which serves every system."""
+
+    def __init__(self, target: Target, objects: Parts, imports: Mapping[str, int]) -> None:
+        import llvmlite.binding as llvm
+
+        from .generator import target_machine
+
+        for name, address in imports.items():
+            llvm.add_symbol(name, address)
         # Code reaches its constants by 32-bit offsets, and only llvmlite's own allocator keeps the two close.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target), use_lmm=True)
-        for code in marshal.loads(objects):
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(""), target_machine(target), use_lmm=True
+        )
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(bytes(code)))
             self._engine.finalize_object()  # each on fresh pages: what is left of others may be too tight
 
     def address(self, name: str) -> int:
@@ -42,45 +55,70 @@ class Library:
         return address
 
 
-def load_kernels(target: Target, kernels: Sequence[Kernel]) -> tuple[Library, dict[Kernel, int]]:
-    """The code of each distinct kernel, and its address."""
-    distinct = list(dict.fromkeys(kernels))
-    modules = [
-        functools.partial(emit_kernels, target, distinct[first : first + MODULE_KERNELS], first=first)
-        for first in range(0, len(distinct), MODULE_KERNELS)
-    ]
-    library = Library(target, distinct, modules)
-    return library, {kernel: library.address(f"kernel{number}") for number, kernel in enumerate(distinct)}
+class _Section(NamedTuple):
+    kind: int
+    flags: int
+    start: int
+    size: int
+    link: int  # for symbols, the section of their names
+    patched: int  # for relocations, the section that they apply to
+    alignment: int
+
+    def read(self, code: bytes) -> bytes:
+        return code[self.start : self.start + self.size]
 
 
-def emit_kernels(target: Target, kernels: Sequence[Kernel], module: Any, first: int = 0) -> None:
-    from ..compiler.codegen.loops import emit_kernel  # here, since code from the cache needs no generator
+class ElfLibrary:
+    """A loader for x86-64 Linux. It spares a process the time and the memory that LLVM's library takes.
 
-    for number, kernel in enumerate(kernels, first):
-        emit_kernel(module, f"kernel{number}", kernel, target.isa)
+    The code refers to its own parts only by their distance, so it is linked first and mapped afterwards.
+    """
+
+    def __init__(self, objects: Parts, imports: Mapping[str, int]) -> None:
+        self._imports, self._image = imports, bytearray(1)
+        self._places: dict[str, int] = {}
+        for code in objects:
+            self._link(bytes(code))
+        self._pages = mmap.mmap(-1, len(self._image), mmap.MAP_PRIVATE)
+        self._pages.write(self._image)
+        del self._image
+        self._base = ctypes.addressof(ctypes.c_char.from_buffer(self._pages))
+        span = ctypes.c_void_p(self._base), ctypes.c_size_t(len(self._pages))
+        if ctypes.CDLL(None).mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
+            raise MemoryError("the system refuses to make more memory executable")
+
+    def address(self, name: str) -> int:
+        return self._base + self._places[name]
+
+    def _link(self, code: bytes) -> None:
+        table, count = HEADER.unpack_from(code)
+        sections = list(map(_Section._make, SECTION.iter_unpack(code[table : table + count * SECTION.size])))
+        placed = {
+            number: self._append(section.read(code), section.alignment)
+            for number, section in enumerate(sections)
+            if section.kind == PROGBITS and section.flags & ALLOC
+        }
+        symbols = next(section for section in sections if section.kind == SYMTAB)
+        names, goals = sections[symbols.link].read(code), {}
+        for number, (start, home, offset) in enumerate(SYMBOL.iter_unpack(symbols.read(code))):
+            name = names[start : names.index(0, start)].decode()
+            if home in placed:
+                goals[number] = self._places[name] = placed[home] + offset
+            elif name and home == UNDEFINED:
+                address = self._imports.get(name) or address_of(ctypes.CDLL(None)[name])
+                goals[number] = self._append(JUMP + address.to_bytes(8, "little"), 16)
+        for section in sections:
+            if section.kind == RELA and section.patched in placed:
+                for offset, kind, symbol, addend in RELOCATION.iter_unpack(section.read(code)):
+                    assert kind in (PC32, PLT32), kind
+                    place = placed[section.patched] + offset
+                    struct.pack_into("<i", self._image, place, goals[symbol] + addend - place)
+
+    def _append(self, content: bytes, alignment: int) -> int:
+        self._image += bytes(-len(self._image) % max(alignment, 1)) + content
+        return len(self._image) - len(content)
 
 
-def generate(target: Target, emit: Emit, assembly: bool = False) -> Any:
-    """Only LLVM's code generator runs: the vectors and loops are explicit, so its optimizer adds little."""
-    from llvmlite import ir
-
-    from ..compiler.codegen.objects import parsed_module
-
-    def with_data(module: Any) -> None:
-        emit(module)
-        # llvmlite's allocator aborts on x86 unless it has writable data to put its table of imports beside.
-        room = ir.GlobalVariable(module, ir.IntType(8), "room")
-        room.linkage, room.initializer = "internal", ir.IntType(8)(1)
-
-    machine = _machine(target)
-    with parsed_module(machine, with_data) as parsed:
-        return machine.emit_assembly(parsed) if assembly else machine.emit_object(parsed)
-
-
-def _machine(target: Target) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    kind = llvm.Target.from_triple(target.triple)
-    return kind.create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
+def address_of(function: Any) -> int:
+    """Of a function that ctypes has found."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

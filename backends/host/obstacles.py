@@ -24,7 +24,9 @@ def obstacle() -> str | None:
             return f"it needs llvmlite {'.'.join(map(str, OLDEST_LLVMLITE))} or later, not {found}"
         if not _may_execute():
             return "this process may not make memory executable"
-        importlib.import_module("llvmlite.binding").get_process_triple()  # which loads LLVM itself
+        from .cpu import host
+
+        host()  # which loads LLVM, unless this very installation of it has loaded before
     except (ImportError, OSError) as error:
         return f"it needs llvmlite, which does not load ({error})"
     return None

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from ..compiler.targets import Target
 from ..view import Array, dense
-from .library import Library
+from .cache import Parts, cached
+from .library import address_of, load_library
 
 PYTHON_FUNCTIONS = (
     "Py_IncRef",
@@ -52,9 +52,9 @@ class Dispatcher:
             give_way = ctypes.CDLL(None).sched_yield
         imports = {name: getattr(ctypes.pythonapi, name) for name in PYTHON_FUNCTIONS} | {"yield": give_way}
         imports |= {"memmove": ctypes.memmove, "PyArray_NewFromDescr": _numpy_function(NEW_FROM_DESCR)}
-        for name, function in imports.items():
-            llvm.add_symbol(f"minirt_{name}", ctypes.cast(function, ctypes.c_void_p).value)
-        self._library = Library(target, ("dispatcher", object.__basicsize__), [_emit])
+        objects = cached(f"dispatcher {target} {object.__basicsize__}", lambda: _generate(target))
+        addresses = {f"minirt_{name}": address_of(function) for name, function in imports.items()}
+        self._library = load_library(target, objects, addresses)
         self._run = _MethodDefinition(b"run", self._library.address("run"), ONE_ARGUMENT, None)
         self._write = _MethodDefinition(b"write", self._library.address("write"), ONE_ARGUMENT, None)
         self._read = _MethodDefinition(b"read", self._library.address("read"), NO_ARGUMENTS, None)
@@ -87,9 +87,9 @@ def _numpy_function(place: int) -> int:
     return int(unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)[place])
 
 
-def _emit(module: Any) -> None:
+def _generate(target: Target) -> Parts:
     from .dispatcher import emit_dispatcher  # here, since code from the cache needs no generator
+    from .generator import generate
     from .transfers import emit_transfers
 
-    emit_dispatcher(module)
-    emit_transfers(module)
+    return generate(target, [emit_dispatcher, emit_transfers])

@@ -43,10 +43,8 @@ class Recorder(Budget):
         super().__init__(self.settings.limits, sum(len(graph.operators) for graph in model.subgraphs))
         self.state_bytes = sum(state.view.buffer.nbytes for state in self.resources.values())
         own = {registration.name: registration for registration in self.settings.operators}
-        self.registrations, self.has_builtin_kernels = (
-            ChainMap(own, REGISTRY),
-            own.keys().isdisjoint(REGISTRY),
-        )
+        self.registrations = ChainMap(own, REGISTRY)
+        self.has_builtin_kernels = not any(name in REGISTRY for name in own)
         self.graphs = [Graph(self, index, self.registrations) for index in range(len(model.subgraphs))]
 
     def record(self, graph: Graph, given: Tensors, start: int = 0, outermost: bool = False) -> Recording:

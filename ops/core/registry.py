@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backends import Array, Program
 from ...schema import BUILTIN_CODES, OPTIONS_TABLES, Options
+from .lazy_table import LazyTable
 from .node import Node
 from .tensor import Tensor
 
@@ -115,7 +116,7 @@ class Registration:
                 node.require(False, f"it has {found} {role}, but takes {wanted}")
 
 
-REGISTRY: dict[str, Registration] = {}
+REGISTRY: LazyTable[Registration] = LazyTable(__name__.rsplit(".", 2)[0])
 """By builtin name, such as "CONV_2D", or by custom name."""
 
 _TABLES = {table.lower().removesuffix("options"): table for table in OPTIONS_TABLES}

@@ -1,18 +1,19 @@
 """Contractions and reductions against NumPy, for every instruction set: really, or else emulated."""
 
-import functools
-
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minirt.backends import View
+from minirt.backends import Program, View
 from oracles import random_array
 from programs import emulate, load, run
 
 pytest.importorskip("llvmlite")
+from minirt.backends.compiler.codegen.loops import emit_kernel
+from minirt.backends.compiler.codegen.objects import module_text, parsed_module
+from minirt.backends.compiler.pipeline import compile_steps
 from minirt.backends.compiler.targets import VECTOR_SETS, Target
-from minirt.backends.host import cpu, executable, library
+from minirt.backends.host import builds, cpu, generator
 
 TYPES = ["float32 float32 float32", "int8 int8 int32", "uint8 int16 int32", "int16 int8 int64"]
 CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
@@ -90,22 +91,18 @@ def test_reductions(backend):
     [("avx512vnni", "vpdpbusd"), ("avxvnni", "vpdpbusd"), ("avx512", "vpmaddwd"), ("avx2", "vpmaddwd"),
      ("neondot", "sdot"), ("neon", "smlal")],
 )  # fmt: skip
-def test_each_instruction_set_gets_its_own_dot_product(name, instruction, monkeypatch):
+def test_each_instruction_set_gets_its_own_dot_product(name, instruction):
     isa = next(isa for isa in VECTOR_SETS if isa.name == name)
-    library.llvm.initialize_all_targets()
-    library.llvm.initialize_all_asmprinters()
-    other, listings = Target.portable(isa, f"{isa.architecture}-unknown-linux-gnu"), []
-
-    def list_kernels(_, kernels):
-        emit = functools.partial(library.emit_kernels, other, kernels)
-        listings.append(library.generate(other, emit, assembly=True))
-        return None, dict.fromkeys(kernels, 1)
-
-    emulated = cpu.host_target()._replace(isa=isa)
-    monkeypatch.setattr(executable, "host_target", lambda: emulated)
-    monkeypatch.setattr(executable, "load_kernels", list_kernels)
-    load(*convolutions(TYPES[1], CONVOLUTIONS[:1])[:2], "native")
-    assert instruction in listings[0]
+    generator.llvm.initialize_all_targets()
+    generator.llvm.initialize_all_asmprinters()
+    machine = generator.target_machine(Target.portable(isa, f"{isa.architecture}-unknown-linux-gnu"))
+    build, inputs, _ = convolutions(TYPES[1], CONVOLUTIONS[:1])
+    program = Program()
+    sums = build(program, *map(View.state, inputs))
+    kernels = builds.distinct_kernels(compile_steps(program.steps, [sums[0].buffer], isa).steps)
+    text = module_text(lambda module: [emit_kernel(module, f"k{n}", k, isa) for n, k in enumerate(kernels)])
+    with parsed_module(machine, text) as module:
+        assert instruction in machine.emit_assembly(module)
 
 
 def test_an_unknown_instruction_set_is_named(monkeypatch):

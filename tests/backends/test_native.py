@@ -16,7 +16,7 @@ from minirt.backends import Jump, View
 from programs import load, run
 
 pytest.importorskip("llvmlite")
-from minirt.backends.host import cache, library
+from minirt.backends.host import cache, generator, library
 from minirt.backends.host.records import Board
 
 X = np.random.default_rng(0).standard_normal((512, 64)).astype(np.float32)
@@ -85,6 +85,8 @@ def test_a_run_allocates_nothing():
 
 FRAGMENTED = """
 import mmap, numpy as np, minirt
+from minirt.backends.host import executable, library
+executable.load_library = library.LlvmLibrary
 b = minirt.Builder()
 b.output(b.tanh(b.input([64])))
 first, second = (minirt.Interpreter(None, b.to_bytes(), backend="native") for _ in range(2))
@@ -101,13 +103,25 @@ def test_code_loads_where_the_first_free_pages_are_gigabytes_apart():
     subprocess.run([sys.executable, "-c", FRAGMENTED], check=True)
 
 
+@pytest.mark.parametrize("isa", ["", "generic"])
+def test_both_loaders_give_the_same_bits(isa, monkeypatch):
+    def build(program, x):  # without a vector instruction, rounding calls the C library
+        return [*softmax_of_dense(program, x), program.map(np.floor, x)]
+
+    monkeypatch.setenv("MINIRT_ISA", isa)
+    usual = run(build, [X], "native")
+    monkeypatch.setattr("minirt.backends.host.executable.load_library", library.LlvmLibrary)
+    np.testing.assert_equal(run(build, [X], "native"), usual)
+    np.testing.assert_array_equal(usual[1], np.floor(X))
+
+
 class TestCache:
     @pytest.fixture(autouse=True)
     def counted(self, monkeypatch, tmp_path):
         self.negate(5)  # loads the dispatcher, which happens once a process
-        self.folder, self.compilations, usual = tmp_path / "cache", [], library.generate
+        self.folder, self.compilations, usual = tmp_path / "cache", [], generator.generate
         monkeypatch.setenv("MINIRT_CACHE_DIR", str(self.folder))
-        monkeypatch.setattr(library, "generate", lambda *args: self.compilations.append(1) or usual(*args))
+        monkeypatch.setattr(generator, "generate", lambda *args: self.compilations.append(1) or usual(*args))
 
     def negate(self, size):
         (result,) = run(lambda program, x: [program.map(np.negative, x)], [np.arange(size)], "native")
@@ -190,7 +204,7 @@ class TestThreads:
         inside = threading.Event()
 
         def compile_slowly():
-            with library.llvm.ffi.lib._lock:
+            with generator._generating, generator.ffi.lib._lock:
                 inside.set()
                 time.sleep(0.1)
 

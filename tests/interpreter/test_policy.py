@@ -95,7 +95,8 @@ minirt.Interpreter(model_content=b.to_bytes(), backend="native")
 
 @pytest.mark.skipif(sys.platform != "linux", reason="prctl")
 @pytest.mark.parametrize("reason", OBSTACLES)
-def test_where_native_code_cannot_run_auto_is_numpy_and_native_raises(reason):
+def test_where_native_code_cannot_run_auto_is_numpy_and_native_raises(reason, monkeypatch, tmp_path):
+    monkeypatch.setenv("MINIRT_CACHE_DIR", str(tmp_path))
     script = f"import sys\n{OBSTACLES[reason]}\n{STARTING}"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     if done.returncode == 77:

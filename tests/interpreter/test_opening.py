@@ -1,0 +1,114 @@
+"""Opening a model again: what the cache may skip, what it may hold, and what gets imported."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from minirt import Builder, Interpreter, custom_operator
+from minirt.ops import Registration
+
+pytest.importorskip("llvmlite")
+from minirt.backends.host import builds, cache
+
+X = np.random.default_rng(0).standard_normal((4, 32), np.float32)
+WEIGHTS = np.random.default_rng(1).standard_normal((16, 32), np.float32)
+GAIN = 2
+
+
+def network(weights=WEIGHTS, alpha=0.25):
+    b = Builder()
+    b.output(b.leaky_relu(b.fully_connected(b.input(X.shape), weights), alpha=alpha))
+    return b.to_bytes()
+
+
+def expected(x=X, weights=WEIGHTS, alpha=0.25):
+    return pytest.approx(np.maximum(x @ weights.T, alpha * x @ weights.T), abs=1e-4)
+
+
+@pytest.fixture
+def built(monkeypatch, tmp_path):
+    """An item for each time that the compiler runs."""
+    calls, usual = [], builds.build
+    monkeypatch.setenv("MINIRT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(builds, "build", lambda *args: calls.append(1) or usual(*args))
+    return calls
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "model.tflite").write_bytes(network())
+    return tmp_path / "model.tflite"
+
+
+def test_a_file_is_compiled_once_for_each_shape(built, path):
+    for x in (X, X[:2], X, X[:2]):
+        assert Interpreter(path)(x) == expected(x)
+    assert len(built) == 2
+
+
+def test_a_changed_weight_or_option_is_seen(built, path):
+    other = WEIGHTS.copy()
+    other[-1, -1] += 1
+    for change in ({}, {"weights": other}, {"alpha": 0.5}) * 2:
+        path.write_bytes(network(**change))
+        assert Interpreter(path)(X) == expected(**change)
+    assert len(built) == 3
+
+
+def test_only_weights_that_were_on_disk_are_written_and_only_for_their_owner(built, path):
+    def holders():
+        return [entry for entry in cache.folder().iterdir() if WEIGHTS[3, 5].tobytes() in entry.read_bytes()]
+
+    Interpreter(model_content=network())(X)
+    assert not holders()
+    Interpreter(path)(X)
+    (entry,) = holders()
+    assert os.name != "posix" or entry.stat().st_mode & 0o077 == 0
+
+
+def test_a_users_formula_is_compiled_afresh(built, path, monkeypatch):
+    def evaluate(node, program, _):
+        program.map(lambda x: x * GAIN, node.operands[0].view, out=node.outputs[0].view)
+
+    scaling = Registration("LEAKY_RELU", lambda node: node.define((4, 16)), evaluate)
+    for gain in (2, 3):
+        monkeypatch.setitem(globals(), "GAIN", gain)
+        assert Interpreter(path, operators=[scaling])(X) == pytest.approx(gain * X @ WEIGHTS.T, abs=1e-4)
+
+
+@pytest.mark.python_steps
+def test_a_cached_build_calls_this_interpreters_python_steps(built, path):
+    for gain in (2, 3):
+        scaling = custom_operator("LEAKY_RELU", lambda _, x, n=gain: x * n, lambda node: node.define((4, 16)))
+        assert Interpreter(path, operators=[scaling])(X) == pytest.approx(gain * X @ WEIGHTS.T, abs=1e-4)
+    assert len(built) == 1
+
+
+def python(script, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=False
+    )
+    assert not done.returncode, done.stderr
+    return done.stdout.split()
+
+
+def test_a_second_process_imports_neither_the_compiler_nor_other_operators(built, path):
+    script = "import sys, minirt; minirt.Interpreter(sys.argv[1]).allocate_tensors(); print(*sys.modules)"
+    first, second = (set(python(script, path)) for _ in range(2))
+    assert "minirt.backends.compiler.pipeline" in first - second
+    assert "minirt.ops.nn.fully_connected" in first and "minirt.ops.signal.fft" not in first
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        assert "llvmlite.binding" not in second
+
+
+def test_a_replaced_builtin_stays_when_its_module_is_imported():
+    script = """
+from minirt.ops import REGISTRY, register
+register("SUB", print, 2)(print)
+print(REGISTRY["ADD"].name, len(REGISTRY) > 100, REGISTRY["SUB"].eval is print)
+"""
+    assert python(script) == ["ADD", "True", "True"]
