@@ -9,7 +9,6 @@ from ..graph.nodes import StoredNode
 from .layers import Layers
 from .noise import LayerDiff
 from .pairing import weight_distance
-from .stretches import METADATA
 
 RUINOUS_DB = 10  # after a layer this noisy, later ones see inputs that they were never calibrated for
 SAME_WEIGHTS = 0.02  # rounding to 8 bits moves weights by less
@@ -41,7 +40,7 @@ def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | No
 
 
 def _has_other_weights(a: Layers, b: Layers, layer: LayerDiff) -> bool:
-    if b.model.metadata_bytes(METADATA) is not None:
+    if b.record.exists:
         return False  # `minirt quantize` moves weights on purpose
     ours, theirs = b.writer.get(layer.tensor), a.writer.get(layer.partner.tensor)
     if not (ours and theirs and ours.name == theirs.name and (weights := ours.registration.weights)):

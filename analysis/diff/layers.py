@@ -11,7 +11,7 @@ from ..data.ports import find_ports
 from ..graph.caller import ModelCaller
 from ..graph.entry import entered_at, with_main
 from ..graph.nodes import StoredNode, is_constant, nodes, weight_sources
-from .stretches import tensor_ports
+from .record import Record
 
 Values = dict[int, np.ndarray]  # by tensor
 Progress = Callable[[int, int], None] | None
@@ -55,7 +55,8 @@ class Layers:
                     self.readers[read].append(index)
         self.numeric = [index for index in self.layers if graph.tensors[index].dtype.kind in "biufc"]
         self.shapes = {index: graph.tensors[index].shape for index in self.layers}
-        self.ports = tensor_ports(self.model)
+        self.record = Record(self.model)
+        self.ports = self.record.ports
 
     def measure(self, values: Values) -> None:
         """Take the shapes from a run, since those in the file may be placeholders."""

@@ -91,7 +91,10 @@ class Comparison:
                 if converts and (source := b.writer[y].reads[0]) in actual:
                     is_in_both = self.partners.get(source) != x
                     ideal = ideal if is_in_both else b.ports[source].decode(actual[source])
-                self.sums[y].add(a.ports[x].decode(expected[x]), ideal, actual[y], b.ports[y])
+                real = a.ports[x].decode(expected[x])
+                if y in b.record.trimmed:
+                    real, ideal = (np.clip(values, *b.ports[y].real_range) for values in (real, ideal))
+                self.sums[y].add(real, ideal, actual[y], b.ports[y])
             else:
                 self.mismatched[y] += max(expected[x].size, actual[y].size)
 

@@ -7,6 +7,7 @@ its inputs, and each layer is looked for just downstream of where its own inputs
 import numpy as np
 
 from .layers import Layers
+from .record import VERSION_MARK
 
 MOST_SEARCHED = 64  # layers downstream; beyond them, only a name can pair two layers
 
@@ -27,6 +28,8 @@ def pair_inputs(a: Layers, b: Layers) -> list[int]:
 def pair_layers(a: Layers, b: Layers) -> dict[int, int]:
     """The tensors of `b` that have a partner, each with that tensor of `a`."""
     partners = {port.index: a.inputs[at].index for port, at in zip(b.inputs, pair_inputs(a, b), strict=True)}
+    if b.record.exists and (kept := _pair_by_name(a, b)):
+        return kept | partners
     taken = set(partners.values())
     anchors = {index: {partner} for index, partner in partners.items()}  # the nearest partners upstream
     by_name = {(_kind(a, index), a.layers[index].name): index for index in a.writer if a.layers[index].name}
@@ -52,6 +55,20 @@ def pair_layers(a: Layers, b: Layers) -> dict[int, int]:
     if len(a.graph.outputs) == len(b.graph.outputs) == 1 and a.graph.outputs[0] in a.layers:
         partners.setdefault(b.graph.outputs[0], a.graph.outputs[0])
     return partners
+
+
+def _pair_by_name(a: Layers, b: Layers) -> dict[int, int]:
+    """`minirt quantize` merges and replaces operators, but keeps the name of each tensor that it keeps."""
+    known = {layer.name: index for index, layer in a.layers.items()}
+    names = {
+        y: x.name if x.name in known else x.name.rpartition(VERSION_MARK)[0] for y, x in b.layers.items()
+    }
+    is_reliable = (
+        len(known) == len(a.layers)
+        and "" not in known
+        and all(names.get(y) in known for y in b.graph.outputs)
+    )
+    return {y: known[name] for y, name in names.items() if name in known} if is_reliable else {}
 
 
 def weight_distance(a: Layers, a_tensor: int, b: Layers, b_tensor: int) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from ...models.edit import drop_unused, operator_code
 from ...ops import Site
 from ...schema import Buffer, Metadata, Model, Operator, Tensor, TensorMap, called_subgraphs
-from ..diff.stretches import METADATA, Stretch, encode_stretches
+from ..diff.record import METADATA, VERSION_MARK, Stretch, encode_record
 from ..graph.nodes import StoredNode
 from .calibration import is_replayable
 from .codings import FLOAT, Coding
@@ -42,12 +42,10 @@ CLEARED_OPTIONS = {"pot_scale_int16": False, "asymmetric_quantize_inputs": False
 def convert(scheme: Scheme, advance: Callable[[], None]) -> Model:
     """The quantized model. `advance` is called after each operator."""
     model = editable(scheme.model)
-    stretches: dict[str, Stretch] = {}
-    for number in reachable(model, [scheme.network.entry]):
-        writer = _GraphWriter(scheme, model, number)
+    writers = [_GraphWriter(scheme, model, number) for number in reachable(model, [scheme.network.entry])]
+    for writer in writers:
         writer.write(advance)
-        stretches |= writer.stretches
-    model.buffers.append(Buffer(encode_stretches(stretches)))
+    model.buffers.append(Buffer(encode_record(writers[0].stretches, writers[0].trimmed)))
     model.metadata = [*model.metadata, Metadata(METADATA, len(model.buffers) - 1)]
     return drop_unused(model)
 
@@ -60,7 +58,8 @@ class _GraphWriter:
         self.old, self.graph = scheme.model.subgraphs[number], model.subgraphs[number]
         self.versions: defaultdict[int, dict[Coding, int]] = defaultdict(dict)  # its writer's comes first
         self.shared: dict[int, int] = {}  # the quantized form of weights that several layers read
-        self.stretches: dict[str, Stretch] = {}
+        self.stretches: dict[str, Stretch] = {}  # by name, for the record
+        self.trimmed: list[str] = []
         self.names = Counter(tensor.name for tensor in self.old.tensors)
         self.real: dict[int, Runs] = {}  # by the float model's tensor
         self.codes: dict[int, Runs] = {}  # by the quantized model's
@@ -154,7 +153,10 @@ class _GraphWriter:
         if facts.scales == "kept":
             return self._coding(node.writes[0], type)
         if (values := self.model.constant(self.old.tensors[index])) is not None:
-            return Coding.of_constant(values, type)
+            is_zero = (
+                not values.any() and node.output.type == "FLOAT32"
+            )  # so its scale only has to be harmless
+            return self._coding(node.writes[0], type) if is_zero else Coding.of_constant(values, type)
         written = next(iter(self.versions[index]), FLOAT)
         return written if written.type == type else self._coding(index, type)
 
@@ -235,11 +237,14 @@ class _GraphWriter:
 
     def _add_version(self, index: int, coding: Coding) -> int:
         tensor, versions = _coded(self.old.tensors[index], coding), self.versions[index]
-        stretch = self.scheme.stretches.get(Place(self.number, index))
-        if versions or (stretch and (self.names[tensor.name] > 1 or not tensor.name)):
-            tensor.name += f"_{len(self.graph.tensors)}"
-        if stretch and self.number == self.scheme.network.entry:
-            self.stretches[tensor.name] = stretch
+        place, ranges = Place(self.number, index), self.scheme.ranges
+        is_recorded = place in ranges.stretches or place in ranges.trimmed
+        if versions or (is_recorded and (self.names[tensor.name] > 1 or not tensor.name)):
+            tensor.name += f"{VERSION_MARK}{len(self.graph.tensors)}"
+        if place in ranges.stretches:
+            self.stretches[tensor.name] = ranges.stretches[place]
+        elif is_recorded:
+            self.trimmed.append(tensor.name)
         return versions.setdefault(coding, add_tensor(self.graph, tensor))
 
     def _append(self, operator: Operator, run: bool = True) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...ops import Site
 from ...schema import Model
-from ..diff.stretches import Stretch
+from ..diff.record import Stretch
 from ..graph.nodes import is_constant
 from ..graph.prepared import PreparedNode
 from .calibration import is_replayable

@@ -36,7 +36,9 @@ def passes_values_on(node: StoredNode) -> bool:
     return uses_resource or bool(called_subgraphs(node.operator))
 
 
-def find_groups(model: Model, entry: int, operators: Mapping[Site, StoredNode]) -> dict[Place, Group]:
+def find_groups(
+    model: Model, entry: int, operators: Mapping[Site, StoredNode], fed_back: Iterable[Group]
+) -> dict[Place, Group]:
     """The group of each float activation, and for a variable's handle that of the variable's values."""
 
     def is_tied(place: Place) -> bool:
@@ -48,6 +50,8 @@ def find_groups(model: Model, entry: int, operators: Mapping[Site, StoredNode]) 
 
     partition, graph = Partition[Place | str](), model.subgraphs[entry]
     places = [Place(entry, index) for index in graph.inputs + graph.outputs]
+    for pair in fed_back:  # so that firmware can copy the codes of an output to its input
+        partition.join(pair)
     for site, node in operators.items():
         places += [Place(site.subgraph, index) for index in node.reads + node.writes]
         for tied in _ties(model, site, node):

@@ -1,7 +1,7 @@
 """How close a quantized model stays to the float one, on the samples that were kept aside."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,12 +10,13 @@ import numpy as np
 from ...schema import Model
 from ..data.datasets import ClassLabel
 from ..data.labels import holds_scores
-from ..data.ports import Port, find_ports
+from ..data.ports import Port
 from ..diff.blame import blame
 from ..diff.layers import Layers
 from ..diff.noise import Comparison, LayerDiff
 from ..diff.samples import translate
 from ..graph.caller import ModelCaller
+from .feedback import Feedback, feed_back
 from .samples import Split
 
 COMPARED_VALUES, MOST_COMPARED = 2**24, 100  # bounds on the runs in which every layer is compared
@@ -59,9 +60,10 @@ class NoiseSums:
             )
 
 
-def score_output(model: Model, signature: str | None) -> Port | None:
-    """The model's vector of scores, if it has just one."""
-    vectors = [port for port in find_ports(model, signature)[1] if holds_scores(port, port.shape)]
+def score_output(outputs: list[Port], split: Split) -> int | None:
+    """The position of the model's vector of scores, if it has just one."""
+    states = split.feedback.values()
+    vectors = [at for at, port in enumerate(outputs) if holds_scores(port, port.shape) and at not in states]
     return vectors[0] if len(vectors) == 1 else None
 
 
@@ -74,41 +76,41 @@ def measure(
     advance: Callable[[], None],
 ) -> Fidelity:
     """`classes` gives each label's place among the scores, and is empty if accuracy cannot be measured."""
-    reference, twin = (
-        ModelCaller(model, signature, runs=split.kept_windows) for model in (original, quantized)
-    )
-    scores = score_output(original, signature)
-    position = [port.index for port in reference.outputs].index(scores.index) if scores else None
+    reference, twin = (ModelCaller(x, signature, runs=split.kept_windows) for x in (original, quantized))
+    position = score_output(reference.outputs, split)
+    size = 0 if position is None else reference.outputs[position].size
     sums, agreements, correct = NoiseSums(len(reference.outputs)), [], []
-    for recording in split.recordings(kept_aside=True):
-        reference.reset()
-        twin.reset()
+    for windows, label in split.recordings(kept_aside=True):
         total, count = np.zeros(1), 0  # of both models' scores
-        for inputs in recording.windows:
-            expected = reference(inputs)
-            codes = twin(
-                [translate(*each) for each in zip(inputs, reference.inputs, twin.inputs, strict=True)]
-            )
-            actual = [port.decode(array) for port, array in zip(twin.outputs, codes, strict=True)]
+        for expected, actual in _side_by_side(reference, twin, windows, split.feedback):
             sums.add(expected, actual)
-            if (
-                scores
-                and position is not None
-                and expected[position].size == actual[position].size == scores.size
-            ):
+            if position is not None and expected[position].size == actual[position].size == size:
                 both = np.stack([expected[position].ravel(), actual[position].ravel()])
                 total, count = total + both, count + 1
-                if scores.size > 1 or classes:
+                if size > 1 or classes:
                     agreements.append(len(set(_best_classes(both))) == 1)
             advance()
-        if count and classes and recording.label is not None:
-            correct.append(_best_classes(total / count) == classes[recording.label])
+        if count and classes and label is not None:
+            correct.append(_best_classes(total / count) == classes[label])
     ratios = zip(reference.outputs, sums.decibels(), strict=True)
     outputs = [OutputNoise(port.name, ratio) for port, ratio in ratios if port.dtype.kind == "f"]
     agreement = float(np.mean(agreements)) if agreements else None
     float_accuracy, accuracy = np.mean(correct, axis=0).tolist() if correct else (None, None)
     worst = min((output.snr_db for output in outputs), default=math.inf)
     return Fidelity(outputs, worst, agreement, float_accuracy, accuracy)
+
+
+def _side_by_side(
+    reference: ModelCaller, twin: ModelCaller, windows: Iterable[list[np.ndarray]], feedback: Feedback
+) -> Iterator[tuple[list[np.ndarray], list[np.ndarray]]]:
+    """Both models' real outputs along a recording. Each carries its own state."""
+    reference.reset()
+    twin.reset()
+    codes: list[np.ndarray] = []
+    for inputs in windows:
+        given = [translate(*each) for each in zip(inputs, reference.inputs, twin.inputs, strict=True)]
+        codes = twin(feed_back(feedback, given, codes))
+        yield reference(inputs), [port.decode(array) for port, array in zip(twin.outputs, codes, strict=True)]
 
 
 def _best_classes(scores: np.ndarray) -> np.ndarray:

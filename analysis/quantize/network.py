@@ -10,7 +10,7 @@ from ..graph.prepared import PreparedNode, prepare_nodes
 from .calibration import Calibration
 from .equalization import ChannelClasses
 from .graphs import Place, floats, walk
-from .groups import find_groups
+from .groups import Group, find_groups
 from .layers import is_layer, weights_of
 from .support import obstacle
 
@@ -18,7 +18,7 @@ from .support import obstacle
 class Network:
     """The operators that the `entry` subgraph reaches, and how their tensors are linked."""
 
-    def __init__(self, model: Model, entry: int, calibration: Calibration) -> None:
+    def __init__(self, model: Model, entry: int, calibration: Calibration, fed_back: list[Group]) -> None:
         self.model, self.entry, self.calibration = model, entry, calibration
         prepared = prepare_nodes(model)
         self.operators = operators = {
@@ -38,7 +38,7 @@ class Network:
         for site, node in operators.items():
             for index in node.reads:
                 self.readers[Place(site.subgraph, index)].append(node)
-        self.groups = find_groups(model, entry, operators)
+        self.groups = find_groups(model, entry, operators, fed_back)
         weights = {
             site: Place(site.subgraph, node.operator.inputs[weights_of(node).input])
             for site, node in self.quantized.items()

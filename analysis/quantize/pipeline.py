@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from ..graph.nodes import StoredNode
 from ..micro import check_micro
 from .calibration import calibrate
 from .conversion import convert
+from .graphs import Place
+from .groups import Group
 from .measurement import Fidelity, measure, score_output, worst_layer
 from .network import Network
 from .samples import Split
@@ -57,6 +59,7 @@ def quantize_model(
     io: str | None = None,
     min_snr: float | None = None,
     allow_float: bool = False,
+    state: Mapping[str, str] | None = None,
     labels: Labels = None,
     order: str | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -65,8 +68,9 @@ def quantize_model(
 
     `activations` is "int8" or "int16". `io` is the type of the inputs and outputs: by default the same, or
     else one of those, "uint8" or "float". `min_snr` widens the worst layers to int16 until each output
-    has so many decibels. `allow_float` lets operators with no int8 form stay float. `labels` and `order`
-    match the data's classes to the model's, as for `evaluate_model`.
+    has so many decibels. `allow_float` lets operators with no int8 form stay float. `state` names, for
+    each input that holds state, the output that is fed back to it. `labels` and `order` match the data's
+    classes to the model's, as for `evaluate_model`.
     """
     io = io or activations
     for option, value, choices in (("activations", activations, ACTIVATION_TYPES), ("io", io, IO_TYPES)):
@@ -79,7 +83,7 @@ def quantize_model(
     )
     type = ACTIVATION_TYPES[activations]
     simplified = job.simplified(type)  # first, so that a model is refused before any data is read
-    job.read(data, labels, order)
+    job.read(data, state or {}, labels, order)
     attempt = job.attempt(Scheme(job.calibrated(simplified), type, job.io))
     if min_snr is not None and type == "INT8" and attempt.fidelity.snr_db < min_snr:
         attempt = job.widen(attempt, min_snr)
@@ -135,16 +139,14 @@ class _Job:
         if obstacles and not self.allow_float:
             raise UnsupportedError("; ".join([*obstacles, "give --allow-float to leave that in float32"]))
 
-    def read(self, data: Sources, labels: Labels, order: str | None) -> None:
-        self.split = Split(
-            self.original, self.entry(self.original), data, self.preparation, self.progress.stage()
-        )
+    def read(self, data: Sources, state: Mapping[str, str], labels: Labels, order: str | None) -> None:
+        self.split = Split(self.original, data, self.preparation, state, self.progress.stage())
         self.notes = self.split.notes
         self.classes: dict[ClassLabel, int] = {}
-        found, scores = self.split.samples.classes, score_output(self.original, self.signature)
-        if not (found and scores):
+        found, outputs = self.split.samples.classes, find_ports(self.original, self.signature)[1]
+        if not found or (position := score_output(outputs, self.split)) is None:
             return
-        count = max(scores.size, 2)
+        scores, count = outputs[position], max(outputs[position].size, 2)
         names = labels_for(scores, count, read_labels(labels), self.notes)
         try:
             self.classes = match_classes(found, names, count, order, self.notes)
@@ -158,7 +160,11 @@ class _Job:
         calibration = calibrate(model, self.entry(model), self.signature, self.split, advance)
         with_nan = (place.tensor(model).name for place, seen in calibration.extremes.items() if seen.has_nan)
         self.refuse([assumptions[name] for name in with_nan if name in assumptions][:1])
-        return Network(model, self.entry(model), calibration)
+        inputs, outputs = (
+            [Place(x.subgraph, x.index) for x in side] for side in find_ports(model, self.signature)
+        )
+        fed_back: list[Group] = [(inputs[x], outputs[y]) for x, y in self.split.feedback.items()]
+        return Network(model, self.entry(model), calibration, fed_back)
 
     def attempt(self, scheme: Scheme) -> _Attempt:
         model = convert(scheme, self.progress.stage(len(scheme.network.operators)))
@@ -178,14 +184,12 @@ class _Job:
         def widened(count: int) -> _Attempt:
             return self.attempt(Scheme(scheme.network, "INT8", self.io, ranked[:count]))
 
-        if (widest := widened(len(ranked))).fidelity.snr_db < min_snr:
-            return max(narrow, widest, key=lambda attempt: attempt.fidelity.snr_db)
-        counts = range(len(ranked))
-        return widened(
-            bisect.bisect_left(
-                counts, True, min(1, len(counts)), key=lambda n: widened(n).fidelity.snr_db >= min_snr
-            )
-        )
+        def is_enough(count: int) -> bool:
+            return widened(count).fidelity.snr_db >= min_snr
+
+        if not is_enough(len(ranked)):
+            return max(narrow, widened(len(ranked)), key=lambda attempt: attempt.fidelity.snr_db)
+        return widened(bisect.bisect(range(len(ranked)), False, key=is_enough))
 
     def finish(self, attempt: _Attempt, min_snr: float | None) -> Quantized:
         scheme, model, fidelity = attempt
@@ -196,12 +200,10 @@ class _Job:
         if (
             not micro.runs
             and _is_only_batch_open(model)
-            and (other := check_micro(fixed := with_fixed_shapes(model))).runs
+            and check_micro(fixed := with_fixed_shapes(model)).runs
         ):
-            model, micro = fixed, other
-            self.notes.append(
-                "the batch size is now fixed, as TFLite Micro cannot compute this model's shapes"
-            )
+            model, micro = fixed, check_micro(fixed)
+            self.notes.append("the batch size is now fixed, as TFLite Micro cannot compute these shapes")
         return Quantized(
             **vars(fidelity),
             data=dump(model),

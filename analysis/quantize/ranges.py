@@ -15,8 +15,9 @@ from .network import Network
 
 PROBES = 1024  # the points at which a function is tried, and the places at which a range may be cut
 SAMPLED_MARGIN = 0.15  # of its width, at each end of a range that was cut to suit some samples
-# A result that is nearly always 0, as the mean of a centred tensor is, would overflow its kernel's multiplier.
-NARROWEST_REDUCTION, NARROWEST_SUM = 2.0**-8, 2.0**-12  # as shares of the inputs' ranges
+# A result that is nearly always 0, as a centred tensor's mean is, would overflow its kernel's multiplier.
+# So these have at least such a share of their inputs' range. A dead result was always 0 in calibration.
+NARROWEST_REDUCTION, NARROWEST_SUM, NARROWEST_DEAD = 2.0**-8, 2.0**-12, 2.0**-4
 
 
 class Ranges:
@@ -29,6 +30,7 @@ class Ranges:
         narrow = {place: ends for place, ends in self.bounds.items() if own_type(place) == "INT8"}
         rooms = {place: room_within(ends, network.limits(place)) for place, ends in self.bounds.items()}
         self.stretches = network.channels.stretches(narrow, rooms)
+        self.trimmed: set[Place] = set()  # the tensors that are meant to saturate
         self.by_leader = {
             group[0]: _hull(self._needs(group)) for group in dict.fromkeys(network.groups.values())
         }
@@ -43,7 +45,8 @@ class Ranges:
         """Widen a result's range if it is far narrower than those of the operator's inputs."""
         facts, reach = node.registration, _reach(self[result])
         is_sum = node.is_elementwise and len(node.reads) > 1 and facts.scales == "free"
-        share = NARROWEST_REDUCTION if facts.role == "reduction" else NARROWEST_SUM * (is_sum or not reach)
+        share = NARROWEST_REDUCTION if facts.role == "reduction" else NARROWEST_SUM * is_sum
+        share = share if reach else NARROWEST_DEAD
         sources = [
             self[x] for index in node.reads if (x := Place(result.subgraph, index)) in self.network.groups
         ]
@@ -68,14 +71,16 @@ class Ranges:
                 if place in network.ports:  # users see their values clipped as a fault, whatever it saves
                     yield from (fitted, seen.seen())
                 else:
-                    yield self._trimmed(place, fitted)
+                    yield (needed := self._trim(place, fitted))
+                    if needed != fitted or any(seen.masked):
+                        self.trimmed.add(place)
             elif (values := network.model.constant(place.tensor(network.model))) is not None:
                 yield constant_range(values)
             if (node := network.writers.get(place)) and node.registration.scales == "kept":
                 # Other data may pick other rows of a table.
                 yield from (constant_range(table) for table in network.constants_read(node) if table.size > 1)
 
-    def _trimmed(self, place: Place, span: Range) -> Range:
+    def _trim(self, place: Place, span: Range) -> Range:
         """The range without the ends that make no difference to its readers, as a sigmoid's flat ones."""
         network, readers = self.network, self.network.readers[place]
         is_result = place.index in network.model.subgraphs[place.subgraph].outputs

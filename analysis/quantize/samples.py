@@ -2,7 +2,8 @@
 
 import hashlib
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -14,7 +15,11 @@ from ..data.ports import find_ports
 from ..data.preparation import OptionError, Preparation
 from ..data.samples import Sample, Samples
 from ..data.sources import Sources
-from .graphs import walk
+from ..graph.caller import ModelCaller
+from ..graph.entry import signature_subgraph
+from ..graph.nodes import StoredNode, elements
+from .feedback import guessed_feedback, named_feedback, with_state
+from .graphs import floats, walk
 
 FEWEST_WINDOWS, ENOUGH_WINDOWS = 8, 50
 KEEP_ONE_IN, MOST_KEPT = 5, 500
@@ -33,20 +38,29 @@ class Split:
     def __init__(
         self,
         model: Model,
-        entry: int,
         data: Sources,
         preparation: Preparation,
+        state: Mapping[str, str],
         advance: Callable[[int], None],
     ) -> None:
         """Read every sample once. `advance` is called for each, with the number of samples."""
-        self.samples = Samples(model, data, preparation)
-        self.ports = find_ports(model, preparation.signature)[0]
+        self.inputs, outputs = find_ports(model, signature := preparation.signature)
+        self.feedback = named_feedback(self.inputs, outputs, state)
+        self.samples = Samples(
+            model, data, replace(preparation, fill=preparation.fill or "zeros") if state else preparation
+        )
         self.notes = list(self.samples.notes)
         self.counts: dict[int, int] = {}  # the windows of each sample that can be read, by its position
+        self.zeros = {at for at, port in enumerate(self.inputs) if port.dtype == np.float32}  # so far
         self._check(advance)
+        self.feedback |= guessed_feedback(
+            self.inputs, outputs, sorted(self.zeros - {*self.feedback}), self.notes
+        )
+        self.caller = ModelCaller(model, signature, runs=sum(self.counts.values())) if self.feedback else None
         # The rows of an array are separate samples, but a model that streams would then never fill its state.
+        is_streaming = any(_streams(node) for _, node in walk(model, signature_subgraph(model, signature)))
         is_single = set(self.counts.values()) == {1} and not self.samples.classes
-        self.is_joined = is_single and _is_streaming(model, entry)
+        self.is_joined = is_single and (is_streaming or bool(self.feedback))
         if self.is_joined:
             self.notes.append("the model streams, so the samples are taken in order as one recording")
         self.kept: set[int] = set()  # if this stays empty, the end of each recording is kept aside
@@ -58,7 +72,13 @@ class Split:
         self.calibration_windows = sum(lengths) - self.kept_windows
 
     def recordings(self, kept_aside: bool) -> Iterator[Recording]:
-        """One of the two parts."""
+        """One of the two parts. Any state that is fed back is the float model's."""
+        for windows, label in self._part(kept_aside):
+            yield Recording(
+                with_state(windows, self.feedback, self.caller) if self.caller else windows, label
+            )
+
+    def _part(self, kept_aside: bool) -> Iterator[Recording]:
         if self.kept:
             samples = self._read(lambda position: (position in self.kept) == kept_aside)
             yield from (Recording(sample.windows, sample.label) for sample in samples)
@@ -89,6 +109,7 @@ class Split:
                 continue
             for inputs in sample.windows:
                 self._expect_finite(sample, inputs)
+                self.zeros = {at for at in self.zeros if not inputs[at].any()}
                 if len(digests) < ENOUGH_WINDOWS:
                     digests.add(hashlib.sha256(b"".join(array.tobytes() for array in inputs)).digest())
             self.notes += [] if self.counts else sample.notes
@@ -110,7 +131,7 @@ class Split:
             self.notes.append(f"warning: there are only {len(digests)} different samples; {advice}")
 
     def _expect_finite(self, sample: Sample, inputs: list[np.ndarray]) -> None:
-        for port, array in zip(self.ports, inputs, strict=True):
+        for port, array in zip(self.inputs, inputs, strict=True):
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 raise ValueError(
                     f"sample {sample.title} holds NaN or infinity, for {port}: remove or repair it"
@@ -121,14 +142,8 @@ def _kept_at_end(count: int) -> int:
     return max(count // KEEP_ONE_IN, 1) if count > 1 else 0
 
 
-def _is_streaming(model: Model, entry: int) -> bool:
-    """Whether it keeps state in variables, or in a recurrent layer that takes one step in each invocation."""
-    for _, node in walk(model, entry):
-        takes_one_step = node.registration.gates and node.input(0).shape[not node.option("time_major") :][
-            :1
-        ] == (1,)
-        if takes_one_step or (
-            node.input(0).type == "RESOURCE" and node.output.type == "FLOAT32" and node.writes
-        ):
-            return True
-    return False
+def _streams(node: StoredNode) -> bool:
+    """Whether it reads a variable, or is a recurrent layer that takes one step in each invocation."""
+    if node.registration.gates:
+        return elements(node.input(0), *((0, 1) if node.option("time_major") else (1, 2))) == 1
+    return node.input(0).type == "RESOURCE" and bool(floats(node.graph, node.writes))

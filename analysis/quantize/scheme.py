@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ...ops import Site
-from ..diff.stretches import Stretch
+from ..diff.record import Stretch
 from ..micro.kernels import KERNELS
 from .codings import FLOAT, Coding
 from .graphs import Place
@@ -23,7 +23,6 @@ class Scheme:
         self.network, self.model, self.type, self.io = network, network.model, type, io
         self.wide = {place for group in wide for place in group}
         self.ranges = Ranges(network, self.own_type)
-        self.stretches = self.ranges.stretches
 
     def operator_type(self, site: Site) -> str:
         """The type that an operator computes in."""
@@ -54,7 +53,7 @@ class Scheme:
         return Coding.covering(self.ranges[place], type)
 
     def stretch(self, place: Place) -> Stretch:
-        return self.stretches.get(place, UNSTRETCHED)
+        return self.ranges.stretches.get(place, UNSTRETCHED)
 
     def _fixed_range(self, group: Group) -> tuple[float, float] | None:
         """The range that the format fixes, if all the group's values come from operators with that one."""

@@ -1,6 +1,5 @@
 """Rewrites that keep a float model's answers, and leave it fit to be quantized."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,9 +11,10 @@ from ...models.edit import drop_unused, without_plan
 from ...ops.core.registry import Substitute
 from ...ops.numerics.blockwise import block_scales
 from ...ops.numerics.quantization import channel_parameters, dequantize
-from ...schema import ENUMS, Model, Operator, SubGraph, Tensor, called_subgraphs
+from ...schema import Model, Operator, SubGraph, Tensor, called_subgraphs
 from ..graph.nodes import StoredNode, is_constant, nodes
 from ..graph.prepared import PreparedNode, prepare_nodes, with_computed_shapes
+from .fusion import fuse
 from .graphs import add_tensor, editable, holding, make_operator, reachable, with_options
 from .support import describe
 
@@ -38,10 +38,10 @@ def simplify(model: Model, type: str, may_assume: bool = False) -> Simplified:
             raise error
         _fold_constants(model, model.subgraphs[number], prepared)
         _expand_weights(model, number)
-        _fuse_activations(model, model.subgraphs[number])
     model = with_computed_shapes(model)
     assumptions: dict[str, str] = {}
-    for number in range(len(model.subgraphs)):
+    for number, graph in enumerate(model.subgraphs):
+        fuse(model, graph)
         assumptions |= _substitute(model, number, type, may_assume)
     return Simplified(with_computed_shapes(drop_unused(model)), assumptions)
 
@@ -146,7 +146,8 @@ def _stored_nodes(model: Model, number: int) -> list[ops.Node]:
 
 def _substitute(model: Model, number: int, type: str, may_assume: bool) -> dict[str, str]:
     """Replace the float operators that declare a substitute, and give the assumptions that this makes."""
-    graph, operators, assumptions = model.subgraphs[number], [], {}
+    graph, operators = model.subgraphs[number], []
+    assumptions: dict[str, str] = {}
     for node, operands in zip(nodes(model, graph), _stored_nodes(model, number), strict=True):
         declared = node.registration.substitute
         substitute = declared(operands, type) if declared and node.output.type == "FLOAT32" else None
@@ -186,26 +187,3 @@ def _write_substitute(
 
     write(substitute, node.writes[0])
     return operators
-
-
-def _fuse_activations(model: Model, graph: SubGraph) -> None:
-    """Move each RELU into the layer or the arithmetic before it, which saves a rounding."""
-    reads = Counter([*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)])
-    operators: list[Operator] = []
-    fusable: dict[int, int] = {}  # the position of each tensor's writer, if that has no activation yet
-    for node in nodes(model, graph):
-        facts = node.registration
-        is_fusable = facts.role == "activation" and node.name in ENUMS["ActivationFunctionType"]
-        if is_fusable and node.data in fusable and reads[node.data] == 1:
-            fused = with_options(operators[fusable[node.data]], fused_activation_function=node.name)
-            operators[fusable[node.data]] = replace(fused, outputs=node.operator.outputs)
-            continue
-        has_own_scale = facts.scales != "kept" and not facts.output_range and not facts.stateful
-        if (
-            has_own_scale
-            and node.option("fused_activation_function") == "NONE"
-            and node.output.type == "FLOAT32"
-        ):
-            fusable[node.writes[0]] = len(operators)
-        operators.append(node.operator)
-    graph.operators = operators

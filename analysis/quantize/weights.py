@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schema import Model, Quantization, Tensor
-from ..diff.stretches import Stretch
+from ..diff.record import Stretch
 from ..graph.nodes import StoredNode
 from .codings import Coding
 from .graphs import Runs, holding

@@ -15,6 +15,12 @@ from ..files import OUTPUT_FILE
 from ..printing import note, print_json, print_table, progress, shorten
 
 
+def _pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [text for text in texts if "=" not in text]:
+        raise click.BadParameter(f"{wrong[0]!r} is not an input's name, then =, then an output's")
+    return dict(text.split("=", 1) for text in texts)
+
+
 @click.command()
 @options.model_argument
 @click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The .tflite file to write.")
@@ -37,6 +43,13 @@ from ..printing import note, print_json, print_table, progress, shorten
     help="Widen the worst layers to int16 until every output reaches this, or else exit with 1.",
 )
 @click.option("--allow-float", is_flag=True, help="Leave operators that have no int8 form in float32.")
+@click.option(
+    "--state",
+    multiple=True,
+    callback=_pairs,
+    metavar="INPUT=OUTPUT",
+    help="An input that is given this output of the invocation before. It needs no data.",
+)
 @options.data_options
 @options.labels_option
 @click.option("--order", type=click.Choice(ORDERS), help="How the model numbered the classes' names.")
@@ -49,6 +62,7 @@ def command(
     io: str | None,
     min_snr: float | None,
     allow_float: bool,
+    state: dict[str, str],
     preparation: Preparation,
     labels: Path | None,
     order: str | None,
@@ -74,6 +88,7 @@ def command(
             io=io,
             min_snr=min_snr,
             allow_float=allow_float,
+            state=state,
             labels=labels,
             order=order,
             progress=report,

@@ -1,4 +1,4 @@
-"""Train a digit classifier, and write digits_float.bin, digits_int8.bin and the sample digit.npy.
+"""Train a digit classifier, and write digits_float.bin, digits_int8.bin, digit.npy and digits.npz.
 
 Run it as `python -m minirt.models.examples.digits FOLDER`, with scikit-learn installed. The images are
 scikit-learn's copy of "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak, from the UCI
@@ -142,6 +142,7 @@ def main(folder: Path) -> None:
     for name, calibration in (("digits_float.bin", None), ("digits_int8.bin", images[training])):
         build(layers, calibration).save(folder / name)
         print(f"{name}: {accuracy(folder / name, images[test], labels[test]):.1%} of the held-out images")
+    np.savez_compressed(folder / "digits.npz", x=images[test], y=labels[test])
     np.save(folder / "digit.npy", images[test[labels[test] == 7][:1]])
 
 
