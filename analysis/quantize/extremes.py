@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 PEAKS = 16  # how many runs' peaks describe a tail
+TAIL_POWER = 1.5  # 1 would be an exponential tail, and 2 a normal one
 CLIPPED_TOGETHER = 4  # a peak that is clipped stands for about this many values, its neighbours included
 MASK = 1e8  # models write a larger magnitude than this only to mean infinity, as in attention masks
 MASK_GAP = 16.0  # after a softmax, nothing is left of a value that is this far below the others
@@ -85,11 +86,16 @@ def _tail_ends(peaks: np.ndarray, count: float, steps: int) -> np.ndarray:
     start, largest = top[:, 0], top[:, -1]
     width = np.maximum(largest.sum(axis=0), np.finfo(np.float32).tiny)
     excess = (top - start[:, None]).sum(axis=1)
-    decay = excess / max(top.shape[1] - 1, 1)
     # Per unit of added range, clipping saves 2 * excess * exp(-distance / decay) for each value of a peak,
     # and rounding costs count * width / (6 * steps**2).
     odds = 12 * steps**2 * CLIPPED_TOGETHER * excess / (count * width)
-    end = start + decay * np.log(np.maximum(odds, np.e))
+    powers = _signed_power(top, TAIL_POWER)
+    decay = (powers - powers[:, :1]).sum(axis=1) / max(top.shape[1] - 1, 1)
+    end = _signed_power(powers[:, 0] + decay * np.log(np.maximum(odds, np.e)), 1 / TAIL_POWER)
     # A value that two runs reach exactly is a hard limit, and a tensor that keeps to one sign is taken to.
     is_limit = (top == largest[:, None]).sum(axis=1) > 1
     return np.where(is_limit, largest, np.where(largest <= 0, np.minimum(end, 0), end))
+
+
+def _signed_power(values: np.ndarray, power: float) -> np.ndarray:
+    return np.asarray(np.sign(values) * np.abs(values) ** power)
