@@ -55,9 +55,8 @@ def _fused(
     if not np.allclose(gain, 1, 1e-6, 0):
         if reads[inputs[facts.input]] > 1:
             return None
-        changed[facts.input] = np.moveaxis(
-            np.moveaxis(np.asarray(weights), facts.layout[0], -1) * gain, -1, facts.layout[0]
-        )
+        by_channel = np.moveaxis(np.asarray(weights), facts.layout[0], -1)
+        changed[facts.input] = np.moveaxis(by_channel * gain, -1, facts.layout[0])
     for at, values in changed.items():
         name = first.input(at).name or f"{first.output.name}/bias"
         inputs[at] = add_tensor(first.graph, holding(model, Tensor(name=name), values))
@@ -68,12 +67,8 @@ def _fused(
 def _channel_affine(model: Model, node: StoredNode, source: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Each channel's gain and offset, if the operator is arithmetic with a constant that does no more."""
     shape, constants = node.output.shape, [x for x in map(node.input, (0, 1)) if is_constant(model, x)]
-    if (
-        len(node.reads) != 2
-        or len(constants) != 1
-        or not node.option("fused_activation_function")
-        or is_layer(node)
-    ):
+    is_arithmetic = node.option("fused_activation_function") and not is_layer(node)
+    if not (is_arithmetic and len(node.reads) == 2 and len(constants) == 1):
         return None
     if not shape or shape != node.graph.tensors[source].shape or set(constants[0].shape[:-1]) - {1}:
         return None

@@ -16,8 +16,8 @@ from ..diff.layers import Layers
 from ..diff.noise import Comparison, LayerDiff
 from ..diff.samples import translate
 from ..graph.caller import ModelCaller
-from .feedback import Feedback, feed_back
-from .samples import Split
+from .calibrate.feedback import Feedback, feed_back
+from .calibrate.samples import Split
 
 COMPARED_VALUES, MOST_COMPARED = 2**24, 100  # bounds on the runs in which every layer is compared
 

@@ -20,17 +20,17 @@ from ..evaluate.classes import match_classes
 from ..graph.entry import signature_subgraph
 from ..graph.nodes import StoredNode
 from ..micro import check_micro
-from .calibration import calibrate
-from .conversion import convert
+from .calibrate.calibration import calibrate
+from .calibrate.samples import Split
 from .graphs import Place
-from .groups import Group
 from .measurement import Fidelity, measure, score_output, worst_layer
-from .network import Network
-from .samples import Split
-from .scheme import Scheme
+from .plan.groups import Group
+from .plan.network import Network
+from .plan.scheme import Scheme
 from .simplify import Simplified, simplify, with_fixed_shapes
 from .support import describe, expect_float, left_float
 from .widening import rank_groups
+from .write.conversion import convert
 
 ACTIVATION_TYPES = {"int8": "INT8", "int16": "INT16"}
 IO_TYPES = {**ACTIVATION_TYPES, "uint8": "UINT8", "float": "FLOAT32"}

@@ -14,11 +14,11 @@ from ...interpreter import Interpreter
 from ...models.edit import operator_code
 from ...schema import Model, Operator
 from ..graph.entry import entered_at
+from .calibrate.samples import Split
 from .graphs import Place, add_tensor, editable, reachable
-from .groups import Group
 from .measurement import NoiseSums, affordable_runs, first_windows
-from .samples import Split
-from .scheme import Scheme
+from .plan.groups import Group
+from .plan.scheme import Scheme
 
 TRIAL_VALUES, MOST_TRIALS = 2**23, 32  # bounds on the runs for each group
 
@@ -38,9 +38,8 @@ def rank_groups(
             return values
         coding, (gain, offset) = scheme.coding(place), scheme.stretch(place)
         codes = coding.encode(np.asarray(gain * values + offset, np.float32)).astype(np.float32)
-        return np.asarray(((codes - coding.zero_point) * coding.scale - offset) / gain, np.float32).reshape(
-            values.shape
-        )
+        real = ((codes - coding.zero_point) * coding.scale - offset) / gain
+        return np.asarray(real, np.float32).reshape(values.shape)
 
     operator = ops.custom_operator("Tap", tap, lambda node: node.define(node.input(0).shape))
     model = _tapped(scheme, operator)

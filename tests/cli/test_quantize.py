@@ -11,8 +11,8 @@ from PIL import Image
 from minirt import Builder, schema
 from minirt.analysis import Preparation, evaluate_model, quantize_model
 from minirt.analysis.data.ports import find_ports
-from minirt.analysis.quantize import calibration
-from minirt.analysis.quantize.samples import Split
+from minirt.analysis.quantize.calibrate import calibration
+from minirt.analysis.quantize.calibrate.samples import Split
 from oracles import run_litert, run_micro, run_minirt
 from workbench import EXAMPLES, command, command_json, describe, refusal, saved
 

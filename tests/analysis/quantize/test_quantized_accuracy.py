@@ -8,8 +8,10 @@ from minirt import schema
 from minirt.analysis import diff_models, quantize_model
 from minirt.analysis.diff.record import Record, StretchedPort
 from minirt.analysis.graph.nodes import nodes
-from minirt.analysis.quantize import equalization, layers, rounding
-from minirt.analysis.quantize.extremes import Extremes
+from minirt.analysis.quantize import layers
+from minirt.analysis.quantize.calibrate.extremes import Extremes
+from minirt.analysis.quantize.plan import equalization
+from minirt.analysis.quantize.write import rounding
 from oracles import run_litert
 
 SIDES = [[0, 0], [1, 1], [1, 1], [0, 0]]
@@ -50,6 +52,15 @@ def test_equalizing_halves_the_error_of_uneven_channels(between, monkeypatch):
 @pytest.mark.parametrize("between", STOP_GAINS)
 def test_channels_stay_as_they_are_before_an_operator_that_would_notice(between):
     assert not is_equalized(checked(built(lambda b, x: uneven(b, x, STOP_GAINS[between])), 15))
+
+
+@pytest.mark.parametrize("size", [1e-3, 1, 1e4])
+def test_a_clamp_on_two_channels_is_noticed_at_any_size(size):
+    def clamped(b, x):
+        x = b.fully_connected(x, normal(2, 4) * np.float32([[size], [size / 4]]))
+        return b.fully_connected(b.minimum(b.abs(x), size / 3), normal(2, 2))
+
+    assert not is_equalized(checked(built(clamped, (1, 4)), 18))
 
 
 def test_relu6_still_clamps_at_6():
@@ -127,7 +138,7 @@ def test_a_range_passes_few_values_and_clips_an_outlier_among_many():
     assert few.fitted(255).high > 1.5 * few.seen().high
     many[0, 0] = 12
     assert 3.5 < extremes_of(many).fitted(255).high < 8
-    assert extremes_of(many).fitted(65534).high > 12
+    assert extremes_of(many).fitted(65534).high > extremes_of(many).fitted(255).high + 3
 
 
 def test_a_range_stops_at_a_limit_and_keeps_its_sign():

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...interpreter import Interpreter
-from ...ops import Site
-from ...schema import Model, SubGraph, escape_controls
-from ..graph.entry import entered_at
-from ..graph.nodes import StoredNode, is_constant
+from ....interpreter import Interpreter
+from ....ops import Site
+from ....schema import Model, SubGraph, escape_controls
+from ...graph.entry import entered_at
+from ...graph.nodes import StoredNode, is_constant
+from ..graphs import Place, Runs, walk
 from .extremes import Extremes
-from .graphs import Place, Runs, walk
 from .samples import Split
 
 FITTING_VALUES = 2**25  # how many values of a subgraph the runs kept for fitting may hold at once
@@ -120,9 +120,8 @@ class _Observer:
             self.extremes[place].add(values)
         if place in self.rows and values.ndim and values.size:
             rows = values.reshape(-1, values.shape[-1])
-            chosen = self.random.choice(
-                len(rows), min(max(ROW_VALUES // rows.shape[1], 1), len(rows)), replace=False
-            )
+            count = min(max(ROW_VALUES // rows.shape[1], 1), len(rows))
+            chosen = self.random.choice(len(rows), count, replace=False)
             self.rows[place].add(rows[chosen], ROW_RUNS)
         if is_source and values.dtype.kind in "biufc":
             reservoir = self.reservoirs[place]
@@ -132,23 +131,16 @@ class _Observer:
 
     def _capacity(self, subgraph: int) -> int:
         graph = self.model.subgraphs[subgraph]
-        sizes = Counter(
-            {place.index: size for place, size in self.sizes.items() if place.subgraph == subgraph}
-        )
+        sizes = Counter({x.index: size for x, size in self.sizes.items() if x.subgraph == subgraph})
         sources = sum(sizes[place.index] for place in self.reservoirs if place.subgraph == subgraph)
-        runs = min(
-            FITTING_VALUES // max(sources + _peak(graph, sizes), 1),
-            FITTING_CALLS // max(len(graph.operators), 1),
-        )
+        values, calls = sources + _peak(graph, sizes), len(graph.operators)
+        runs = min(FITTING_VALUES // max(values, 1), FITTING_CALLS // max(calls, 1))
         return min(max(runs, FEWEST_RUNS), MOST_RUNS)
 
 
 def _variable_inputs(model: Model, node: StoredNode) -> list[int]:
-    return [
-        at
-        for at in range(len(node.operator.inputs))
-        if node.has(at) and not is_constant(model, node.input(at))
-    ]
+    positions = filter(node.has, range(len(node.operator.inputs)))
+    return [at for at in positions if not is_constant(model, node.input(at))]
 
 
 def _peak(graph: SubGraph, sizes: Counter[int]) -> int:

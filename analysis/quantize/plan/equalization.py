@@ -9,23 +9,27 @@ from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 
-from ...ops import Site
-from ...schema import Model
-from ..diff.record import Stretch
-from ..graph.nodes import is_constant
-from ..graph.prepared import PreparedNode
-from .calibration import is_replayable
-from .extremes import Extremes
-from .graphs import Place, activations, run_operator
+from .... import ops
+from ....ops import Site
+from ....schema import Model
+from ...diff.record import Stretch
+from ...graph.nodes import is_constant
+from ...graph.prepared import PreparedNode
+from ..calibrate.calibration import is_replayable
+from ..calibrate.extremes import Extremes
+from ..graphs import Place, activations, run_operator
+from ..layers import pads_with_zeros, weight_matrices
 from .groups import Partition
-from .layers import pads_with_zeros, weight_matrices
 
 MOST_GAIN = 16  # a channel that calibration found dead, or nearly, may come alive on other data
 STRENGTH = 0.8  # a power of each gain: the full one would cost the next layer's weights more than it saves
+TRIAL_VALUES = 512  # an operator is tried on enough runs to give this many
 FIXED, ZEROS = 0, -1  # the class of the channels that must stay as they are, and of those that are padding
 
 Bounds = tuple[np.ndarray, np.ndarray]
 """The low and the high end of each channel."""
+Labels = dict[Place, np.ndarray]
+"""A number for each channel of some tensors."""
 
 
 class ChannelClasses:
@@ -51,14 +55,8 @@ class ChannelClasses:
             if site in layers:
                 self._add_layer(site, node)
             elif any(place in self.classes for place in reads):
-                is_known = node.prepared and all(self._channels(place) for place in reads)
-                if not (
-                    site in quantized
-                    and is_known
-                    and is_replayable(model, node)
-                    and self._follow(site, node, reads)
-                ):
-                    self._fix(*reads)
+                is_followed = site in quantized and self._follow(site, node, reads)
+                self._fix(*[] if is_followed else reads)
         for number, graph in enumerate(model.subgraphs):
             self._fix(*(Place(number, index) for index in graph.outputs))
         self._resolve()
@@ -137,8 +135,12 @@ class ChannelClasses:
     def _follow(self, site: Site, node: PreparedNode, reads: list[Place]) -> bool:
         """Give the outputs the classes of the inputs, if the operator hands the gains on."""
         writes = [Place(site.subgraph, index) for index in node.writes]
-        if not all(map(self._channels, writes)):
+        if not (
+            node.prepared and is_replayable(self.model, node) and all(map(self._channels, reads + writes))
+        ):
             return False
+        if any(x.dtype.kind in "iu" for x in self._variable_operands(node)):
+            return False  # indices that only a run tells may pick other channels each time
         for inputs, outputs in self._proposals(node, reads, writes):
             if not self._commutes(node, inputs, outputs, shift=False):
                 continue
@@ -157,7 +159,7 @@ class ChannelClasses:
 
     def _proposals(
         self, node: PreparedNode, reads: list[Place], writes: list[Place]
-    ) -> Iterator[tuple[dict[Place, np.ndarray], dict[Place, np.ndarray]]]:
+    ) -> Iterator[tuple[Labels, Labels]]:
         """Guesses at which output channels follow which input channels: those with the same label do."""
         if node.is_elementwise:
             labels = np.arange(1, self._channels(writes[0]) + 1)
@@ -168,46 +170,48 @@ class ChannelClasses:
             return
         # Fill each channel with its class, counted from 1 so that padding shows, and see where that lands.
         inputs = {place: self._of(place) for place in reads}
-        results = self._run(node, {place.index: labels + 1 for place, labels in inputs.items()})
-        found = [np.rint(x.reshape(-1, x.shape[-1] if x.ndim else 1).max(axis=0)) - 1 for x in results]
+        results = self._run(node, {place.index: labels[None] + 1 for place, labels in inputs.items()})
+        found = [np.rint(x.reshape(-1, x.shape[-1]).max(axis=0)) - 1 for x in results]
         if all(((labels >= ZEROS) & (labels < self.count)).all() for labels in found):
             yield inputs, {place: labels.astype(int) for place, labels in zip(writes, found, strict=True)}
 
-    def _commutes(
-        self,
-        node: PreparedNode,
-        inputs: dict[Place, np.ndarray],
-        outputs: dict[Place, np.ndarray],
-        shift: bool,
-    ) -> bool:
+    def _commutes(self, node: PreparedNode, inputs: Labels, outputs: Labels, shift: bool) -> bool:
         """Whether stretching the inputs only stretches the outputs."""
         assert node.prepared
+        size = max(np.abs(self.extremes[place].seen()).max() for place in inputs) or 1
         count = 2 + max(int(labels.max()) for labels in (*inputs.values(), *outputs.values()))
-        gains, offsets = self.random.uniform(1.5, 3, count), self.random.uniform(5, 10, count) * shift
+        gains, offsets = self.random.uniform(1.5, 3, count), self.random.uniform(0.5, 1, count) * size * shift
         gains[FIXED], offsets[[FIXED, ZEROS]] = 1, 0
-        # Values of several sizes find both a curve near zero and a clamp far from it.
-        plain = {
-            x.index: self.random.normal(size=x.shape) * 10 ** self.random.uniform(-1, 2, x.shape)
-            for x in node.prepared.operands
-            if x and x.dtype == np.float32 and not is_constant(self.model, x.spec)
-        }
-        stretched = plain | {p.index: plain[p.index] * gains[x] + offsets[x] for p, x in inputs.items()}
+        runs = -(-TRIAL_VALUES // max(node.prepared.output.size, 1))
+        plain = {}
+        for x in self._variable_operands(node):
+            # Values of several sizes find both a curve near zero and a clamp far from it.
+            values = self.random.normal(size=(runs, *x.shape)) * 10 ** self.random.uniform(
+                -1, 1.5, (runs, *x.shape)
+            )
+            plain[x.index] = values > 0 if x.dtype == bool else values * size
+        stretched = plain | {x.index: plain[x.index] * gains[at] + offsets[at] for x, at in inputs.items()}
         results = zip(outputs.values(), self._run(node, plain), self._run(node, stretched), strict=True)
-        return all(np.allclose(y * gains[x] + offsets[x], z, 1e-3, 1e-3) for x, y, z in results)
+        return all(
+            np.allclose(y * gains[at] + offsets[at], z, 1e-3, 1e-5 * np.abs(z).max()) for at, y, z in results
+        )
+
+    def _variable_operands(self, node: PreparedNode) -> list[ops.Tensor]:
+        """The inputs that vary from run to run. Sizes that follow from shapes do not."""
+        assert node.prepared
+        return [x for x in node.prepared.operands if x and (not x.is_constant or self._is_activation(x))]
+
+    def _is_activation(self, x: ops.Tensor) -> bool:
+        return x.dtype == np.float32 and not is_constant(self.model, x.spec)
 
     def _run(self, node: PreparedNode, given: Mapping[int, np.ndarray]) -> list[np.ndarray]:
-        """Run the operator on these floats. Its other inputs are sizes, which are known, or else zeros."""
+        """The operator's outputs for these inputs, all with a first axis of runs."""
         assert node.prepared
-        values = {
-            x.index: [
-                np.broadcast_to(given.get(x.index, x.view.array() if x.is_constant else 0), x.shape).astype(
-                    x.dtype
-                )
-            ]
-            for x in node.prepared.operands
-            if x and not is_constant(self.model, x.spec)
-        }
-        return [runs[0] for runs in run_operator(self.model, node.graph, node.operator, values)]
+        runs, values = max(map(len, given.values())), {}
+        for x in (x for x in node.prepared.operands if x and not is_constant(self.model, x.spec)):
+            array = given.get(x.index, x.view.array() if x.is_constant else 0)
+            values[x.index] = [np.array(run, x.dtype) for run in np.broadcast_to(array, (runs, *x.shape))]
+        return [np.array(output) for output in run_operator(self.model, node.graph, node.operator, values)]
 
     def _resolve(self) -> None:
         """Name each class by one number, and forget the tensors that must stay as they are."""

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.core.registry import range_quantization
-from ...ops.numerics.quantization import quantize
-from ...schema import DTYPES, Quantization
-from .extremes import MASK, MASK_ALONE, Range
+from ....ops.core.registry import range_quantization
+from ....ops.numerics.quantization import quantize
+from ....schema import DTYPES, Quantization
+from ..calibrate.extremes import MASK, MASK_ALONE, Range
 
 STEPS = {"INT8": 255, "INT16": 65534}
 FINEST_RANGE = 1e-12  # a tensor with a narrower range counts as all zeros

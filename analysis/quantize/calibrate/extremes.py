@@ -1,8 +1,8 @@
 """From the largest values that calibration saw to the range that will lose the least on other data.
 
 A range that is too wide rounds coarsely, and one that is too narrow clips. The highest of the runs' peaks
-are taken to follow an exponential tail, and the range ends where the two expected errors balance. So it
-ends past the largest value if few were seen, and short of a rare outlier if many were.
+are taken to follow a Weibull tail, and the range ends where the two expected errors balance. So it ends
+past the largest value if few were seen, and short of a rare outlier if many were.
 """
 
 from typing import NamedTuple
@@ -86,13 +86,13 @@ def _tail_ends(peaks: np.ndarray, count: float, steps: int) -> np.ndarray:
     start, largest = top[:, 0], top[:, -1]
     width = np.maximum(largest.sum(axis=0), np.finfo(np.float32).tiny)
     excess = (top - start[:, None]).sum(axis=1)
-    # Per unit of added range, clipping saves 2 * excess * exp(-distance / decay) for each value of a peak,
-    # and rounding costs count * width / (6 * steps**2).
+    # Per unit of added range, each clipped value saves 2 * excess times the share of the tail that is left,
+    # and rounding costs count * width / (6 * steps**2). They balance where that share is 1 / odds.
     odds = 12 * steps**2 * CLIPPED_TOGETHER * excess / (count * width)
     powers = _signed_power(top, TAIL_POWER)
     decay = (powers - powers[:, :1]).sum(axis=1) / max(top.shape[1] - 1, 1)
     end = _signed_power(powers[:, 0] + decay * np.log(np.maximum(odds, np.e)), 1 / TAIL_POWER)
-    # A value that two runs reach exactly is a hard limit, and a tensor that keeps to one sign is taken to.
+    # A value that two runs reach exactly is a hard limit, and a tensor that kept one sign will keep it.
     is_limit = (top == largest[:, None]).sum(axis=1) > 1
     return np.where(is_limit, largest, np.where(largest <= 0, np.minimum(end, 0), end))
 

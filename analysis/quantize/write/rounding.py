@@ -56,10 +56,8 @@ def fit(
     grams = [_trusted_gram(inputs[..., part]) for part in parts]
     if per_channel and weights.shape[2] <= FEW_COLUMNS:
         steps = _best_steps(weights, steps, grams[0])
-    codes = np.concatenate(
-        [_round(weights[..., x] / steps[..., None], gram) for x, gram in zip(parts, grams, strict=True)],
-        axis=2,
-    )
+    in_steps = weights / steps[..., None]
+    codes = np.concatenate([_round(in_steps[..., x], gram) for x, gram in zip(parts, grams, strict=True)], 2)
     return Rounded(codes, steps, (mean_target - mean_input @ _transposed(codes * steps[..., None]))[:, 0])
 
 
@@ -117,9 +115,8 @@ def _round(weights: np.ndarray, gram: np.ndarray) -> np.ndarray:
             codes[:, column] = np.clip(np.rint(weights[:, column]), -LARGEST_CODE, LARGEST_CODE)
             error = weights[:, column] - codes[:, column]
             weights[:, column + 1 : stop] -= shares[:, column, column + 1 : stop, None] * error[:, None]
-        weights[:, stop:] -= _transposed(shares[:, start:stop, stop:]) @ (
-            weights[:, start:stop] - codes[:, start:stop]
-        )
+        errors = weights[:, start:stop] - codes[:, start:stop]
+        weights[:, stop:] -= _transposed(shares[:, start:stop, stop:]) @ errors
     return _transposed(codes[:, np.argsort(order)])
 
 

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schema import Model
-from ..data.datasets import ClassLabel
-from ..data.ports import find_ports
-from ..data.preparation import OptionError, Preparation
-from ..data.samples import Sample, Samples
-from ..data.sources import Sources
-from ..graph.caller import ModelCaller
-from ..graph.entry import signature_subgraph
-from ..graph.nodes import StoredNode, elements
+from ....schema import Model
+from ...data.datasets import ClassLabel
+from ...data.ports import find_ports
+from ...data.preparation import OptionError, Preparation
+from ...data.samples import Sample, Samples
+from ...data.sources import Sources
+from ...graph.caller import ModelCaller
+from ...graph.entry import signature_subgraph
+from ...graph.nodes import StoredNode
+from ..graphs import floats, walk
 from .feedback import guessed_feedback, named_feedback, with_state
-from .graphs import floats, walk
 
 FEWEST_WINDOWS, ENOUGH_WINDOWS = 8, 50
 KEEP_ONE_IN, MOST_KEPT = 5, 500
@@ -145,5 +145,5 @@ def _kept_at_end(count: int) -> int:
 def _streams(node: StoredNode) -> bool:
     """Whether it reads a variable, or is a recurrent layer that takes one step in each invocation."""
     if node.registration.gates:
-        return elements(node.input(0), *((0, 1) if node.option("time_major") else (1, 2))) == 1
+        return node.input(0).shape[0 if node.option("time_major") else 1] == 1
     return node.input(0).type == "RESOURCE" and bool(floats(node.graph, node.writes))

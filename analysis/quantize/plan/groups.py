@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-from ...ops import Site
-from ...schema import Model, called_subgraphs
-from ..graph.nodes import StoredNode, is_constant
-from .graphs import Place, floats
+from ....ops import Site
+from ....schema import Model, called_subgraphs
+from ...graph.nodes import StoredNode, is_constant
+from ..graphs import Place, floats
 
 Item = TypeVar("Item", bound=Hashable)
 Group = tuple[Place, ...]

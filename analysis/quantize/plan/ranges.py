@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..graph.prepared import PreparedNode
+from ...graph.prepared import PreparedNode
+from ..calibrate.extremes import Range
+from ..graphs import Place, Runs, floats, run_operator
 from .codings import STEPS, constant_range
 from .equalization import Bounds, room_within
-from .extremes import Range
-from .graphs import Place, Runs, floats, run_operator
 from .groups import Group
 from .network import Network
 
@@ -84,11 +84,8 @@ class Ranges:
         """The range without the ends that make no difference to its readers, as a sigmoid's flat ones."""
         network, readers = self.network, self.network.readers[place]
         is_result = place.index in network.model.subgraphs[place.subgraph].outputs
-        if (
-            is_result
-            or not readers
-            or any(len(node.reads) > 1 or node.output.type != "FLOAT32" for node in readers)
-        ):
+        are_functions = readers and all(len(x.reads) == 1 and x.output.type == "FLOAT32" for x in readers)
+        if is_result or not are_functions:
             return span
         if all(node.is_elementwise for node in readers):
             return self._cut(place, span, [np.linspace(*span, PROBES, dtype=np.float32)])
@@ -100,13 +97,11 @@ class Ranges:
 
     def _cut(self, place: Place, span: Range, probes: Runs) -> Range:
         """Move each end toward 0 until the readers' results on the probes would change by half a step."""
+        model, readers = self.network.model, self.network.readers[place]
 
         def results(low: float, high: float) -> np.ndarray:
             values = {place.index: [np.clip(probe, low, high, dtype=np.float32) for probe in probes]}
-            runs = (
-                run_operator(self.network.model, x.graph, x.operator, values)[0]
-                for x in self.network.readers[place]
-            )
+            runs = (run_operator(model, node.graph, node.operator, values)[0] for node in readers)
             return np.stack([np.concatenate([result.ravel() for result in each]) for each in runs])
 
         if not np.isfinite(expected := results(*span)).all():
@@ -117,14 +112,12 @@ class Ranges:
             return bool((np.abs(results(low, high) - expected) <= tolerance).all())
 
         def nearest(end: float, is_enough: Callable[[float], bool]) -> float:
-            return (
-                end * bisect.bisect(range(PROBES), False, key=lambda n: is_enough(end * n / PROBES)) / PROBES
-            )
+            steps = bisect.bisect(range(PROBES), False, key=lambda count: is_enough(end * count / PROBES))
+            return end * steps / PROBES
 
         low = nearest(span.low, lambda end: is_harmless(end, span.high)) if span.low < 0 else span.low
-        return Range(
-            low, nearest(span.high, lambda end: is_harmless(low, end)) if span.high > 0 else span.high
-        )
+        high = nearest(span.high, lambda end: is_harmless(low, end)) if span.high > 0 else span.high
+        return Range(low, high)
 
 
 def _reach(span: Range) -> float:

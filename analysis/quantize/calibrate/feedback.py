@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..data.ports import Port
-from ..graph.caller import ModelCaller
+from ...data.ports import Port
+from ...graph.caller import ModelCaller
 
 Feedback = dict[int, int]
 """For the position of each such input, that of its output."""

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from ...ops.numerics.quantization import ACTIVATION_BOUNDS
-from ...schema import Model
-from ..graph.prepared import PreparedNode, prepare_nodes
-from .calibration import Calibration
+from ....ops.numerics.quantization import ACTIVATION_BOUNDS
+from ....schema import Model
+from ...graph.prepared import PreparedNode, prepare_nodes
+from ..calibrate.calibration import Calibration
+from ..graphs import Place, floats, walk
+from ..layers import is_layer, weights_of
+from ..support import obstacle
 from .equalization import ChannelClasses
-from .graphs import Place, floats, walk
 from .groups import Group, find_groups
-from .layers import is_layer, weights_of
-from .support import obstacle
 
 
 class Network:
@@ -21,9 +21,8 @@ class Network:
     def __init__(self, model: Model, entry: int, calibration: Calibration, fed_back: list[Group]) -> None:
         self.model, self.entry, self.calibration = model, entry, calibration
         prepared = prepare_nodes(model)
-        self.operators = operators = {
-            site: prepared[site.subgraph][site.position] for site, _ in walk(model, entry)
-        }
+        operators = {site: prepared[site.subgraph][site.position] for site, _ in walk(model, entry)}
+        self.operators = operators
         graph = model.subgraphs[entry]
         self.ports = {Place(entry, index) for index in graph.inputs + graph.outputs}
         self.quantized = {
@@ -31,9 +30,10 @@ class Network:
             for site, node in operators.items()
             if floats(node.graph, node.reads + node.writes) and not obstacle(model, node)
         }
-        self.writers = {
-            Place(site.subgraph, x): node for site, node in operators.items() for x in node.writes
+        self.writer_sites = {
+            Place(site.subgraph, x): site for site in operators for x in operators[site].writes
         }
+        self.writers = {place: operators[site] for place, site in self.writer_sites.items()}
         self.readers: defaultdict[Place, list[PreparedNode]] = defaultdict(list)
         for site, node in operators.items():
             for index in node.reads:

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schema import Model, Quantization, Tensor
-from ..diff.record import Stretch
-from ..graph.nodes import StoredNode
-from .codings import Coding
-from .graphs import Runs, holding
-from .layers import by_column, dense_rows, sample_rows, stored_weights, weight_matrices, weights_of
-from .rounding import LARGEST_CODE, Rounded, fit, round_to_nearest
+from ....schema import Model, Quantization, Tensor
+from ...diff.record import Stretch
+from ...graph.nodes import StoredNode
+from ..graphs import Runs, holding
+from ..layers import by_column, dense_rows, sample_rows, stored_weights, weight_matrices, weights_of
+from ..plan.codings import Coding
+from .rounding import Rounded, fit, round_to_nearest
 
 # A dead channel has tiny weights, so with no floor on their step its bias would overflow.
 FINEST_RATIO = 2.0**-20  # of a product's step to the output's
+FINEST_GATE_STEP = FINEST_RATIO * 2.0**-12  # the gates of a recurrent layer have that fixed step
 BIAS_LIMITS: dict[str, np.signedinteger] = {"INT8": np.int32(2**30), "INT16": np.int64(2**40)}
 
 
@@ -43,9 +44,8 @@ def fit_layer(
     if is_shared:
         rounded, scales = round_to_nearest(weights)
         steps = scales * x.coding.scale
-        result = Rounded(
-            rounded, steps, (targets - codes @ (rounded * steps[..., None]).swapaxes(1, 2)).mean(axis=1)
-        )
+        errors = targets - codes @ (rounded * steps[..., None]).swapaxes(1, 2)
+        result = Rounded(rounded, steps, errors.mean(axis=1))
     else:
         least = np.maximum(y.coding.scale * FINEST_RATIO, 2 * np.abs(bias) / BIAS_LIMITS[x.coding.type])
         result = fit(weights * by_column(x.coding.scale / x.stretch.gain, matrices), codes, targets, least)
@@ -62,38 +62,34 @@ def fit_gates(model: Model, node: StoredNode, x: Activation, y: Activation) -> d
     gates = node.registration.gates
     assert gates
     tensors = {}
-    for positions, source in ((gates.weights, x), (gates.recurrent, y)):  # its outputs are its hidden states
-        real, codes = dense_rows(
-            source.real[0].shape[-1], source.real, source.codes, source.coding.zero_point
-        )
-        for position, bias_position in zip(positions, gates.biases, strict=True):
-            weights = np.asarray(model.constant(node.input(position)))
-            bias = np.asarray(model.constant(node.input(bias_position))) * (source is x)
-            least = np.maximum(FINEST_RATIO / LARGEST_CODE**2, 2 * np.abs(bias) / BIAS_LIMITS[x.coding.type])
-            targets = real @ weights.T + bias
-            result = fit(
-                weights[None] * source.coding.scale,
-                codes,
-                targets,
-                least,
-                per_channel=False,
-                has_bias=source is x,
-            )
-            scale = result.steps[0, :1] / source.coding.scale
-            tensors[position] = _symmetric(model, node.input(position), result.codes[0], scale)
-            if source is x:
-                tensors[bias_position] = _bias(
-                    model, node.input(bias_position), result.bias, x.coding, tensors[position]
-                )
+    for position, bias_position in zip(gates.weights, gates.biases, strict=True):
+        bias = node.input(bias_position)
+        tensors[position], fitted_bias = _fit_matrix(model, node.input(position), x, model.constant(bias))
+        tensors[bias_position] = _bias(model, bias, fitted_bias, x.coding, tensors[position])
+    for position in gates.recurrent:  # the layer's outputs are the hidden states that these multiply
+        tensors[position], _ = _fit_matrix(model, node.input(position), y, None)
     return tensors
+
+
+def _fit_matrix(
+    model: Model, matrix: Tensor, x: Activation, bias: np.ndarray | None
+) -> tuple[Tensor, np.ndarray]:
+    """A gate's matrix with one scale, and its corrected bias."""
+    weights, offsets = np.asarray(model.constant(matrix)), np.zeros(1) if bias is None else bias
+    real, codes = dense_rows(weights.shape[1], x.real, x.codes, x.coding.zero_point)
+    least = np.maximum(FINEST_GATE_STEP, 2 * np.abs(offsets) / BIAS_LIMITS[x.coding.type])
+    targets = real @ weights.T + offsets
+    result = fit(
+        weights[None] * x.coding.scale, codes, targets, least, per_channel=False, has_bias=bias is not None
+    )
+    return _symmetric(model, matrix, result.codes[0], result.steps[0, :1] / x.coding.scale), result.bias
 
 
 def _bias(model: Model, like: Tensor, real: np.ndarray, x: Coding, weights: Tensor) -> Tensor:
     assert weights.quantization
     scales, limit = np.float32(x.scale) * weights.quantization.scale, BIAS_LIMITS[x.type]
-    return _symmetric(
-        model, like, np.clip(np.rint(real.ravel() / scales), -limit, limit).astype(limit.dtype), scales
-    )
+    codes = np.clip(np.rint(real.ravel() / scales), -limit, limit)
+    return _symmetric(model, like, codes.astype(limit.dtype), scales)
 
 
 def _symmetric(model: Model, like: Tensor, codes: np.ndarray, scales: np.ndarray, axis: int = 0) -> Tensor:

@@ -1,0 +1,1 @@
+"""Reading the samples, and running the float model on them."""

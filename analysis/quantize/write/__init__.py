@@ -1,0 +1,1 @@
+"""Writing the quantized model, with weights that are fitted to the data."""
