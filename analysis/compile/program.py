@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...backends import Shape, Step, View
-from ...backends.compiler.core_pipeline import NeedsPythonError
+from ...backends.compiler.device_pipeline import NeedsPythonError
 from ...backends.compiler.targets.cores import CORES
 from ...backends.compiler.targets.microcontroller import Core
 from ...backends.device.firmware import Firmware, build_firmware

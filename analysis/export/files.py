@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends.device.c_text import check_identifier, check_includable, comment_text, element_type, elements
+from ...backends.device.c_text import (
+    check_identifier,
+    check_includable,
+    comment_text,
+    element_type,
+    initializer,
+)
 from ...backends.device.header import TensorFacts, tensor_macros
 from ...schema import Model, validate
 from ..data.c_arrays import ModelSource, model_bytes, open_model
@@ -166,7 +172,7 @@ def _golden(port: Port, values: np.ndarray) -> _Array:
     comment = f"{comment_text(port.name)}: {values.dtype} {list(values.shape)}"
     if port.quantization and port.quantization[0].size == 1:
         comment += f", scale {port.quantization[0]:.9g}, zero point {port.quantization[1]}"
-    return _Array(comment, element_type(values.dtype), *elements(values))
+    return _Array(comment, element_type(values.dtype), *initializer(values))
 
 
 def _self_test(name: str, model: Model, ports: Ports, goldens: Goldens) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends.device.c_text import number
+from ...backends.device.c_text import c_literal
 from ...backends.device.self_test import FLOAT_TOLERANCE
 from ...schema import Model
 from ..micro import MicroReport
@@ -106,7 +106,7 @@ def self_test_function(name: str, inputs: Sequence[GoldenArray], outputs: Sequen
         differs = f"memcmp({arguments}, {y.values[0].nbytes})"
         if y.values.dtype == np.float32:
             tolerance = np.float32(FLOAT_TOLERANCE * np.abs(y.values[np.isfinite(y.values)]).max(initial=0))
-            differs = f"!{name}_close({arguments}, {y.values[0].size}, {number(tolerance)})"
+            differs = f"!{name}_close({arguments}, {y.values[0].size}, {c_literal(tolerance)})"
         steps.append(f"if ({differs}) return run + 1;")
     close = [_CLOSE.format(name=name)] * any(y.values.dtype == np.float32 for y in outputs)
     return "\n".join([*close, _SELF_TEST.format(name=name, upper=name.upper(), steps="\n    ".join(steps))])

@@ -1,4 +1,4 @@
-"""The compiler's passes, in order."""
+"""The compiler's passes for the host, in order."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple

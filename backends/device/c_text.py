@@ -34,13 +34,8 @@ def comment_text(text: str) -> str:
 def string_literal(text: str) -> str:
     """All but the plainest characters are escaped, so it is inert even in a macro or a comment."""
     characters = (chr(byte) for byte in text.encode(errors="replace")[:500])
-    return (
-        '"'
-        + "".join(
-            c if re.fullmatch(r"[\w:;., -]|/", c, re.ASCII) else f"\\{ord(c):03o}" for c in characters
-        ).replace("//", "/\\057")
-        + '"'
-    )
+    inert = (c if re.fullmatch(r"[\w:;.,/ -]", c, re.ASCII) else f"\\{ord(c):03o}" for c in characters)
+    return '"' + "".join(inert).replace("//", "/\\057") + '"'
 
 
 def element_type(dtype: DType) -> str:
@@ -49,15 +44,15 @@ def element_type(dtype: DType) -> str:
     return {"float32": "float", "float64": "double"}.get(name, f"{name}_t")
 
 
-def number(value: np.generic) -> str:
+def c_literal(value: np.generic) -> str:
     """The shortest C constant with exactly this value. NAN and INFINITY need math.h."""
     text = str(value)
     special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY", str(-(2**63)): "INT64_MIN"}
     return special.get(text, text + {"float32": "f", "uint32": "u", "uint64": "u"}.get(value.dtype.name, ""))
 
 
-def elements(values: Array) -> tuple[str, int]:
+def initializer(values: Array) -> tuple[str, int]:
     """The inside of an array's initializer, eight to a line, and its length."""
     flat = values.ravel().view(STAND_INS.get(values.dtype.name, values.dtype))
-    items = [f"{number(value)}," for value in flat] or ["0"]
+    items = [f"{c_literal(value)}," for value in flat] or ["0"]
     return "\n  ".join(" ".join(items[start : start + 8]) for start in range(0, len(items), 8)), flat.size

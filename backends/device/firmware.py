@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compiler.core_pipeline import compile_for_core
-from ..compiler.ir.statements import INT, POINTER, Routine, Value, Writer, literal
+from ..compiler.device_pipeline import compile_for_device
+from ..compiler.ir.statements import INT, POINTER, Operand, Routine, Writer, literal
 from ..compiler.routines.driver import Driver
 from ..compiler.routines.module import Module
 from ..compiler.targets.microcontroller import Core
@@ -60,14 +60,14 @@ def build_firmware(
         view if view.buffer.storage is None and view.is_contiguous else program.copy(view) for view in outputs
     ]
     given, results = (dict.fromkeys(view.buffer for view in views) for views in (inputs, outputs))
-    groups, layout = compile_for_core(program.steps, given, results, core, tight)
+    groups, layout = compile_for_device(program.steps, given, results, core, tight)
     state, state_bytes = _place_state(groups)
 
     module = Module(name, shares_code)
     driver = Driver(module, layout.offsets, state)
     invoke = driver.write(groups)
     start = Driver(module, None, state).write(
-        compile_for_core(_first_values(state), (), (), core)[0], checked=False
+        compile_for_device(_first_values(state), (), (), core)[0], checked=False
     )
     firmware = Firmware(name, core, module, layout.nbytes, state_bytes, driver.checks)
     module.routines |= {
@@ -75,8 +75,8 @@ def build_firmware(
         f"{name}_invoke_split": invoke,
         f"{name}_init": _on_one_arena(f"{name}_init_state", start, firmware.state_offset),
         f"{name}_invoke": _on_one_arena(f"{name}_invoke_split", invoke, firmware.state_offset),
-        f"{name}_input": _finder(inputs, layout.offsets),
-        f"{name}_output": _finder(outputs, layout.offsets),
+        f"{name}_input": _pointer_getter(inputs, layout.offsets),
+        f"{name}_output": _pointer_getter(outputs, layout.offsets),
     }
     return firmware
 
@@ -117,11 +117,11 @@ def _on_one_arena(name: str, routine: Routine, state_offset: int) -> Routine:
     return writer.routine(routine.result)
 
 
-def _finder(views: Sequence[View], offsets: Mapping[Buffer, int]) -> Routine:
+def _pointer_getter(views: Sequence[View], offsets: Mapping[Buffer, int]) -> Routine:
     writer = Writer()
     arena, index = writer.parameter("arena"), writer.parameter("index", INT)
     for number, view in enumerate(views):
         with writer.nested("when", writer.emit("equal", np.bool_, index, literal(number))):
             writer.do("return", writer.moved(arena, offsets[view.buffer] + view.offset))
-    writer.do("return", Value("", POINTER, literal=bytes(POINTER.itemsize)))
+    writer.do("return", Operand("", POINTER, literal=bytes(POINTER.itemsize)))
     return writer.routine(POINTER)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..view import Array, DType, Shape
-from .c_text import comment_text, element_type, number, string_literal
+from .c_text import c_literal, comment_text, element_type, string_literal
 from .firmware import ARENA_ALIGNMENT, Firmware
 
 _TEMPLATE = """\
@@ -85,12 +85,13 @@ def header(
 ) -> str:
     upper = firmware.name.upper()
     checks = [f"\n     {code}  {comment_text(text)}" for code, text in enumerate(failures(firmware), 1)]
+    codes = f", or the code of a run-time check that failed:{''.join(checks)}"
     return _TEMPLATE.format(
         name=firmware.name,
         upper=upper,
         target=firmware.core.name,
-        requirement=_NEEDS_FPU * needs_fpu,
-        self_test=_SELF_TEST.format(name=firmware.name) * has_self_test,
+        requirement=_NEEDS_FPU if needs_fpu else "",
+        self_test=_SELF_TEST.format(name=firmware.name) if has_self_test else "",
         arena=firmware.arena_bytes,
         alignment=ARENA_ALIGNMENT,
         stack=stack_bytes,
@@ -99,9 +100,7 @@ def header(
         tensors="\n".join(
             [*tensor_macros(f"{upper}_INPUT", inputs), *tensor_macros(f"{upper}_OUTPUT", outputs)]
         ),
-        codes=f", or the code of a run-time check that failed:{''.join(checks)}"
-        if checks
-        else ": it has no run-time checks.",
+        codes=codes if checks else ": it has no run-time checks.",
     )
 
 
@@ -123,6 +122,6 @@ def tensor_macros(prefix: str, tensors: Sequence[TensorFacts]) -> list[str]:
             "BYTES": size * dtype.itemsize,
         }
         if quantization:
-            facts |= {"SCALE": number(np.float32(quantization[0])), "ZERO_POINT": f"({quantization[1]})"}
+            facts |= {"SCALE": c_literal(np.float32(quantization[0])), "ZERO_POINT": f"({quantization[1]})"}
         lines += [f"#define {prefix}_{index}_{fact} {value}" for fact, value in facts.items()]
     return [*lines, ""]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..view import Array
-from .c_text import element_type, elements, number
+from .c_text import c_literal, element_type, initializer
 
 FLOAT_TOLERANCE = 1e-4  # of an output's largest magnitude
 
@@ -42,11 +42,8 @@ def self_test(name: str, header_name: str, all_inputs: Sequence[Array], all_outp
     lines, kinds = [], set[str]()
 
     def array(values: Array) -> str:
-        key, label, (body, length) = (
-            (values.dtype.name, values.tobytes()),
-            f"values{len(arrays)}",
-            elements(values),
-        )
+        key, label = (values.dtype.name, values.tobytes()), f"values{len(arrays)}"
+        body, length = initializer(values)
         definition = f"static const {element_type(values.dtype)} {label}[{length}] = {{\n  {body}\n}};\n"
         return arrays.setdefault(key, (label, definition))[0]
 
@@ -65,7 +62,7 @@ def self_test(name: str, header_name: str, all_inputs: Sequence[Array], all_outp
                 tolerance = parts.dtype.type(
                     FLOAT_TOLERANCE * np.abs(parts[np.isfinite(parts)]).max(initial=0)
                 )
-                arguments = f"{found}, {array(values)}, {parts.size}, {number(tolerance)}"
+                arguments = f"{found}, {array(values)}, {parts.size}, {c_literal(tolerance)}"
                 lines.append(f"if (!close_{kind}({arguments})) return {run};")
                 kinds.add(kind)
             elif values.size:

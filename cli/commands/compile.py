@@ -64,10 +64,8 @@ def command(
         header_name=header.name, shapes=shapes, fpu=not no_fpu, ram_bytes=ram,
     )  # fmt: skip
     note(*result.notes)
-    files, test = (
-        {output: result.code, header: result.header.encode()},
-        output.with_name(f"{output.stem}_test.c"),
-    )
+    files = {output: result.code, header: result.header.encode()}
+    test = output.with_name(f"{output.stem}_test.c")
     if result.self_test:
         will_write_beside(test)
         files[test] = result.self_test.encode()

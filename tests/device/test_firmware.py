@@ -14,9 +14,9 @@ from firmware import BOARDS, compile_for, run_models
 
 # With these, even a small graph meets chains, windows and reductions in parts.
 EAGERNESS = {
-    "core_pipeline": {"BAND_BYTES": 8},
+    "device_pipeline": {"BAND_BYTES": 8},
     "schedule.chains": {"CHAIN_BYTES": 0},
-    "passes.splitting": {"LEAST_BYTES": 32, "PART_BYTES": 16},
+    "passes.splitting": {"LARGE_BUFFER_BYTES": 32, "PART_BYTES": 16, "LONG_FLOAT_SUM": 32},
 }
 MOST_BYTES = 40_000  # of a random graph's inputs and outputs, to keep the test quick
 
@@ -120,3 +120,12 @@ def test_a_tight_budget_gives_the_same_answers_in_less_memory(tmp_path):
     usual, tight = (compile_for("cortex-m4", load(graph[0]), ram_bytes=most) for most in (None, 1))
     assert tight.ram_bytes < usual.ram_bytes
     assert check("cortex-m4", tmp_path, {"net": graph}, ram_bytes=1) == 1
+
+
+def test_a_long_float_sum_stays_accurate(tmp_path):
+    """Added one by one, so many equal terms would be off by 6 parts in 10,000."""
+    b, x = Builder(), np.full((1, 256, 256, 1), 0.1, np.float32)
+    b.output(b.mean(b.input(x.shape, x.dtype), [1, 2]))
+    files = compile_for("c", b.build(), "net")
+    ((mean,),) = run_models("c", tmp_path, {"net": (files, [[x]], [4])})["net"]
+    np.testing.assert_allclose(np.frombuffer(mean, np.float32), 0.1, rtol=1e-5)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from minirt.analysis import compile_model
-from minirt.backends.device.c_text import elements
+from minirt.backends.device.c_text import initializer
 
 STRICT = "-Wall -Wextra -pedantic -Werror"
 SCRIPT = """
@@ -165,7 +165,7 @@ def run_models(board_name, folder, models):
         calls.append(f"memset(memory, PAINT, sizeof memory); {name}_init(arena);")
         for inputs in runs:
             for index, values in enumerate(inputs):
-                body, _ = elements(np.frombuffer(values.tobytes(), np.uint8))
+                body, _ = initializer(np.frombuffer(values.tobytes(), np.uint8))
                 calls.append(f"memcpy({name}_input(arena, {index}), given{len(arrays)}, {values.nbytes});")
                 arrays.append(f"static const unsigned char given{len(arrays)}[] = {{{body}}};")
             calls.append(f"invoke({name}_invoke, {files.arena_bytes});")

@@ -54,7 +54,7 @@ class Arithmetic:
             case "bitcast":
                 return builder.bitcast(args[0], value_type(result, builder.lanes(args[0])))
             case "multiply_high":
-                return self.isa.multiply_high(builder, args[0], args[1], *detail)
+                return self.isa.multiply_high(builder, args[0], args[1], detail)
             case "maximum" | "minimum" if source.kind == "f":
                 return self._float_extreme(">" if op == "maximum" else "<", *args)
         prefix = ("s", "u", "")[kind]

@@ -55,7 +55,7 @@ def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> 
     emit_tile = (
         epilogue.emit
         if reduction is None
-        else _Reduction(kernel, before, reduction, epilogue, arithmetic).emit_tile
+        else _TileEmitter(kernel, before, reduction, epilogue, arithmetic).emit_tile
     )
 
     def tile_loops(axes: Sequence[int], cursors: Cursors) -> None:
@@ -91,7 +91,7 @@ def _cover(cursors: Cursors, axis: int, size: int, step: int, body: Callable[[Cu
         body(cursors)
 
 
-class _Reduction:
+class _TileEmitter:
     """One tile of a kernel that sums, or reduces in some other way."""
 
     def __init__(

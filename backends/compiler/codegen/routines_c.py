@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ...view import DType
-from ..ir.statements import INT, POINTER, Routine, Statement, Value
+from ..ir.rounding import Rounding
+from ..ir.statements import INT, POINTER, Operand, Routine, Statement
 
 LONGEST_EXPRESSION = 70  # that is written where it is used; a longer one gets a name
 
@@ -48,6 +49,7 @@ _OPERATORS = {
     "right_shift": ">>", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "equal": "==",
     "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
 }  # fmt: skip
+_SUFFIXES = {"uint32": "u", "int64": "ll", "uint64": "ull"}
 _MAY_OVERFLOW = {"add": "add", "subtract": "sub", "multiply": "mul", "left_shift": "shl"}
 
 
@@ -61,7 +63,7 @@ def c_source(
     helpers: dict[str, str] = {}
     functions = [
         (f"/* {notes[name]} */\n" if name in notes else "")
-        + _Function(helpers).text(name, routine, name in public)
+        + _CFunction(helpers).text(name, routine, name in public)
         for name, routine in routines.items()
     ]
     arrays = [_array(name, data) for name, data in constants.items()]
@@ -81,7 +83,7 @@ def _type(dtype: DType) -> str:
     return "i8 *" if dtype == POINTER else "int" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def _declaration(value: Value) -> str:
+def _declaration(value: Operand) -> str:
     return f"{_type(value.dtype)} {value.name}".replace("* ", "*")
 
 
@@ -93,13 +95,13 @@ def _grouped(text: str) -> str:
     return text if re.fullmatch(r"[\w.]*", inner) else f"({text})"
 
 
-class _Function:
+class _CFunction:
     """A value that is used once is written out there, unless something could change it on the way."""
 
     def __init__(self, helpers: dict[str, str]) -> None:
         self._helpers = helpers
         self._lines: list[str] = []
-        self._pending: dict[Value, str] = {}
+        self._pending: dict[Operand, str] = {}
         self._uses: Counter[str] = Counter()
         self._declared: set[str] = set()
         self._depth = 1
@@ -120,9 +122,8 @@ class _Function:
                 self._line(f"(void){parameter.name};")
         self._run(routine.body)
         result = "void " if routine.result is None else "void *" if routine.result == POINTER else "int "
-        return "\n".join(
-            [f"{'KERNEL ' * (not is_public)}{result}{name}({', '.join(parameters)}) {{", *self._lines, "}\n"]
-        )
+        head = f"{'' if is_public else 'KERNEL '}{result}{name}({', '.join(parameters)}) {{"
+        return "\n".join([head, *self._lines, "}\n"])
 
     def _line(self, text: str) -> None:
         self._lines.append("  " * self._depth + text)
@@ -158,7 +159,7 @@ class _Function:
                 self._line(f"(void){_grouped(self._expression(statement, result, args))};")
         self._settle()
 
-    def _assign(self, variable: Value, text: str) -> None:
+    def _assign(self, variable: Operand, text: str) -> None:
         if variable.name not in self._declared:
             self._declared.add(variable.name)
             self._line(f"{_declaration(variable)} = {text};")
@@ -194,22 +195,22 @@ class _Function:
             case "goto" | "return":
                 self._line(f"{op} {detail or args[0]};")
 
-    def _read(self, value: Value) -> str:
+    def _read(self, value: Operand) -> str:
         if not value.literal:
             return self._pending.pop(value, value.name)
         if value.dtype == POINTER:
             return "0"
         number, size = value.number, value.dtype.itemsize
         if value.dtype.kind == "f" and not np.isfinite(number):
-            bits = Value("", np.dtype(f"u{size}"), literal=value.literal)
+            bits = Operand("", np.dtype(f"u{size}"), literal=value.literal)
             return f"{self._bitcast(bits.dtype, value.dtype)}({self._read(bits)})"
         if value.dtype.kind == "f":
-            return str(value.dtype.type(number)) + "f" * (size == 4)
+            return str(value.dtype.type(number)) + ("f" if size == 4 else "")
         if size >= 4 and number == -(1 << 8 * size - 1):
             return f"INT{8 * size}_MIN"
-        return f"{int(number)}{'u' * (value.dtype.kind == 'u' and size >= 4)}{'ll' * (size == 8)}"
+        return f"{int(number)}{_SUFFIXES.get(value.dtype.name, '')}"
 
-    def _expression(self, statement: Statement, result: Value, args: list[str]) -> str:
+    def _expression(self, statement: Statement, result: Operand, args: list[str]) -> str:
         op, _, values, detail, _ = statement
         kind, terms = _type(result.dtype), list(map(_grouped, args))
         match op:
@@ -250,24 +251,25 @@ class _Function:
         return f"{self._function(op, values[0].dtype, result.dtype, len(args), detail)}({', '.join(args)})"
 
     def _function(
-        self, op: str, dtype: DType, result: DType, count: int, detail: Sequence[int] | None = None
+        self, op: str, dtype: DType, result: DType, count: int, detail: Rounding | None = None
     ) -> str:
         """A small function for what one of C's operators does not do safely."""
         kind, unsigned = _type(dtype), f"u{max(8 * dtype.itemsize, 32)}"
         name = _MAY_OVERFLOW.get(op, op.removesuffix("imum"))
         match op:
             case "maximum" | "minimum":  # a NaN wins, as in NumPy
-                value = f"a {'>' if op == 'maximum' else '<'} b{' || a != a' * (dtype.kind == 'f')} ? a : b"
+                is_nan = " || a != a" if dtype.kind == "f" else ""
+                value = f"a {'>' if op == 'maximum' else '<'} b{is_nan} ? a : b"
             case "absolute" | "copysign":
                 bits, sign = np.dtype(f"u{dtype.itemsize}"), f"(({unsigned})1 << {8 * dtype.itemsize - 1})"
                 to_bits = self._bitcast(dtype, bits)
-                new_sign = f" | ({to_bits}(b) & {sign})" * (count > 1)
+                new_sign = f" | ({to_bits}(b) & {sign})" if op == "copysign" else ""
                 value = f"{self._bitcast(bits, dtype)}(({to_bits}(a) & ~{sign}){new_sign})"
             case "multiply_add":
                 value = f"({kind})(({unsigned})a + ({unsigned})b * ({unsigned})c)"
             case "saturating_cast":
                 width = 8 * result.itemsize
-                name, limit = f"to_i{width}", f"{2.0 ** (width - 1):.1f}{'f' * (dtype.itemsize == 4)}"
+                name, limit = f"to_i{width}", f"{2.0 ** (width - 1):.1f}{'f' if dtype.itemsize == 4 else ''}"
                 value = (
                     f"a >= {limit} ? INT{width}_MAX : a > -{limit} ? (i{width})a : a < 0 ? INT{width}_MIN : 0"
                 )
@@ -275,9 +277,10 @@ class _Function:
                 value = "(i32)((u32)c + (u32)(((i64)a * b + 0x80000000ll) >> 32))"
             case "multiply_high":
                 assert detail
-                quarters, ties_down, doubled = (*detail, False)[:3]
+                quarters, ties_down, doubled = detail
                 name += "".join(f"_{int(part)}" for part in detail)
-                total = f"(i64)a * b + {quarters << 30}ll{' - (a < 0 ? 0x80000000ll : 0)' * ties_down}"
+                total = f"(i64)a * b + {quarters << 30}ll"
+                total += " - (a < 0 ? 0x80000000ll : 0)" if ties_down else ""
                 value = f"(i32)(({total}) >> {32 - doubled})"
             case _ if op in _MAY_OVERFLOW:
                 value = f"({kind})(({unsigned})a {_OPERATORS[op]} ({unsigned})b)"

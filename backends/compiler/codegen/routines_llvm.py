@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from ...view import DType
 from ..ir import statements
-from ..ir.statements import Routine, Statement, Value
+from ..ir.statements import Operand, Routine, Statement
 from ..targets.microcontroller import Core
 from .arithmetic import Arithmetic
 from .vectors import BYTE, POINTER, Builder, Vector, constant, undefined, value_type
@@ -39,14 +39,14 @@ def emit_routines(
         function.linkage, function.section = "" if name in public else "internal", f".text.{name}"
         function.attributes.add("nounwind")
     for name, routine in routines.items():
-        _Function(module.globals[name], core).emit(routine)
+        _LlvmFunction(module.globals[name], core).emit(routine)
 
 
 def _type(dtype: DType, lanes: int = 1) -> Any:
     return POINTER if dtype == statements.POINTER else value_type(dtype, lanes if lanes > 1 else 0)
 
 
-class _Function:
+class _LlvmFunction:
     """Variables are slots on the stack, which LLVM's SROA pass turns into registers."""
 
     def __init__(self, function: Any, core: Core) -> None:
@@ -89,7 +89,7 @@ class _Function:
             ir.Function(module, ir.FunctionType(ir.VoidType(), [], var_arg=True), FENCE)
         self.builder.call(module.globals[FENCE], [value])
 
-    def _read(self, value: Value) -> Vector:
+    def _read(self, value: Operand) -> Vector:
         if value.literal:
             if value.dtype == statements.POINTER:
                 return ir.Constant(POINTER, None)
@@ -102,13 +102,13 @@ class _Function:
             return held
         return self.builder.pick(self._joined([held], value), [0] * value.lanes)  # a number that is passed in
 
-    def _joined(self, scalars: list[Vector], result: Value) -> Vector:
+    def _joined(self, scalars: list[Vector], result: Operand) -> Vector:
         vector = undefined(_type(result.dtype, result.lanes))
         for lane, scalar in enumerate(scalars):
             vector = self.builder.insert_element(vector, scalar, self.builder.index(lane))
         return vector
 
-    def _write(self, target: Value, value: Vector) -> None:
+    def _write(self, target: Operand, value: Vector) -> None:
         if not target.is_variable:
             self.values[target.name] = value
             return
@@ -127,7 +127,7 @@ class _Function:
             case "block":
                 self._run(body)
             case "repeat":
-                builder.repeat(builder.index(0), args[0], lambda _: self._run(body) or (), weight=16)  # type: ignore[func-returns-value]
+                self._repeat(args[0], body)
             case "when":
                 with builder.if_then(args[0]):
                     self._run(body)
@@ -151,7 +151,14 @@ class _Function:
                 builder.ret(args[0])
                 builder.position_at_end(builder.append_basic_block())
 
-    def _compute(self, statement: Statement, result: Value, args: list[Vector]) -> Vector:
+    def _repeat(self, count: Vector, body: tuple[Statement, ...]) -> None:
+        def turn(_: Vector) -> tuple[()]:
+            self._run(body)
+            return ()
+
+        self.builder.repeat(self.builder.index(0), count, turn, weight=16)
+
+    def _compute(self, statement: Statement, result: Operand, args: list[Vector]) -> Vector:
         builder, op, detail = self.builder, statement.op, statement.detail
         if (own := self.core.operation(builder, op, *args, detail=detail)) is not None:
             return own
@@ -178,10 +185,9 @@ class _Function:
                 vector = self._joined(args, result)
                 return builder.pick(vector, [0] * result.lanes) if op == "splat" else vector
             case "saturating_cast":
-                source = f"{f'v{result.lanes}' * (result.lanes > 1)}f{8 * statement.args[0].dtype.itemsize}"
-                return builder.intrinsic(
-                    f"llvm.fptosi.sat.{{}}.{source}", _type(result.dtype, result.lanes), *args
-                )
+                lanes = f"v{result.lanes}" if result.lanes > 1 else ""
+                name = f"llvm.fptosi.sat.{{}}.{lanes}f{8 * statement.args[0].dtype.itemsize}"
+                return builder.intrinsic(name, _type(result.dtype, result.lanes), *args)
             case "multiply_add":
                 return self.arithmetic.accumulate("fma", result.dtype, *args)
             case "multiply_add_high":

@@ -18,7 +18,7 @@ class Outline(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """How a nest runs. Each shape gives a number of cells along every axis of the nest."""
+    """How a nest runs on the host. Each shape gives a number of cells along every axis of the nest."""
 
     order: tuple[int, ...]  # of the loops over the output axes, outermost first
     tile: Shape  # one turn of the loops: its sums stay in registers
@@ -28,22 +28,18 @@ class Schedule(NamedTuple):
     direct: bool = False  # whether the epilogue is unrolled on registers, or is a loop over sums in memory
 
 
-class Tiling(NamedTuple):
+class DeviceSchedule(NamedTuple):
     """How a nest runs on a microcontroller. A tile's columns lie along the last output axis."""
 
     tile: Shape  # the cells along each axis in one turn of its loop
     lanes: int = 1  # columns in a register
-    by_input: bool = (
-        False  # whether products are ordered by the input that they read, and not by their weight
-    )
-    skips_zeros: bool = False  # of the input, where a float product is a long call
+    by_input: bool = False  # whether products are ordered by their input, and not by their weight
+    skips_zeros: bool = False  # whether to branch past an input of 0, since a soft float product is slow
     nibbles: bool = False  # whether the weights are stored two to a byte
     dots: str = ""  # the form in which several products are done at once, if they are
-    group: int = 1  # the cells of the reduction that it takes together
-    width: int = 0  # the columns whose dots are summed in one pass
-    patch: bool = (
-        False  # whether windows are copied first; then the tile's last size counts the patch's cells
-    )
+    group: int = 1  # the cells of the reduction that one dot takes
+    width: int = 0  # the columns whose dots are summed in one pass over the window
+    patch: bool = False  # whether windows are copied first; the tile's last size then counts patch cells
 
 
 class Kernel(NamedTuple):

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from ...scalars import INT32_MAX, INT32_MIN, Value
 from ...view import Array, DType, View
 from . import float_recipes
+from .rounding import ROUNDING_DOUBLING, Rounding
 from .tracer import RECIPES, Tracer, recipe, require
 
 RECIPES.update(
@@ -61,9 +62,8 @@ def _quotient(x: Tracer, y: Value) -> Value:
     safe = np.where((y == 0) | (y == -1), 1, y)
     result = x.trace.try_own("quotient", x, safe)
     if result is NotImplemented and np.can_cast(x.dtype, np.int32):
-        real = x.astype(np.float64) / safe.astype(
-            np.float64
-        )  # CPUs divide only vectors of floats; it is exact
+        # CPUs divide only vectors of floats. In float64, that is exact.
+        real = x.astype(np.float64) / safe.astype(np.float64)
         result = real.apply("cast", dtype=np.int32).astype(x.dtype)
     elif result is NotImplemented:
         result = x.apply("quotient", safe)
@@ -128,17 +128,20 @@ def requantize(
     multiplier, right = np.asarray(multiplier, np.int32), -np.asarray(shift, np.int32)
     right = np.where(multiplier == 0, 2, right)
     x = x.astype(np.int32)
-    ties_down = low < zero_point  # those of negative values, which is moot if all of these are clamped
+    # Negative ties round away from zero. That can be skipped when the clamp removes every negative value.
+    ties_down = low < zero_point
     if (right == 1).all():
-        return np.clip(x.apply("multiply_high", multiplier, detail=(3, ties_down)) + zero_point, low, high)
+        return np.clip(
+            x.apply("multiply_high", multiplier, detail=Rounding(3, ties_down)) + zero_point, low, high
+        )
     if right.min() < 2:  # the offset below needs two bits to spare
-        product = (x << np.maximum(-right, 0)).apply("multiply_high", multiplier, detail=(1, False, True))
+        product = (x << np.maximum(-right, 0)).apply("multiply_high", multiplier, detail=ROUNDING_DOUBLING)
         right = np.maximum(right, 0)
         if right.any():
             mask = ((1 << right.astype(np.int64)) - 1).astype(np.int32)
             product = (product >> right) + ((product & mask) > (mask >> 1) - (product >> 31))
         return np.clip(product + zero_point, low, high)
-    half = x.apply("multiply_high", multiplier, detail=(1, ties_down))
+    half = x.apply("multiply_high", multiplier, detail=Rounding(1, ties_down))
     offset = (1 << (right.astype(np.int64) - 2)) + (zero_point << (right.astype(np.int64) - 1))
     if np.abs(offset).max() < 2**30:
         return np.clip((half + np.asarray(offset, np.int32)) >> np.asarray(right - 1), low, high)
@@ -151,7 +154,7 @@ def _requantize_by_run_time_factor(
     """The counts are known to be under 32, so the shifts need none of their usual guards."""
     left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
     x = multiplier.trace.lift(x, np.int32).apply("left_shift", left)
-    product = x.apply("multiply_high", multiplier, detail=(1, False, True))
+    product = x.apply("multiply_high", multiplier, detail=ROUNDING_DOUBLING)
     mask = ~x.trace.lift(-1, np.int32).apply("left_shift", right)
     rounded = product.apply("right_shift", right) + ((product & mask) > (mask >> 1) - (product >> 31))
     return np.clip(rounded + zero_point, low, high)
@@ -159,7 +162,7 @@ def _requantize_by_run_time_factor(
 
 @recipe
 def multiply_high(x: Value, y: Value) -> Value:
-    return x.apply("multiply_high", y, detail=(0, False)) if isinstance(x, Tracer) else NotImplemented
+    return x.apply("multiply_high", y, detail=Rounding()) if isinstance(x, Tracer) else NotImplemented
 
 
 @recipe

@@ -15,7 +15,7 @@ POINTER = np.dtype("V4")
 INT, BYTE = np.dtype(np.int32), np.dtype(np.uint8)
 
 
-class Value(NamedTuple):
+class Operand(NamedTuple):
     """A literal, or the result of a statement. Only a variable is ever assigned again."""
 
     name: str  # "" for a literal
@@ -42,8 +42,8 @@ class Statement(NamedTuple):
     """
 
     op: str
-    result: Value | None = None
-    args: tuple[Value, ...] = ()
+    result: Operand | None = None
+    args: tuple[Operand, ...] = ()
     detail: Any = None
     body: tuple[Statement, ...] = ()
 
@@ -54,7 +54,7 @@ class Statement(NamedTuple):
 
 
 class Routine(NamedTuple):
-    parameters: tuple[Value, ...]
+    parameters: tuple[Operand, ...]
     body: tuple[Statement, ...]
     result: DType | None = None
 
@@ -62,59 +62,59 @@ class Routine(NamedTuple):
         return (inner for statement in self.body for inner in statement.walk())
 
 
-def literal(number: Any, dtype: DTypeLike = INT) -> Value:
-    return Value("", np.dtype(dtype), literal=np.array(number, dtype).tobytes())
+def literal(number: Any, dtype: DTypeLike = INT) -> Operand:
+    return Operand("", np.dtype(dtype), literal=np.array(number, dtype).tobytes())
 
 
 class Writer:
     """Collects the statements of one routine."""
 
     def __init__(self) -> None:
-        self._parameters: list[Value] = []
+        self._parameters: list[Operand] = []
         self._body: list[Statement] = []
         self._counts: dict[str, int] = {}
 
     def routine(self, result: DType | None = None) -> Routine:
         return Routine(tuple(self._parameters), tuple(self._body), result)
 
-    def parameter(self, name: str, dtype: DType = POINTER) -> Value:
-        self._parameters.append(Value(self._unique(name), dtype, is_variable=True))
+    def parameter(self, name: str, dtype: DType = POINTER) -> Operand:
+        self._parameters.append(Operand(self._unique(name), dtype, is_variable=True))
         return self._parameters[-1]
 
-    def emit(self, op: str, dtype: DTypeLike, *args: Value, detail: Any = None, lanes: int = 0) -> Value:
+    def emit(self, op: str, dtype: DTypeLike, *args: Operand, detail: Any = None, lanes: int = 0) -> Operand:
         """A new value. Unless `lanes` is given, it has those of its widest argument, and the others too."""
         if not lanes:
             lanes = max([arg.lanes for arg in args], default=1)
-            args = tuple([self.spread(arg, lanes) for arg in args])
-        result = Value(self._unique("v"), np.dtype(dtype), lanes)
+            args = tuple([self.splat(arg, lanes) for arg in args])
+        result = Operand(self._unique("v"), np.dtype(dtype), lanes)
         self._body.append(Statement(op, result, args, detail))
         return result
 
-    def spread(self, value: Value, lanes: int) -> Value:
+    def splat(self, value: Operand, lanes: int) -> Operand:
         if value.lanes == lanes or value.literal:
             return value._replace(lanes=lanes)
         return self.emit("splat", value.dtype, value, lanes=lanes)
 
-    def variable(self, name: str, first: Value) -> Value:
-        variable = Value(self._unique(name), first.dtype, first.lanes, is_variable=True)
+    def variable(self, name: str, first: Operand) -> Operand:
+        variable = Operand(self._unique(name), first.dtype, first.lanes, is_variable=True)
         self.assign(variable, "copy", first)
         return variable
 
-    def assign(self, variable: Value, op: str, *args: Value, detail: Any = None) -> None:
+    def assign(self, variable: Operand, op: str, *args: Operand, detail: Any = None) -> None:
         self._body.append(Statement(op, variable, args, detail))
 
-    def do(self, op: str, *args: Value, detail: Any = None) -> None:
+    def do(self, op: str, *args: Operand, detail: Any = None) -> None:
         self._body.append(Statement(op, None, args, detail))
 
-    def moved(self, pointer: Value, distance: int) -> Value:
+    def moved(self, pointer: Operand, distance: int) -> Operand:
         return self.emit("offset", POINTER, pointer, literal(distance)) if distance else pointer
 
-    def move(self, pointer: Value, distance: int) -> None:
+    def move(self, pointer: Operand, distance: int) -> None:
         if distance:
             self.assign(pointer, "offset", pointer, literal(distance))
 
     @contextmanager
-    def nested(self, op: str, *args: Value, detail: Any = None) -> Iterator[None]:
+    def nested(self, op: str, *args: Operand, detail: Any = None) -> Iterator[None]:
         outer, self._body = self._body, []
         yield
         outer.append(Statement(op, None, args, detail, tuple(self._body)))

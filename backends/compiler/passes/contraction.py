@@ -53,7 +53,7 @@ class Contractions:
 
     def _integer(self, a: View, b: View, output_rank: int, bound: int, dtype: DType) -> Tracer:
         isa, (low, high) = self._isa, value_range(b)
-        fits_int32 = bound < 2**31 or dtype.itemsize <= 4  # then any overflow is the answer's own
+        fits_int32 = bound < 2**31 or dtype.itemsize <= 4  # or the output wraps in the same way
         shorts = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
         byte_weights = b.is_constant and -128 <= low <= high < 128
         if shorts and a.ndim > output_rank and a.strides[-1] == a.dtype.itemsize:

@@ -1,4 +1,4 @@
-"""Sparing a microcontroller the copies that only move data from one buffer into another."""
+"""Passes that remove or postpone copies on a microcontroller."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
@@ -38,11 +38,9 @@ def forward_copies(steps: Sequence[Step], pinned: Collection[Buffer]) -> list[St
 
 
 def _as_copy(step: Step | None) -> Nest | None:
-    return (
-        step.coalesced()
-        if isinstance(step, Nest) and [i.op for i in step.code] == ["load", "store"]
-        else None
-    )
+    if isinstance(step, Nest) and [i.op for i in step.code] == ["load", "store"]:
+        return step.coalesced()
+    return None
 
 
 def _is_whole(view: View) -> bool:
@@ -117,7 +115,7 @@ def update_state_in_place(steps: Sequence[Step], pinned: Collection[Buffer]) -> 
 
 
 def _moves_down(step: Step, state: View, new: View) -> bool:
-    """Whether it copies a run of the state to before where that will lie, and so reads before it writes."""
+    """Whether it shifts the state towards lower addresses, which is safe in place."""
     if not (copy := _as_copy(step)) or not all(view.is_contiguous for view in copy.views()):
         return False
     (source,), (target,) = copy.inputs, copy.outputs

@@ -9,7 +9,7 @@ from ...bounds import largest_sum, value_range
 from ...program import Program
 from ...steps import Contract, Step
 from ...view import View, coalesce
-from ..ir.core_recipes import narrowest_type
+from ..ir.device_recipes import narrowest_type
 from ..ir.nest import Code, Nest, spread
 from ..ir.tracer import Trace, UntraceableError
 from ..targets.microcontroller import Core

@@ -37,7 +37,9 @@ def _cells_of_a_part(nest: Nest, pinned: Collection[Buffer]) -> int | None:
     terms, sums = math.prod(nest.shape[rank:]), math.prod(nest.shape[:rank])
     divisors = [n for n in range(1, min(size, 4096)) if size % n == 0]
     if reduction.dtype.kind == "f" and reduction.detail == "add" and terms >= LONG_FLOAT_SUM:
-        return next((n for n in divisors if n * n * terms >= size * size), None)  # as many parts as terms in one
+        return next(
+            (n for n in divisors if n * n * terms >= size * size), None
+        )  # as many parts as terms in one
     is_scratch = x.buffer.storage is None and x.buffer not in pinned
     if is_scratch and size * stride >= max(LARGE_BUFFER_BYTES, x.buffer.nbytes, BYTES_FOR_EACH_SUM * sums):
         return next((n for n in divisors if n * stride >= PART_BYTES and n * stride % 16 == 0), None)

@@ -15,7 +15,7 @@ from ..schedule.costs import CYCLES, arithmetic
 BYTES = (np.int8, np.uint8)
 
 
-class _Function(NamedTuple):
+class _ByteFunction(NamedTuple):
     """A buffer whose every element depends on one byte of `source` alone."""
 
     source: View
@@ -25,7 +25,7 @@ class _Function(NamedTuple):
 
 class Tables:
     def __init__(self) -> None:
-        self._functions: dict[View, _Function] = {}
+        self._functions: dict[View, _ByteFunction] = {}
         self._users: dict[Buffer, list[View]] = {}  # the entries that a write to a buffer outdates
 
     def forget(self, written: Sequence[View] | None = None) -> None:
@@ -50,15 +50,15 @@ class Tables:
             formula=lambda byte: lookup(function.values, byte.astype(np.uint8)),
         )
 
-    def _compose(self, step: Map, lowered: Sequence[Step]) -> _Function | None:
-        functions: dict[View, _Function] = {}
+    def _compose(self, step: Map, lowered: Sequence[Step]) -> _ByteFunction | None:
+        functions: dict[View, _ByteFunction] = {}
         for view in step.inputs:
             if view in self._functions:
                 functions[view] = self._functions[view]
             elif view.shifts or (view.compact().size > 1 if view.is_constant else view.dtype not in BYTES):
                 return None
             elif not view.is_constant:
-                functions[view] = _Function(view, np.arange(256).astype(view.dtype), 0)
+                functions[view] = _ByteFunction(view, np.arange(256).astype(view.dtype), 0)
         sources = {function.source for function in functions.values()}
         if len(sources) != 1 or step.outputs[0].shifts or step.outputs[0].dtype.hasobject:
             return None
@@ -71,6 +71,6 @@ class Tables:
         except ValueError:  # some bytes are outside its domain, and a check keeps them out
             return None
         cycles = sum(arithmetic(part.code) if isinstance(part, Nest) else np.inf for part in lowered)
-        return _Function(
+        return _ByteFunction(
             sources.pop(), values, cycles + sum(function.cycles for function in functions.values())
         )

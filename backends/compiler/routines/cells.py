@@ -8,10 +8,10 @@ import numpy as np
 
 from ...view import Shape, View
 from ..ir.nest import Instruction
-from ..ir.statements import BYTE, INT, POINTER, Value, literal
+from ..ir.statements import BYTE, INT, POINTER, Operand, literal
 from .walk import Address, Walk
 
-Known: TypeAlias = dict[Hashable, Value]
+Known: TypeAlias = dict[Hashable, Operand]
 """Values that neighbouring cells of a tile have computed already."""
 
 
@@ -41,15 +41,15 @@ class Cells:
         positions: Sequence[int],
         corner: Corner,
         known: Known,
-        sums: Value | None = None,
+        sums: Operand | None = None,
         slots: Mapping[Hashable, Slot] | None = None,
-    ) -> dict[int, Value]:
+    ) -> dict[int, Operand]:
         """The values of some instructions, by position. A value stays a scalar while its lanes agree."""
-        values: dict[int, Value] = {}
+        values: dict[int, Operand] = {}
         for position in positions:
             op, dtype, args, detail = self._code[position]
             if op == "reduce" or op == "constant":
-                values[position] = sums if op == "reduce" and sums else Value("", dtype, literal=detail)
+                values[position] = sums if op == "reduce" and sums else Operand("", dtype, literal=detail)
                 continue
             operands = [values[arg] for arg in args]
             if op == "store":
@@ -76,7 +76,7 @@ class Cells:
         start = self._walk.streamed(weights, [corner.cell for corner in distinct.values()], 1, nibbles=True)
         return {key: Slot(start.further(number // 2), number % 2) for number, key in enumerate(distinct)}
 
-    def is_nonzero(self, value: Value) -> Value:
+    def is_nonzero(self, value: Operand) -> Operand:
         return self._writer.emit("not_equal", np.bool_, value, literal(0, value.dtype))
 
     def _lanes(self, view: View, corner: Corner) -> int:
@@ -87,7 +87,7 @@ class Cells:
         cells = [(*before, column + lane, *after) for lane in range(self._lanes(view, corner))]
         return self._walk.streamed(view, cells, view.dtype.itemsize)
 
-    def _load(self, view: View, corner: Corner, slot: Slot | None) -> Value:
+    def _load(self, view: View, corner: Corner, slot: Slot | None) -> Operand:
         if slot is None:
             is_streamed = view in self._streamed
             slot = Slot(self._stream(view, corner) if is_streamed else self._walk.address(view, corner.cell))
@@ -100,15 +100,15 @@ class Cells:
         topmost = emit("left_shift", INT, emit("cast", INT, value), literal(28 - 4 * slot.nibble))
         return emit("right_shift", INT, topmost, literal(28))
 
-    def _store(self, view: View, corner: Corner, value: Value) -> None:
+    def _store(self, view: View, corner: Corner, value: Operand) -> None:
         stored = self._writer.emit("cast", BYTE, value) if view.dtype == np.bool_ else value
-        self._walk.store(self._walk.address(view, corner.cell), self._writer.spread(stored, corner.lanes))
+        self._walk.store(self._walk.address(view, corner.cell), self._writer.splat(stored, corner.lanes))
 
-    def _look_up(self, table: View, index: Value) -> Value:
+    def _look_up(self, table: View, index: Operand) -> Operand:
         writer, (cursor, offset, _) = self._writer, self._walk.address(table, ())
         dtype = BYTE if table.dtype == np.bool_ else table.dtype
         if index.lanes > 1:
-            start = writer.moved(cursor.pointer, offset - cursor.stands)
+            start = writer.moved(cursor.pointer, offset - cursor.position)
             entry = writer.emit("gather", dtype, start, index, lanes=index.lanes)
         else:
             distance = (

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...view import Array, DType, View
-from ..ir.statements import BYTE, INT, Value, literal
-from .dots import Block, Dots, Group, Sums
+from ..ir.statements import BYTE, INT, Operand, literal
+from .dots import DotInputs, Dots, Subtile, Sums
 from .walk import WORD, Address
 
 SHORT, UNSIGNED = np.dtype(np.int16), np.dtype(np.uint32)
@@ -37,29 +37,29 @@ class Pairs(Dots):
 
     def copy_cells(self, sources: Sequence[Address], target: Address, most: int) -> int:
         for row, source in enumerate(sources):
-            if self.tiling.group == WORD:
+            if self.schedule.group == WORD:
                 parts = self._widened(self.walk.load(source, INT))
             else:
                 parts = [self.writer.emit("cast", SHORT, self.walk.load(source, self.x.dtype))]
             for number, part in enumerate(parts):
                 self.walk.store(target.further(row * self.row_bytes + number * WORD), part)
-        return WORD if self.tiling.group == WORD else 1
+        return WORD if self.schedule.group == WORD else 1
 
-    def start(self, block: Block) -> Sums:
+    def start(self, subtile: Subtile) -> Sums:
         if not self._recovers:
-            return super().start(block)
+            return super().start(subtile)
         return super().start(
-            block._replace(first_value=lambda cell: block.first_value((*cell[:-1], cell[-1] & ~1)))
+            subtile._replace(first_value=lambda cell: subtile.first_value((*cell[:-1], cell[-1] & ~1)))
         )
 
-    def accumulate(self, sums: Sums, block: Block, group: Group) -> None:
-        walk, writer, (rows, columns, _) = self.walk, self.writer, block
-        per_word, words = 2 // self.weights.dtype.itemsize, dict[tuple[int, int], Value]()
+    def accumulate(self, sums: Sums, subtile: Subtile, group: DotInputs) -> None:
+        walk, writer, (rows, columns, _) = self.walk, self.writer, subtile
+        per_word, words = 2 // self.weights.dtype.itemsize, dict[tuple[int, int], Operand]()
 
-        def inputs(row: int, column: int, half: int) -> Value:
+        def inputs(row: int, column: int, half: int) -> Operand:
             address = group.inputs(row, column)
             if (address.offset, half) not in words:
-                if self.patch or self.tiling.group == 2:
+                if self.patch or self.schedule.group == 2:
                     words[address.offset, half] = walk.load(address.further(WORD * half), INT)
                 else:
                     words[address.offset, 0], words[address.offset, 1] = self._widened(
@@ -67,7 +67,7 @@ class Pairs(Dots):
                     )
             return words[address.offset, half]
 
-        halves = [group.taps] if self.tiling.group == 2 else [group.taps[::2], group.taps[1::2]]
+        halves = [group.taps] if self.schedule.group == 2 else [group.taps[::2], group.taps[1::2]]
         for (half, taps), first in itertools.product(enumerate(halves), columns[::per_word]):
             together = range(first, first + per_word)
             for number in range(len(rows)):
@@ -82,15 +82,15 @@ class Pairs(Dots):
                     total = sums[*row, column]
                     writer.assign(total, "pair_dot", total, inputs(number, column, half), factor)
 
-    def finish(self, sums: Sums, block: Block) -> Sums:
+    def finish(self, sums: Sums, subtile: Subtile) -> Sums:
         emit = self.writer.emit
-        for column, row in itertools.product(block.columns[1::2] if self._recovers else (), block.rows):
+        for column, row in itertools.product(subtile.columns[1::2] if self._recovers else (), subtile.rows):
             excess = emit("subtract", sums[*row, column].dtype, sums[*row, column], sums[*row, column - 1])
             total = emit("right_shift", excess.dtype, excess, literal(8, excess.dtype))
-            sums[*row, column] = emit("add", total.dtype, block.first_value((*row, column)), total)
+            sums[*row, column] = emit("add", total.dtype, subtile.first_value((*row, column)), total)
         return sums
 
-    def _widened(self, word: Value) -> list[Value]:
+    def _widened(self, word: Operand) -> list[Operand]:
         """The first and third of four bytes, and then the second and fourth."""
         signed = self.x.dtype.kind == "i"
         return [self.writer.emit("widen_bytes", INT, word, detail=(first, signed)) for first in (0, 1)]
@@ -111,19 +111,19 @@ class Vectors(Dots):
             self.walk.store(target.further(row * self.row_bytes), self.walk.load(source, dtype, lanes))
         return nbytes // size
 
-    def accumulate(self, sums: Sums, block: Block, group: Group) -> None:
-        vectors: dict[int, Value] = {}
-        for column in block.columns:
-            cells = [tap and (*block.rows[0], column, *tap) for tap in group.taps]
+    def accumulate(self, sums: Sums, subtile: Subtile, group: DotInputs) -> None:
+        vectors: dict[int, Operand] = {}
+        for column in subtile.columns:
+            cells = [tap and (*subtile.rows[0], column, *tap) for tap in group.taps]
             factor = self._vector(self.walk.streamed(self.weights, cells, WORD), self.weights.dtype)
-            for number, row in enumerate(block.rows):
+            for number, row in enumerate(subtile.rows):
                 address, total = group.inputs(number, column), sums[*row, column]
                 if address.offset not in vectors:
                     vectors[address.offset] = self._vector(address, self.x.dtype)
                 self.writer.assign(total, "vector_dot", total, vectors[address.offset], factor)
 
-    def _vector(self, address: Address, dtype: DType) -> Value:
-        vector = self.walk.load(address, dtype, self.tiling.group)
+    def _vector(self, address: Address, dtype: DType) -> Operand:
+        vector = self.walk.load(address, dtype, self.schedule.group)
         return (
             vector
             if vector.lanes * dtype.itemsize == VECTOR_BYTES
@@ -160,16 +160,18 @@ class Halves(Dots):
         self.walk.store(target, word)
         return 1
 
-    def start(self, block: Block) -> Sums:
-        return super().start(block._replace(first_value=lambda _: literal(0)))
+    def start(self, subtile: Subtile) -> Sums:
+        return super().start(subtile._replace(first_value=lambda _: literal(0)))
 
-    def accumulate(self, sums: Sums, block: Block, group: Group) -> None:
+    def accumulate(self, sums: Sums, subtile: Subtile, group: DotInputs) -> None:
         walk, writer, (tap,) = self.walk, self.writer, group.taps
         word = walk.load(group.inputs(0, 0), INT)
-        for column in block.columns:
-            weight = walk.load(walk.streamed(self.weights, [tap and (*block.rows[0], column, *tap)], 1), BYTE)
+        for column in subtile.columns:
+            weight = walk.load(
+                walk.streamed(self.weights, [tap and (*subtile.rows[0], column, *tap)], 1), BYTE
+            )
             term = writer.emit("multiply", INT, writer.emit("cast", INT, weight), word)
-            for number, row in enumerate(block.rows):
+            for number, row in enumerate(subtile.rows):
                 if number:
                     high = writer.emit(
                         "right_shift", UNSIGNED, writer.emit("bitcast", UNSIGNED, term), literal(16, UNSIGNED)
@@ -177,15 +179,15 @@ class Halves(Dots):
                     term = writer.emit("bitcast", INT, high)
                 writer.assign(sums[*row, column], "add", sums[*row, column], term)
 
-    def finish(self, sums: Sums, block: Block) -> Sums:
-        emit, (first, *second) = self.writer.emit, block.rows
-        for column in block.columns:
+    def finish(self, sums: Sums, subtile: Subtile) -> Sums:
+        emit, (first, *second) = self.writer.emit, subtile.rows
+        for column in subtile.columns:
             surplus = self.walk.load(self.walk.streamed(self._surplus, [(*first, column)], WORD), INT)
-            start = emit("subtract", INT, block.first_value((*first, column)), surplus)
+            start = emit("subtract", INT, subtile.first_value((*first, column)), surplus)
             for row in second:
                 high = emit("left_shift", INT, sums[*row, column], literal(16))
                 sums[*first, column] = emit("subtract", INT, sums[*first, column], high)
-            for row in block.rows:
+            for row in subtile.rows:
                 sums[*row, column] = emit("add", INT, sums[*row, column], start)
         return sums
 

@@ -12,26 +12,26 @@ from typing import NamedTuple, TypeAlias
 
 from ...planner import align
 from ...view import Array, Buffer, DType, Shape, View, dense
-from ..ir.kernel import Tiling
+from ..ir.kernel import DeviceSchedule
 from ..ir.nest import Nest
-from ..ir.statements import Value
+from ..ir.statements import Operand
 from .walk import WORD, Address, Argument, Walk
 
 PATCH_CELLS = 32  # copied in one turn
 
-Sums: TypeAlias = dict[Shape, Value]
+Sums: TypeAlias = dict[Shape, Operand]
 """By cell of the tile."""
 
 
-class Block(NamedTuple):
+class Subtile(NamedTuple):
     """The cells of a tile that take one pass over the window together."""
 
     rows: Sequence[Shape]
     columns: range
-    first_value: Callable[[Shape], Value]  # what a cell's sum starts from
+    first_value: Callable[[Shape], Operand]  # what a cell's sum starts from
 
 
-class Group(NamedTuple):
+class DotInputs(NamedTuple):
     """The cells of the window that one step takes."""
 
     inputs: Callable[[int, int], Address]  # where they start, by the row's number and the column
@@ -39,18 +39,18 @@ class Group(NamedTuple):
 
 
 class Dots(ABC):
-    def __init__(self, nest: Nest, tiling: Tiling, walk: Walk) -> None:
+    def __init__(self, nest: Nest, schedule: DeviceSchedule, walk: Walk) -> None:
         assert nest.weights is not None
-        self.tiling, self.walk, self.writer = tiling, walk, walk.writer
+        self.schedule, self.walk, self.writer = schedule, walk, walk.writer
         self.x: View = nest.code[0].detail
         self.rank, self.window = nest.output_rank, nest.shape[nest.output_rank :]
         values = self.stored_weights(_distinct(nest.weights, self.rank))
         self.patch: Buffer | None = None
         self.weights = View.of(values).broadcast_to(nest.shape)
-        if tiling.patch:  # whose cells lie along one further axis, and so do the weights
+        if schedule.patch:  # whose cells lie along one further axis, and so do the weights
             flat = values.reshape(*values.shape[: self.rank], *[1] * len(self.window), -1)
             self.weights = View.of(flat).broadcast_to((*nest.shape, flat.shape[-1]))
-            self.row_bytes = align(align(flat.shape[-1], tiling.group) * self.cell_type().itemsize, WORD)
+            self.row_bytes = align(align(flat.shape[-1], schedule.group) * self.cell_type().itemsize, WORD)
             self.patch = Buffer(self.patch_rows() * self.row_bytes)
             self._patch_start = self.writer.parameter("patch")
             walk.arguments.append(Argument(self.patch, 0, 0))
@@ -59,7 +59,7 @@ class Dots(ABC):
         return values
 
     def patch_rows(self) -> int:
-        return math.prod(self.tiling.tile[: self.rank - 1])
+        return math.prod(self.schedule.tile[: self.rank - 1])
 
     @abstractmethod
     def cell_type(self) -> DType:
@@ -70,13 +70,13 @@ class Dots(ABC):
         """Copy the next cells of each row's window into the patch, and say how many."""
 
     @abstractmethod
-    def accumulate(self, sums: Sums, block: Block, group: Group) -> None: ...
+    def accumulate(self, sums: Sums, subtile: Subtile, group: DotInputs) -> None: ...
 
-    def start(self, block: Block) -> Sums:
-        cells = [(*row, column) for column in block.columns for row in block.rows]
-        return {cell: self.writer.variable("sum", block.first_value(cell)) for cell in cells}
+    def start(self, subtile: Subtile) -> Sums:
+        cells = [(*row, column) for column in subtile.columns for row in subtile.rows]
+        return {cell: self.writer.variable("sum", subtile.first_value(cell)) for cell in cells}
 
-    def finish(self, sums: Sums, block: Block) -> Sums:
+    def finish(self, sums: Sums, subtile: Subtile) -> Sums:
         return sums
 
     def fill_patch(self, extent: Shape) -> None:
@@ -92,57 +92,58 @@ class Dots(ABC):
                         sources, walk.address(target, (*rows[0], 0, *outer, at)), cells[-1] - at
                     )
 
-        most = max(min(PATCH_CELLS, walk.reach // 2) // self.tiling.group, 1) * self.tiling.group
+        most = max(min(PATCH_CELLS, walk.max_offset // 2) // self.schedule.group, 1) * self.schedule.group
         steps = [
             size if math.prod(self.window[axis:]) <= most else 1 for axis, size in enumerate(self.window)
         ]
         with walk.visiting(target, self._patch_start):
             walk.cover_all(self.rank, self.window, [*steps[:-1], min(self.window[-1], most)], copy)
 
-    def sums(self, rows: Sequence[Shape], width: int, first_value: Callable[[Shape], Value]) -> Sums:
+    def sums(self, rows: Sequence[Shape], width: int, first_value: Callable[[Shape], Operand]) -> Sums:
         result: Sums = {}
-        for first in range(0, width, self.tiling.width):
-            block = Block(rows, range(width)[first : first + self.tiling.width], first_value)
-            sums = self.start(block)
-            (self._over_patch if self.patch else self._in_place)(sums, block)
-            result |= self.finish(sums, block)
+        for first in range(0, width, self.schedule.width):
+            subtile = Subtile(rows, range(width)[first : first + self.schedule.width], first_value)
+            sums = self.start(subtile)
+            (self._over_patch if self.patch else self._in_place)(sums, subtile)
+            result |= self.finish(sums, subtile)
         return result
 
-    def _over_patch(self, sums: Sums, block: Block) -> None:
-        walk, size, stay = self.walk, self.tiling.group, (0,) * len(self.window)
+    def _over_patch(self, sums: Sums, subtile: Subtile) -> None:
+        walk, size, stay = self.walk, self.schedule.group, (0,) * len(self.window)
         source = self._patch_view((*stay, self.cell_type().itemsize))
 
         def take(at: int, end: int) -> None:
-            start = walk.address(source, (*block.rows[0], 0, *stay, at))
+            start = walk.address(source, (*subtile.rows[0], 0, *stay, at))
             taps = [(*stay, k) if k < end else None for k in range(at, at + size)]
-            self.accumulate(sums, block, Group(lambda row, _: start.further(row * self.row_bytes), taps))
+            self.accumulate(
+                sums, subtile, DotInputs(lambda row, _: start.further(row * self.row_bytes), taps)
+            )
 
         def turn(count: int) -> None:
             for at in range(0, count, size):
                 take(at, count)
 
         with walk.visiting(source, self._patch_start):
-            walk.cover(self.rank + len(stay), math.prod(self.window), self.tiling.tile[-1], turn)
+            walk.cover(self.rank + len(stay), math.prod(self.window), self.schedule.tile[-1], turn)
 
-    def _in_place(self, sums: Sums, block: Block) -> None:
-        walk, size = self.walk, self.tiling.group
+    def _in_place(self, sums: Sums, subtile: Subtile) -> None:
+        walk, size = self.walk, self.schedule.group
 
         def take(outer: Sequence[int], at: int, end: int) -> None:
-            start = min(
-                at, end - size
-            )  # a last group steps back, and gives the cells that it repeats no weight
+            # A last group steps back, and gives no weight to the cells that it repeats.
+            start = min(at, end - size)
             taps = [(*outer, k) if k >= at else None for k in range(start, start + size)]
 
             def inputs(row: int, column: int) -> Address:
-                return walk.address(self.x, (*block.rows[row], column, *outer, start))
+                return walk.address(self.x, (*subtile.rows[row], column, *outer, start))
 
-            self.accumulate(sums, block, Group(inputs, taps))
+            self.accumulate(sums, subtile, DotInputs(inputs, taps))
 
         def turn(cells: Shape) -> None:
             for *outer, at in itertools.product(*map(range, cells[:-1]), range(0, cells[-1], size)):
                 take(outer, at, cells[-1])
 
-        walk.cover_all(self.rank, self.window, self.tiling.tile[self.rank :], turn)
+        walk.cover_all(self.rank, self.window, self.schedule.tile[self.rank :], turn)
 
     def _patch_view(self, strides: Shape) -> View:
         assert self.patch

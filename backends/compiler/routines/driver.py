@@ -1,17 +1,26 @@
 """The routine that runs a program: its calls, jumps and checks, with every address worked out."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...steps import Check, Jump, Label, Step
 from ...view import Buffer, View
-from ..ir.statements import BYTE, INT, POINTER, Routine, Value, Writer, literal
-from ..passes.grouping import Group
-from ..schedule.rows import SLIDE_ALIGNMENT, SLIDE_BYTES
+from ..ir.statements import BYTE, INT, POINTER, Operand, Routine, Writer, literal
+from ..passes.grouping import NestGroup
+from ..schedule.band_order import SLIDE_ALIGNMENT, SLIDE_BYTES
 from .module import Module
 from .tiles import TiledNest
 from .walk import WORD, Argument
+
+
+class _Slide(NamedTuple):
+    """A window moves on through its buffer, and the bytes that are still live are copied to its start."""
+
+    buffer: Buffer
+    distance: int
+    blocks: int  # of SLIDE_BYTES
 
 
 class Driver:
@@ -29,8 +38,8 @@ class Driver:
 
     def write(self, steps: Sequence[Step], checked: bool = True) -> Routine:
         writer = self._writer
-        self._module.expect(
-            tiled.routine for step in steps if isinstance(step, Group) for tiled in step.nests
+        self._module.find_shared(
+            tiled.routine for step in steps if isinstance(step, NestGroup) for tiled in step.nests
         )
         labels = {step: f"label{n}" for n, step in enumerate(s for s in steps if isinstance(s, Label))}
         for step in steps:
@@ -38,7 +47,7 @@ class Driver:
                 writer.do("label", detail=labels[step])
                 continue
             with writer.nested("block"):
-                if isinstance(step, Group):
+                if isinstance(step, NestGroup):
                     self._chain(step) if step.events[1:] else self._call(step.nests[0], literal(0), {})
                 elif isinstance(step, Jump) and not step.inputs:
                     writer.do("goto", detail=labels[step.target])
@@ -54,24 +63,24 @@ class Driver:
             writer.do("return", literal(0))
         return writer.routine(INT if checked else None)
 
-    def _is_false(self, flag: View) -> Value:
+    def _is_false(self, flag: View) -> Operand:
         byte = self._writer.emit("load", BYTE, self._pointer(flag.buffer, flag.offset), detail=(0, 1))
         return self._writer.emit("equal", np.bool_, byte, literal(0, BYTE))
 
-    def _pointer(self, buffer: Buffer, offset: int) -> Value:
+    def _pointer(self, buffer: Buffer, offset: int) -> Operand:
         for start, offsets in self._homes:
             if buffer in offsets:
                 return self._writer.moved(start, offsets[buffer] + offset)
         assert buffer.constant and buffer.storage is not None
         return self._writer.moved(self._symbol(buffer.storage.tobytes()), offset)
 
-    def _symbol(self, data: bytes) -> Value:
+    def _symbol(self, data: bytes) -> Operand:
         return self._writer.emit("symbol", POINTER, detail=self._module.constant(data))
 
-    def _call(self, tiled: TiledNest, band: Value, slid: Mapping[Buffer, Value]) -> None:
+    def _call(self, tiled: TiledNest, band: Operand, slid: Mapping[Buffer, Operand]) -> None:
         writer = self._writer
 
-        def pointer(argument: Argument) -> Value:
+        def pointer(argument: Argument) -> Operand:
             found = self._pointer(argument.buffer, argument.offset)
             if argument.stride and not band.literal:
                 found = writer.emit(
@@ -86,12 +95,13 @@ class Driver:
         name, numbers = self._module.routine(tiled.routine, tiled.nest.origins)
         writer.do("call", *map(pointer, tiled.arguments()), *numbers, detail=name)
 
-    def _chain(self, group: Group) -> None:
+    def _chain(self, group: NestGroup) -> None:
         """A loop over a table that has two bytes for each event: what to do, and for which band."""
         writer, (events, slides) = self._writer, _with_slides(group)
+        # How far each window has moved through its buffer, as a negative number of bytes.
         slid = {
-            buffer: writer.variable("slid", literal(0)) for buffer in dict(slides)
-        }  # less than 0, in bytes
+            buffer: writer.variable("slid", literal(0)) for buffer in dict.fromkeys(s.buffer for s in slides)
+        }
         event = writer.variable("event", self._symbol(bytes(byte for pair in events for byte in pair)))
         with writer.nested("repeat", literal(len(events))):
             action, band = (
@@ -102,43 +112,37 @@ class Driver:
                 for number, tiled in enumerate(group.nests):
                     with writer.nested("case", detail=number):
                         self._call(tiled, band, slid)
-                for number, (buffer, (distance, blocks)) in enumerate(slides, len(group.nests)):
+                for number, slide in enumerate(slides, len(group.nests)):
                     with writer.nested("case", detail=number):
-                        writer.assign(slid[buffer], "subtract", slid[buffer], literal(distance))
-                        if blocks:
-                            readers = [
-                                t.nest.origins[0]
-                                for t in group.nests
-                                if buffer in {v.buffer for v in t.nest.inputs}
-                            ]
-                            name, _ = self._module.routine(_slide_routine(), readers[:1])
-                            ends = self._pointer(buffer, 0), self._pointer(buffer, distance)
-                            writer.do("call", *ends, literal(blocks), detail=name)
+                        self._slide(slide, slid[slide.buffer], group)
+
+    def _slide(self, slide: _Slide, slid: Operand, group: NestGroup) -> None:
+        buffer, distance, blocks = slide
+        self._writer.assign(slid, "subtract", slid, literal(distance))
+        if blocks:  # a profile charges the copy to the window's first reader
+            readers = [t.nest for t in group.nests if any(view.buffer is buffer for view in t.nest.inputs)]
+            name, _ = self._module.routine(_slide_routine(), readers[0].origins[:1] if readers else ())
+            ends = self._pointer(buffer, 0), self._pointer(buffer, distance)
+            self._writer.do("call", *ends, literal(blocks), detail=name)
 
 
-def _with_slides(group: Group) -> tuple[list[tuple[int, int]], list[tuple[Buffer, tuple[int, int]]]]:
-    """The events, with a window moved on whenever the next would pass its end; and the kinds of those moves.
-
-    A move is by a distance, and copies some blocks of live bytes down to the window's start.
-    """
-    before: list[list[tuple[Buffer, tuple[int, int]]]] = [[] for _ in group.events]
+def _with_slides(group: NestGroup) -> tuple[list[tuple[int, int]], list[_Slide]]:
+    """The events, with a slide wherever the next would pass a window's end; and the distinct slides."""
+    before: list[list[_Slide]] = [[] for _ in group.events]
     for buffer, size in group.windows.items():
-        (low, high), start = (part.tolist() for part in group.reaches[buffer].live()), 0
+        (low, high), start = (part.tolist() for part in group.touched_bytes[buffer].live()), 0
         for at in range(len(high)):
             if high[at] > start + size:
                 distance = low[at] - low[at] % SLIDE_ALIGNMENT - start
                 start += distance
-                before[at].append(
-                    (buffer, (distance, -(-max(high[at - 1] - start, 0) // SLIDE_BYTES) if at else 0))
-                )
-    slides = {slide: None for moves in before for slide in moves}
+                live = max(high[at - 1] - start, 0) if at else 0
+                before[at].append(_Slide(buffer, distance, -(-live // SLIDE_BYTES)))
+    slides = list(dict.fromkeys(slide for some in before for slide in some))
     numbers = {slide: number for number, slide in enumerate(slides, len(group.nests))}
-    events = [
-        pair
-        for moves, event in zip(before, group.events, strict=True)
-        for pair in [*((numbers[m], 0) for m in moves), event]
-    ]
-    return events, list(slides)
+    events = []
+    for some, event in zip(before, group.events, strict=True):
+        events += [*((numbers[slide], 0) for slide in some), event]
+    return events, slides
 
 
 def _slide_routine() -> Routine:

@@ -21,9 +21,9 @@ import numpy as np
 from ...bounds import value_range
 from ...program import identity
 from ...view import Shape, View
-from ..ir.kernel import Tiling, split_code
+from ..ir.kernel import DeviceSchedule, split_code
 from ..ir.nest import Instruction, Nest, needed
-from ..ir.statements import INT, Value, Writer, literal
+from ..ir.statements import INT, Operand, Writer, literal
 from ..schedule.registers import gather_loads
 from ..targets.microcontroller import Core
 from .cells import Cells, Corner, Known
@@ -36,12 +36,16 @@ ANY_OFFSET = 1 << 30
 class TiledNest:
     """A nest as a routine. Its axis 0 is the band, of which one call runs one."""
 
-    def __init__(self, nest: Nest, tiling: Tiling, core: Core) -> None:
-        self.nest, self.tiling, self._writer = nest, tiling, Writer()
-        reach = ANY_OFFSET if tiling.skips_zeros else core.reach  # a pointer may not step within a branch
-        self._walk = walk = Walk(self._writer, len(nest.shape) + 1, reach)
+    def __init__(self, nest: Nest, schedule: DeviceSchedule, core: Core) -> None:
+        self.nest, self.schedule, self._writer = nest, schedule, Writer()
+        max_offset = (
+            ANY_OFFSET if schedule.skips_zeros else core.max_offset
+        )  # a pointer may not step within a branch
+        self._walk = walk = Walk(self._writer, len(nest.shape) + 1, max_offset)
         # Dots across a vector give scalars, to which a vector of biases is added more cheaply afterwards.
-        code, self._bias = (nest.code, []) if tiling.dots and tiling.lanes > 1 else _starting_from_bias(nest)
+        code, self._bias = (
+            (nest.code, []) if schedule.dots and schedule.lanes > 1 else _starting_from_bias(nest)
+        )
         self._terms, self._epilogue = split_code(nest.code)[0], _epilogue(code)
         self._streamed, axes = _streamed_constants(nest)
         self._cells = Cells(code, nest.output_rank, walk, self._streamed)
@@ -51,7 +55,7 @@ class TiledNest:
             walk.add(view, "table" if view.buffer.constant else "input")
         for view in nest.outputs:
             walk.add(view, "output")
-        self._dots = FORMS[tiling.dots](nest, tiling, walk) if tiling.dots else None
+        self._dots = FORMS[schedule.dots](nest, schedule, walk) if schedule.dots else None
         self.patch = self._dots.patch if self._dots else None
         if self._streamed:
             walk.add_stream(axes)
@@ -79,16 +83,16 @@ class TiledNest:
             return
         if self._dots and self.patch and axis == rank - 1:
             self._dots.fill_patch(extent)
-        size, step = self.nest.shape[axis], self.tiling.tile[axis]
+        size, step = self.nest.shape[axis], self.schedule.tile[axis]
         self._walk.cover(axis, size, step, lambda cells: self._outputs((*extent, cells)))
 
     def _tile(self, extent: Shape) -> None:
-        writer, rank, lanes, width = self._writer, len(extent), self.tiling.lanes, extent[-1]
+        writer, rank, lanes, width = self._writer, len(extent), self.schedule.lanes, extent[-1]
         whole = width - width % lanes
         columns = [(at, lanes) for at in range(0, whole, lanes)] + [(at, 1) for at in range(whole, width)]
         rows = list(itertools.product(*map(range, extent[:-1])))
         corners = [Corner((*row, at), count) for at, count in columns for row in rows]
-        sums: dict[Corner, Value] = {}
+        sums: dict[Corner, Operand] = {}
         known: Known = {}
         if self._dots:
             scalars = self._dots.sums(rows, width, lambda cell: self._first_value(Corner(cell, 1), known))
@@ -101,21 +105,21 @@ class TiledNest:
         elif self._terms:
             sums = {corner: writer.variable("sum", self._first_value(corner, known)) for corner in corners}
             self._walk.cover_all(
-                rank, self.nest.shape[rank:], self.tiling.tile[rank:], partial(self._accumulate, sums)
+                rank, self.nest.shape[rank:], self.schedule.tile[rank:], partial(self._accumulate, sums)
             )
         for corner in corners:
             self._cells.evaluate(self._epilogue, corner, known, sums.get(corner))
 
-    def _first_value(self, corner: Corner, known: Known) -> Value:
+    def _first_value(self, corner: Corner, known: Known) -> Operand:
         assert self.nest.reduction
         _, dtype, _, how = self.nest.reduction
         if self._bias:
-            return self._writer.spread(
+            return self._writer.splat(
                 self._cells.evaluate(self._bias, corner, known)[self._bias[-1]], corner.lanes
             )
-        return self._writer.spread(literal(identity(getattr(np, how, np.add), dtype), dtype), corner.lanes)
+        return self._writer.splat(literal(identity(getattr(np, how, np.add), dtype), dtype), corner.lanes)
 
-    def _accumulate(self, sums: dict[Corner, Value], extent: Shape) -> None:
+    def _accumulate(self, sums: dict[Corner, Operand], extent: Shape) -> None:
         """Update every sum of the tile, at each cell that one turn of the reduction's loops takes."""
         writer, reduction, weights, known = self._writer, self.nest.reduction, self.nest.weights, Known()
         assert reduction
@@ -124,24 +128,24 @@ class TiledNest:
             (total, corner._replace(cell=corner.cell + tap)) for tap in taps for corner, total in sums.items()
         ]
         slots = (
-            self._cells.stream_weights(weights, [c for _, c in updates], self.tiling.nibbles)
+            self._cells.stream_weights(weights, [c for _, c in updates], self.schedule.nibbles)
             if weights
             else {}
         )
 
-        def input_of(update: tuple[Value, Corner]) -> int:
+        def input_of(update: tuple[Operand, Corner]) -> int:
             return self._walk.offset(self.nest.code[0].detail, update[1].cell)
 
-        def apply(group: Sequence[tuple[Value, Corner]]) -> None:
+        def apply(group: Sequence[tuple[Operand, Corner]]) -> None:
             op = "multiply_add" if reduction.detail == "fma" else reduction.detail
             for total, corner in group:
                 values = self._cells.evaluate(self._terms, corner, known, slots=slots)
-                terms = [writer.spread(values[arg], corner.lanes) for arg in reduction.args]
+                terms = [writer.splat(values[arg], corner.lanes) for arg in reduction.args]
                 writer.assign(total, op, total, *terms, detail=self._is_safe)
 
-        if self.tiling.by_input:  # be done with each input while it is in a register
+        if self.schedule.by_input:  # be done with each input while it is in a register
             updates.sort(key=input_of)
-        if not self.tiling.skips_zeros:
+        if not self.schedule.skips_zeros:
             apply(updates)
             return
         for _, (*group,) in itertools.groupby(updates, input_of):

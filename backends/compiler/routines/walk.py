@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...view import Buffer, DType, Shape, View
-from ..ir.statements import INT, POINTER, Value, Writer, literal
+from ..ir.statements import INT, POINTER, Operand, Writer, literal
 from .stream import Stream
 
 WORD = 4  # every buffer is aligned to at least this
@@ -23,10 +23,10 @@ class Argument(NamedTuple):
 
 @dataclass(eq=False)
 class Cursor:
-    pointer: Value
+    pointer: Operand
     strides: Shape = ()
     origin: int = 0  # the offset in its buffer of the nest's first cell
-    stands: int = 0  # the offset that it points at, in the open loops' first turns
+    position: int = 0  # the offset that it points at, in the open loops' first turns
     alignment: int = WORD  # of how far those loops move it
 
 
@@ -42,8 +42,8 @@ class Address(NamedTuple):
 class Walk:
     """Cells count from the corner of the current tile. Axis 0 is the band, which the caller steps along."""
 
-    def __init__(self, writer: Writer, ndim: int, reach: int) -> None:
-        self.reach = reach
+    def __init__(self, writer: Writer, ndim: int, max_offset: int) -> None:
+        self.max_offset = max_offset
         self.writer, self.stream = writer, Stream()
         self.arguments: list[Argument] = []
         self._corner = [0] * ndim  # in the open loops' first turns
@@ -71,7 +71,7 @@ class Walk:
         self._streaming, self._stream_axes = Cursor(self.writer.parameter("weights")), axes
 
     @contextmanager
-    def visiting(self, view: View, start: Value) -> Iterator[None]:
+    def visiting(self, view: View, start: Operand) -> Iterator[None]:
         """Walk a small buffer of the routine's own, from `start`, wherever the outer loops stand."""
         self._cursors[_key(view)] = Cursor(self.writer.variable("cell", start), view.strides)
         yield
@@ -96,17 +96,17 @@ class Walk:
         position = self.stream.add(view, offsets, alignment, nibbles)
         return Address(self._streaming, position, alignment)
 
-    def load(self, address: Address, dtype: DType, lanes: int = 1) -> Value:
+    def load(self, address: Address, dtype: DType, lanes: int = 1) -> Operand:
         cursor, offset, alignment = address
-        if cursor is self._streaming and offset - cursor.stands > self.reach * dtype.itemsize:
+        if cursor is self._streaming and offset - cursor.position > self.max_offset * dtype.itemsize:
             self._move(cursor, offset - offset % WORD)
         return self.writer.emit(
-            "load", dtype, cursor.pointer, detail=(offset - cursor.stands, alignment), lanes=lanes
+            "load", dtype, cursor.pointer, detail=(offset - cursor.position, alignment), lanes=lanes
         )
 
-    def store(self, address: Address, value: Value) -> None:
+    def store(self, address: Address, value: Operand) -> None:
         cursor, offset, alignment = address
-        self.writer.do("store", cursor.pointer, value, detail=(offset - cursor.stands, alignment))
+        self.writer.do("store", cursor.pointer, value, detail=(offset - cursor.position, alignment))
 
     def cover(self, axis: int, size: int, step: int, body: Callable[[int], None]) -> None:
         """Call `body(cells)` for a loop of whole steps along an axis, and again for what is left."""
@@ -142,7 +142,7 @@ class Walk:
 
     @contextmanager
     def _loop(self, axis: int, count: int, step: int) -> Iterator[None]:
-        starts = {cursor: self._home(cursor) for cursor in self._cursors.values()}
+        starts = {cursor: self._corner_offset(cursor) for cursor in self._cursors.values()}
         steps = {cursor: step * sum(cursor.strides[axis : axis + 1]) for cursor in starts}
         if self._streaming:
             starts[self._streaming], steps[self._streaming] = self.stream.position, 0
@@ -158,19 +158,19 @@ class Walk:
                 steps[streams] = self.stream.close()
             for cursor, start in starts.items():
                 self._move(cursor, start + steps[cursor])
-                cursor.stands = start + count * steps[cursor]
+                cursor.position = start + count * steps[cursor]
 
-    def _home(self, cursor: Cursor) -> int:
+    def _corner_offset(self, cursor: Cursor) -> int:
         """Where it would stand at the tile's corner."""
         return cursor.origin + sum(
             [at * stride for at, stride in zip(self._corner, cursor.strides, strict=False)]
         )
 
     def _move(self, cursor: Cursor, offset: int) -> None:
-        self.writer.move(cursor.pointer, offset - cursor.stands)
-        cursor.stands = offset
+        self.writer.move(cursor.pointer, offset - cursor.position)
+        cursor.position = offset
 
-    def _shifted(self, pointer: Value, view: View, cell: Shape, fixed: bool) -> Value:
+    def _shifted(self, pointer: Operand, view: View, cell: Shape, fixed: bool) -> Operand:
         """Add the run-time indices that are `fixed` for the whole band, or else the others."""
         for indices, stride, _ in view.shifts:
             if fixed != any(map(indices.varies, range(1, view.ndim))):

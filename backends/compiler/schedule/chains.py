@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from ...planner import Block, loads
 from ...view import Buffer
 from ..ir.nest import Nest
-from .rows import Chain
+from .band_order import Chain
 
 LONGEST = 64  # nests in a chain
 CHAIN_BYTES = 64  # of stack, for its loop
-SLACK = 1.02
+SLACK = 1.02  # a peak within this factor of the least counts as the least
 
 
 def choose_chains(
@@ -59,7 +59,9 @@ class _Peaks:
         run: list[Nest] = []
         for nest in [*nests, None]:
             if run and (nest is None or len(run) == 4 * LONGEST):
-                self._windows |= {buffer: reach.window() for buffer, reach in Chain(run).reaches().items()}
+                self._windows |= {
+                    buffer: ranges.window() for buffer, ranges in Chain(run).touched_bytes().items()
+                }
                 run = []
             run += [nest] if nest else []
 

@@ -8,40 +8,44 @@ from typing import NamedTuple
 from ...layout import Layout
 from ...planner import align
 from ...view import Buffer
-from .rows import Reach
+from .band_order import ByteRanges
 
 EFFORT = 4000  # buffers placed in all, over the orders that are tried
 
 
-class Tenant(NamedTuple):
+class Allocation(NamedTuple):
     nbytes: int
     alignment: int
     first: int
     last: int
-    within: Mapping[int, Reach]  # by step, the bytes that are live at each of its events, where that is known
+    within: Mapping[
+        int, ByteRanges
+    ]  # by step, the bytes that are live at each of its events, where that is known
 
 
-def place(tenants: Mapping[Buffer, Tenant]) -> Layout:
-    clashes = _clashes(tenants)
+def place(allocations: Mapping[Buffer, Allocation]) -> Layout:
+    clashes = _clashes(allocations)
     generator = random.Random(0)
     orders = [
-        sorted(tenants, key=lambda b: -tenants[b].nbytes),
-        sorted(tenants, key=lambda b: tenants[b].first),
+        sorted(allocations, key=lambda b: -allocations[b].nbytes),
+        sorted(allocations, key=lambda b: allocations[b].first),
     ]
-    for _ in range(min(EFFORT // (len(tenants) + 1), 4 * len(tenants))):
-        orders.append(sorted(tenants, key=lambda b: -tenants[b].nbytes * generator.lognormvariate(0, 1)))
-    return min((_in_order(order, tenants, clashes) for order in orders), key=lambda layout: layout.nbytes)
+    for _ in range(min(EFFORT // (len(allocations) + 1), 4 * len(allocations))):
+        orders.append(
+            sorted(allocations, key=lambda b: -allocations[b].nbytes * generator.lognormvariate(0, 1))
+        )
+    return min((_in_order(order, allocations, clashes) for order in orders), key=lambda layout: layout.nbytes)
 
 
-def _clashes(tenants: Mapping[Buffer, Tenant]) -> dict[Buffer, list[tuple[Buffer, int, int]]]:
+def _clashes(allocations: Mapping[Buffer, Allocation]) -> dict[Buffer, list[tuple[Buffer, int, int]]]:
     """For each buffer, others with the open range of its offset less theirs in which the two collide."""
     clashes: defaultdict[Buffer, list[tuple[Buffer, int, int]]] = defaultdict(list)
     alive: list[Buffer] = []
-    for buffer in sorted(tenants, key=lambda buffer: tenants[buffer].first):
-        new = tenants[buffer]
-        alive = [other for other in alive if tenants[other].last >= new.first]
+    for buffer in sorted(allocations, key=lambda buffer: allocations[buffer].first):
+        new = allocations[buffer]
+        alive = [other for other in alive if allocations[other].last >= new.first]
         for other in alive:
-            old, step = tenants[other], new.first
+            old, step = allocations[other], new.first
             low, high = -new.nbytes, old.nbytes
             if min(old.last, new.last) == step and step in old.within and step in new.within:
                 ours, theirs = new.within[step], old.within[step]
@@ -59,14 +63,14 @@ def _clashes(tenants: Mapping[Buffer, Tenant]) -> dict[Buffer, list[tuple[Buffer
 
 def _in_order(
     order: Sequence[Buffer],
-    tenants: Mapping[Buffer, Tenant],
+    allocations: Mapping[Buffer, Allocation],
     clashes: Mapping[Buffer, list[tuple[Buffer, int, int]]],
 ) -> Layout:
     """Each goes where the arena grows least, at either end."""
     offsets: dict[Buffer, int] = {}
     bottom = top = 0
     for buffer in order:
-        nbytes, alignment = tenants[buffer][:2]
+        nbytes, alignment = allocations[buffer][:2]
         barred = sorted(
             (offsets[other] + low, offsets[other] + high)
             for other, low, high in clashes[buffer]
@@ -80,5 +84,5 @@ def _in_order(
             start = max(start, high)
         _, offsets[buffer] = min((max(top, at + nbytes) - min(bottom, at), at) for at in choices)
         bottom, top = min(bottom, offsets[buffer]), max(top, offsets[buffer] + nbytes)
-    bottom -= bottom % max((tenant.alignment for tenant in tenants.values()), default=1)
+    bottom -= bottom % max((allocation.alignment for allocation in allocations.values()), default=1)
     return Layout({buffer: offset - bottom for buffer, offset in offsets.items()}, top - bottom)

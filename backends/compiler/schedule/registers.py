@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..ir.statements import POINTER, Statement, Value
+from ..ir.statements import POINTER, Operand, Statement
 from ..targets.microcontroller import Core
 
 FREE = "cast", "bitcast", "splat"  # they mostly vanish into a load or another instruction
@@ -35,11 +35,10 @@ def cycles(body: Sequence[Statement], core: Core) -> float:
                 is_load for is_load, _ in groupby(s.op == "load" for s in run if s.op not in FREE)
             )
         for op, _, args, _, inner in run if is_nested else ():
-            total += (
-                args[0].number * (cycles(inner, core) + core.loop_cycles)
-                if op == "repeat"
-                else 2 + cycles(inner, core) / 2
-            )
+            if op == "repeat":
+                total += args[0].number * (cycles(inner, core) + core.loop_cycles)
+            else:  # a branch, which is taken half of the time
+                total += 2 + cycles(inner, core) / 2
     return total
 
 
@@ -63,20 +62,16 @@ def _runs(body: Sequence[Statement]) -> Iterator[tuple[bool, list[Statement]]]:
     )
 
 
-def _bank(value: Value, core: Core) -> str:
-    return (
-        "vector"
-        if value.lanes > 1
-        else "float"
-        if value.dtype.kind == "f" and core.float_registers
-        else "integer"
-    )
+def _bank(value: Operand, core: Core) -> str:
+    if value.lanes > 1:
+        return "vector"
+    return "float" if value.dtype.kind == "f" and core.float_registers else "integer"
 
 
 def _spare(run: Sequence[Statement], core: Core) -> dict[str, list[int]]:
     """By bank, the registers that are free just after each statement of some straight-line code."""
-    first: dict[Value, int] = {}
-    last: dict[Value, int] = {}
+    first: dict[Operand, int] = {}
+    last: dict[Operand, int] = {}
     for at, (op, result, args, _, _) in enumerate(run):
         for arg in args:
             if not arg.literal:

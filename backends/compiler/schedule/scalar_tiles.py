@@ -1,4 +1,4 @@
-"""Choosing how a nest runs on a microcontroller: each likely tiling is written out, and its cost counted."""
+"""Choosing how a nest runs on a microcontroller: each likely schedule is written out and costed."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...bounds import value_range
 from ...view import STAY, Shape, View
-from ..ir.kernel import Tiling
+from ..ir.kernel import DeviceSchedule
 from ..ir.nest import Instruction, Nest
 from ..ir.statements import INT
 from ..routines.tiles import TiledNest
@@ -31,7 +31,7 @@ DOT_TILES = {  # rows, columns, and the columns of one pass; Helium can sum in o
 WIDE_DOT_TILES = [(2, 2, 2), (1, 2, 2)]  # for int64 sums
 
 
-def upright(nest: Nest) -> Nest:
+def in_loop_order(nest: Nest) -> Nest:
     """With its output axes in the order of its loops. A tile's columns lie along the last."""
     nest = nest.coalesced()
     x, weights, axes = nest.code[0].detail, nest.weights, list(range(nest.output_rank))
@@ -45,7 +45,7 @@ def upright(nest: Nest) -> Nest:
     return nest.remap([nest.shape[axis] if step else 1 for axis, step in moves], moves, (), rank)
 
 
-def best_tiling(nest: Nest, core: Core, statement_cycles: float, may_patch: bool) -> TiledNest:
+def best_schedule(nest: Nest, core: Core, statement_cycles: float, may_patch: bool) -> TiledNest:
     """`statement_cycles` is the time worth spending to make the code one statement shorter."""
 
     def cost(tiled: TiledNest) -> float:
@@ -53,9 +53,9 @@ def best_tiling(nest: Nest, core: Core, statement_cycles: float, may_patch: bool
         return nest.shape[0] * cycles(tiled.routine.body, core) + statement_cycles * size
 
     options, reduction = _Options(nest, core), nest.reduction
-    tilings = [*options.direct(reduction), *options.dots(reduction)] if reduction else options.maps()
-    allowed = dict.fromkeys(tiling for tiling in tilings if may_patch or not tiling.patch)
-    return min((TiledNest(nest, tiling, core) for tiling in allowed), key=cost)
+    schedules = [*options.direct(reduction), *options.dots(reduction)] if reduction else options.maps()
+    allowed = dict.fromkeys(schedule for schedule in schedules if may_patch or not schedule.patch)
+    return min((TiledNest(nest, schedule, core) for schedule in allowed), key=cost)
 
 
 class _Options:
@@ -73,13 +73,15 @@ class _Options:
         self.taps = _step(self.window[-1], SLIDING_TAPS) if self.window else 1  # taken together, if it slides
         self.slides = self._slides()
 
-    def maps(self) -> Iterator[Tiling]:
+    def maps(self) -> Iterator[DeviceSchedule]:
         for count in (1, 2, 4, 8):
             width = min(count * self.lanes, self.width)
             if count == 1 or count * len(self.nest.code) <= (48 if count == 8 else 160):
-                yield Tiling(self._tile(min(count * self.lanes // width, self.height), width), self.lanes)
+                yield DeviceSchedule(
+                    self._tile(min(count * self.lanes // width, self.height), width), self.lanes
+                )
 
-    def direct(self, reduction: Instruction) -> Iterator[Tiling]:
+    def direct(self, reduction: Instruction) -> Iterator[DeviceSchedule]:
         """One instruction for each term of each sum."""
         is_soft = reduction.dtype == np.float32 and not self.core.float_registers
         skips = bool(is_soft and self.weights and np.isfinite(self.weights.compact().array()).all())
@@ -92,12 +94,12 @@ class _Options:
         for (height, width), updates in itertools.product(
             sorted(sizes, key=self._loads)[:LIKELIEST], UPDATES
         ):
-            updates = min(updates // 4 if is_soft else updates, self.core.reach + 1)
+            updates = min(updates // 4 if is_soft else updates, self.core.max_offset + 1)
             steps = self._steps(max(updates * self.lanes // (height * width), 1))
             by_input = skips or (width <= height * self.lanes if self.shares_inputs else self.slides)
-            yield Tiling(self._tile(height, width) + steps, self.lanes, by_input, skips, self.nibbles)
+            yield DeviceSchedule(self._tile(height, width) + steps, self.lanes, by_input, skips, self.nibbles)
 
-    def dots(self, reduction: Instruction) -> Iterator[Tiling]:
+    def dots(self, reduction: Instruction) -> Iterator[DeviceSchedule]:
         form, x = self._dot_form(reduction), self.x
         if not (form and x):
             return
@@ -109,14 +111,14 @@ class _Options:
             if height > self.height or height == 1 < self.height:
                 continue
             tile = self._tile(height, min(width, self.width))
-            tiling = Tiling(tile, min(self.lanes, 4), dots=form, group=group, width=at_once)
+            schedule = DeviceSchedule(tile, min(self.lanes, 4), dots=form, group=group, width=at_once)
             reads_words = form == "pairs" and group * x.dtype.itemsize == 4
             if is_run and group <= self.window[-1] and (form == "vectors" or reads_words):
-                yield tiling._replace(tile=tile + self._steps(steps * group, group))
+                yield schedule._replace(tile=tile + self._steps(steps * group, group))
             fills_patch = group != 4 or (is_run and self.window[-1] % 4 == 0)
             if fills_patch and self.shares_inputs and height > 1 and 2 * height * cells <= MOST_PATCH_BYTES:
                 step = _step(-(-cells // group), steps * (2 if group < 4 else 1)) * group
-                yield tiling._replace(tile=(*tile, *[1] * (len(self.window) - 1), step), patch=True)
+                yield schedule._replace(tile=(*tile, *[1] * (len(self.window) - 1), step), patch=True)
 
     def _dot_form(self, reduction: Instruction) -> str | None:
         core, x, weights = self.core, self.x, self.weights

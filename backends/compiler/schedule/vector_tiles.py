@@ -22,7 +22,7 @@ CACHED_BYTES = 256 << 10
 SUMS = -1  # the slot of a tile of sums in memory
 
 
-class _Tiling(NamedTuple):
+class _Candidate(NamedTuple):
     cost: float
     tile: Shape
     block: Shape
@@ -47,12 +47,12 @@ def schedule(code: tuple[Instruction, ...], shape: Shape, output_rank: int, isa:
     if reduction is None:
         block = epilogue.best_block(shape)[1]
         return Schedule(tuple(range(output_rank)), block, block, block)
-    return _Reduction(
+    return _TileSearch(
         code[reduction], Work([code[at] for at in before], isa), epilogue, shape, output_rank, isa
     ).best()
 
 
-class _Reduction:
+class _TileSearch:
     """The search for a register tile: some rows of some columns, each one vector of sums."""
 
     def __init__(
@@ -69,7 +69,7 @@ class _Reduction:
         self.native = isa.vector_bytes // reduction.dtype.itemsize
 
     def best(self) -> Schedule:
-        tilings: list[_Tiling] = []
+        tilings: list[_Candidate] = []
         for block in {block_of(len(self.shape), lanes) for lanes in self._lanes()}:
             columns = max(range(self.output_rank), key=lambda axis: (block[axis] > 1, axis), default=None)
             others = [axis for axis in range(self.output_rank) if axis != columns][-3:]
@@ -86,13 +86,11 @@ class _Reduction:
                 yield {axis: shape[axis]}
                 if axis and native % shape[axis] == 0:
                     yield {axis: shape[axis], axis - 1: power_of_two(shape[axis - 1], native // shape[axis])}
-        if (
-            len(shape) > self.output_rank
-        ):  # along the reduction itself, to be summed across the lanes at the end
+        if len(shape) > self.output_rank:  # along the reduction, to be summed across the lanes at the end
             yield {len(shape) - 1: power_of_two(shape[-1], native)}
             yield {len(shape) - 1: power_of_two(shape[-1], 4 * native)}
 
-    def _tilings(self, block: Shape, rows: int | None, columns: int | None) -> Iterator[_Tiling]:
+    def _tilings(self, block: Shape, rows: int | None, columns: int | None) -> Iterator[_Candidate]:
         shape, output_rank, terms, registers = self.shape, self.output_rank, self.terms, self.isa.registers
         lanes, across = math.prod(block), math.prod(block[output_rank:]) > 1
         vectors, steps = -(-lanes // self.native), pieces(shape[output_rank:], block[output_rank:])
@@ -129,7 +127,7 @@ class _Reduction:
                 tile = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
                 if len(shape) > output_rank:
                     tile[-1] = shape[-1] if slide else _unrolled(shape[-1], block[-1], sums)
-                yield _Tiling(
+                yield _Candidate(
                     pieces(shape[:output_rank], tile) * ((steps + masked) * step + ending),
                     tuple(tile),
                     block,
@@ -153,7 +151,7 @@ class _Reduction:
         """Whether the code after the reduction can run with all the sums still in registers."""
         return self.epilogue.arithmetic < 2 or sums + EPILOGUE_REGISTERS <= self.isa.registers
 
-    def _finished(self, tiling: _Tiling) -> tuple[float, Schedule]:
+    def _finished(self, tiling: _Candidate) -> tuple[float, Schedule]:
         cost, tile, block, sliding = tiling
         cells = tile[: self.output_rank] + (1,) * (len(tile) - self.output_rank)
         sums = sums_access(self.reduction, tile, block, self.output_rank)

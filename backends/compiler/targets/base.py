@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..ir.rounding import Rounding
+
 if TYPE_CHECKING:  # describing a CPU must not cost the import of the code generator
     from ..codegen.vectors import Builder, Vector
 
@@ -35,16 +37,15 @@ class InstructionSet:
         """Look bytes up in a table of 256."""
         return builder.look_up(table, index, index.type.element)
 
-    def multiply_high(self, builder: Builder, x: Vector, y: Vector, *rounding: int) -> Vector:
+    def multiply_high(self, builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
         """The high halves of `rounded_product`."""
-        product = rounded_product(builder, builder.extend(x, 64), builder.extend(y, 64), *rounding)
+        product = rounded_product(builder, builder.extend(x, 64), builder.extend(y, 64), rounding)
         return builder.trunc(builder.lshr(product, builder.splat(32, product)), x.type)
 
 
-def rounded_product(
-    builder: Builder, x: Vector, y: Vector, quarters: int, ties_down: int, doubled: int = False
-) -> Vector:
-    """`x * y + quarters * 2**30` in 64-bit lanes, less 2**31 where the ties of a negative x go down."""
+def rounded_product(builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
+    """In 64-bit lanes."""
+    quarters, ties_down, doubled = rounding
     total = builder.add(builder.mul(x, y), builder.splat(quarters << 30, x))
     if ties_down:
         total = builder.sub(total, builder.and_(x, builder.splat(1 << 31, x)))

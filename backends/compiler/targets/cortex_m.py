@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ..ir.rounding import ROUNDING_DOUBLING
 from .microcontroller import Core
 
 if TYPE_CHECKING:
@@ -39,20 +40,18 @@ class CortexM(Core):
             return builder.intrinsic(f"llvm.arm.{'us'[signed]}xtb16", word.type, word)
         if op == "vector_dot":
             sums, a, b = args
-            lanes, plain = (
-                f"v{a.type.count}{a.type.element}",
-                [builder.index(0)] * 3,
-            )  # signed, added, in order
+            lanes = f"v{a.type.count}{a.type.element}"
+            flags = [builder.index(0)] * 3  # signed lanes, added, in their order
             if sums.type.width == 32:
-                return builder.intrinsic(f"llvm.arm.mve.vmldava.{lanes}", sums.type, *plain, sums, a, b)
+                return builder.intrinsic(f"llvm.arm.mve.vmldava.{lanes}", sums.type, *flags, sums, a, b)
             name = f"llvm.arm.mve.vmlldava.{lanes}"
             return builder.in_halves(
-                sums, lambda kind, *halves: builder.intrinsic(name, kind, *plain, *halves, a, b)
+                sums, lambda kind, *halves: builder.intrinsic(name, kind, *flags, *halves, a, b)
             )
-        if op == "multiply_high" and detail == (1, False, True) and builder.lanes(args[0]) == 4:
+        if op == "multiply_high" and detail == ROUNDING_DOUBLING and builder.lanes(args[0]) == 4:
             return builder.intrinsic("llvm.arm.mve.vqrdmulh.{}", args[0].type, *args)
         if op == "rounding_shift" and builder.lanes(args[0]) == 4:
-            flags = map(builder.index, (0, 1, 0))  # not saturating, rounding, signed
+            flags = [builder.index(flag) for flag in (0, 1, 0)]  # not saturating, rounding, signed
             return builder.intrinsic("llvm.arm.mve.vshl.vector.v4i32.v4i32", args[0].type, *args, *flags)
         return None
 
@@ -80,7 +79,7 @@ class CortexM(Core):
 
 M0_PLUS = CortexM(
     "cortex-m0plus", "thumbv6m-unknown-none-eabi", "+strict-align,+use-misched", 0, 9, cpu="cortex-m0plus",
-    reach=31, has_long_multiply=False, has_signed_loads=False, multiply_add_cycles=2.5, loop_cycles=5,
+    max_offset=31, has_long_multiply=False, has_signed_loads=False, multiply_add_cycles=2.5, loop_cycles=5,
 )  # fmt: skip
 M3 = CortexM(
     "cortex-m3", "thumbv7m-unknown-none-eabi", "", 0, 14, cpu="cortex-m3",

@@ -23,7 +23,7 @@ class Core(InstructionSet):
     has_long_multiply: bool = True  # of two words, to 64 bits
     has_signed_loads: bool = True  # whether a signed byte is as cheap to load as an unsigned one
     has_unaligned_access: bool = False
-    reach: int = 2047  # the largest offset in a load or a store, counted in its elements
+    max_offset: int = 2047  # the largest offset in a load or a store, counted in its elements
     pipelines_loads: bool = False  # whether a load takes a cycle less after another
     keeps_order: bool = True  # false if LLVM's scheduling gains more, by pairing instructions, than it spills
     multiply_add_cycles: float = 2  # these two only guide the choice of tiles

@@ -6,6 +6,7 @@ import functools
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..ir.rounding import Rounding
 from .base import InstructionSet, rounded_product
 
 if TYPE_CHECKING:
@@ -57,10 +58,10 @@ class X86(InstructionSet):
 
         return builder.in_pieces(16, sixteen, index)
 
-    def multiply_high(self, builder: Builder, x: Vector, y: Vector, *rounding: int) -> Vector:
+    def multiply_high(self, builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
         """x86 multiplies the even lanes in place, so the odd ones are moved there for a second product."""
         if (lanes := x.type.count) % 2:
-            return super().multiply_high(builder, x, y, *rounding)
+            return super().multiply_high(builder, x, y, rounding)
 
         def low_halves(vector: Vector, first: int) -> Vector:
             moved = builder.relane(builder.pick(vector, [lane | first for lane in range(lanes)]), 64)
@@ -68,7 +69,7 @@ class X86(InstructionSet):
             return builder.ashr(builder.shl(moved, shift), shift)
 
         even, odd = (
-            builder.relane(rounded_product(builder, low_halves(x, n), low_halves(y, n), *rounding), 32)
+            builder.relane(rounded_product(builder, low_halves(x, n), low_halves(y, n), rounding), 32)
             for n in (0, 1)
         )
         return builder.pick(even, [lane + (lanes if lane % 2 else 1) for lane in range(lanes)], odd)

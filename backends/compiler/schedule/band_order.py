@@ -17,22 +17,20 @@ from ..ir.nest import Nest
 
 MOST_BANDS = 255  # so that a byte can name one
 FEWEST_PIXELS = 4  # in a band of a contraction, whose tiles need several
-SLIDE_ALIGNMENT, SLIDE_BYTES = (
-    8,
-    16,
-)  # a window moves by multiples of the first, and copies in blocks of the second
+SLIDE_ALIGNMENT = 8  # a window moves by multiples of so many bytes
+SLIDE_BYTES = 16  # and copies its live bytes in blocks of this size
 NEVER = 1 << 60
 
 
-class Reach(NamedTuple):
+class ByteRanges(NamedTuple):
     """For each of some events, the first byte of a buffer that it touches and the one after the last."""
 
     low: Array
     high: Array
 
-    def live(self) -> "Reach":
+    def live(self) -> "ByteRanges":
         """The bytes that have been written by each event, and that it or a later one still touches."""
-        return Reach(np.minimum.accumulate(self.low[::-1])[::-1], np.maximum.accumulate(self.high))
+        return ByteRanges(np.minimum.accumulate(self.low[::-1])[::-1], np.maximum.accumulate(self.high))
 
     def window(self) -> int:
         low, high = self.live()
@@ -50,20 +48,22 @@ def in_bands(nest: Nest, least_bytes: float) -> Nest:
     return nest.split_first_axis(rows)
 
 
-def reaches(views: Iterable[View], axis: int = 0, step: int = 1) -> dict[Buffer, Reach]:
+def touched_bytes(views: Iterable[View], axis: int = 0, step: int = 1) -> dict[Buffer, ByteRanges]:
     """Of views of one shape, as the loop along an axis takes `step` cells a turn."""
-    found: dict[Buffer, Reach] = {}
+    found: dict[Buffer, ByteRanges] = {}
     for view in (part for whole in views for part in whole.parts() if not part.buffer.constant):
         starts = np.arange(0, view.shape[axis], step)
-        low, high = _reach_of_cells(view, axis)
+        low, high = _bytes_of_cells(view, axis)
         # Waiting for bands in order needs bounds that never fall.
-        reach = Reach(np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)).live()
-        other = found.get(view.buffer, reach)
-        found[view.buffer] = Reach(np.minimum(reach.low, other.low), np.maximum(reach.high, other.high))
+        ranges = ByteRanges(np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)).live()
+        other = found.get(view.buffer, ranges)
+        found[view.buffer] = ByteRanges(
+            np.minimum(ranges.low, other.low), np.maximum(ranges.high, other.high)
+        )
     return found
 
 
-def _reach_of_cells(view: View, axis: int) -> Reach:
+def _bytes_of_cells(view: View, axis: int) -> ByteRanges:
     """Of each cell along an axis. Constant indices, as of the rows that a resize picks, are followed."""
     known = [shift for shift in view.shifts if shift.indices.is_constant]
     first = dataclasses.replace(view, shifts=tuple(shift for shift in view.shifts if shift not in known))
@@ -74,7 +74,7 @@ def _reach_of_cells(view: View, axis: int) -> Reach:
         moves = np.moveaxis(indices.compact().array() * stride, axis, 0)
         moves = moves.reshape(len(moves), -1)
         low, high = low + moves.min(1), high + moves.max(1)
-    return Reach(low, high)
+    return ByteRanges(low, high)
 
 
 class Chain:
@@ -83,7 +83,7 @@ class Chain:
     def __init__(self, nests: Sequence[Nest]) -> None:
         self.nests = nests
         self.events: list[tuple[int, int]] = []  # which nest, and which of its bands
-        self._touched = [reaches(nest.inputs + nest.outputs) for nest in nests]
+        self._touched = [touched_bytes(nest.inputs + nest.outputs) for nest in nests]
         self._needs = self._dependencies()
         self._done = [0] * len(nests)
         awaited = {earlier for needs in self._needs for earlier, _ in needs}
@@ -98,13 +98,13 @@ class Chain:
         for at, nest in enumerate(nests):
             self._run(at, nest.shape[0])
 
-    def reaches(self) -> dict[Buffer, Reach]:
+    def touched_bytes(self) -> dict[Buffer, ByteRanges]:
         which, count = np.array([at for at, _ in self.events]), len(self.events)
-        found: dict[Buffer, Reach] = {}
+        found: dict[Buffer, ByteRanges] = {}
         for at, touched in enumerate(self._touched):
             for buffer, (low, high) in touched.items():
                 if buffer not in found:
-                    found[buffer] = Reach(np.full(count, NEVER), np.full(count, -NEVER))
+                    found[buffer] = ByteRanges(np.full(count, NEVER), np.full(count, -NEVER))
                 found[buffer].low[which == at], found[buffer].high[which == at] = low, high
         return found
 
@@ -114,10 +114,10 @@ class Chain:
         written = [{view.buffer for view in nest.outputs} for nest in self.nests]
         needs: list[list[tuple[int, list[int]]]] = [[] for _ in self.nests]
         for at, touched in enumerate(self._touched):
-            for buffer, reach in touched.items():
+            for buffer, ranges in touched.items():
                 for earlier in users[buffer]:
                     if buffer in written[at] or buffer in written[earlier]:
-                        counts = np.searchsorted(self._touched[earlier][buffer].low, reach.high)
+                        counts = np.searchsorted(self._touched[earlier][buffer].low, ranges.high)
                         needs[at].append((earlier, counts.tolist()))
                 users[buffer].append(at)
         return needs

@@ -8,10 +8,11 @@ import numpy as np
 from ...scalars import INT32_MAX, INT32_MIN, Value, multiply_high
 from ...view import Array, DType, View
 from ..targets.microcontroller import Core
+from .rounding import ROUNDING_DOUBLING
 from .tracer import Tracer, UntraceableError
 
 
-def core_recipes(core: Core) -> dict[str, Callable[..., Value]]:
+def device_recipes(core: Core) -> dict[str, Callable[..., Value]]:
     """One that gives NotImplemented leaves the case to the usual recipe or instruction."""
     return {
         "requantize": functools.partial(_requantize, core),
@@ -47,7 +48,7 @@ def _requantize(
     right = np.maximum(-shift, 0)
     if not right.any():
         return np.clip(product + zero_point, low, high)
-    if low < zero_point:  # the ties of negative values go down, which is moot if all of these are clamped
+    if low < zero_point:  # negative ties round away from zero, unless the clamp hides them
         product = product + (product >> 31 if right.all() else (product >> 31) & -np.sign(right))
     if core.vector_bytes and right.all():
         rounded = product.apply("rounding_shift", np.asarray(-right)) + zero_point
@@ -62,7 +63,7 @@ def _requantize(
 def _doubled_high_half(core: Core, x: Value, multiplier: Array) -> Value:
     """`(x * multiplier + 2**30) >> 31`, which is x plus the rounded high half of `x * excess`."""
     if core.vector_bytes:
-        return x.apply("multiply_high", multiplier.astype(np.int32), detail=(1, False, True))
+        return x.apply("multiply_high", multiplier.astype(np.int32), detail=ROUNDING_DOUBLING)
     excess = np.asarray(2 * multiplier - 2**32, np.int32)
     if not (multiplier > 2**30).any():
         return (x >> 1) + (x & 1)
