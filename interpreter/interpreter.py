@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ..backends import Array
 from ..ops import Limits, Registration, Site
 from ..schema import Model, load, validate
+from .collector import collector_paused
 from .compatibility import NO_DELEGATES, OpResolverType
 from .details import Details, operator_details
 from .guard import NOT_RUN, Guard
@@ -68,7 +69,8 @@ class Interpreter:
             expected_runs,
             is_on_disk=_is_path(model_path),
         )
-        self._open(Recorder(_load(model_path, model_content), settings))
+        with collector_paused():
+            self._open(Recorder(_load(model_path, model_content), settings))
 
     @property
     def backend(self) -> str:

@@ -12,6 +12,7 @@ from ..backends import Array, View
 from ..backends.numpy.operands import assign
 from ..ops import LOOP_COUNTS, Eager, NeedsValue
 from .cache import StageCache
+from .collector import collector_paused
 from .policy import Policy
 from .recording.graph import Given, Graph, Tensors
 from .recording.recorder import Recorder
@@ -70,6 +71,7 @@ class Session:
         outputs = [last.array(index) for index in spec.outputs]
         return [output.copy() if output.flags.writeable else output for output in outputs]
 
+    @collector_paused()
     def _new_stage(
         self,
         graph: Graph,

@@ -51,7 +51,7 @@ def generate(target: Target, modules: Sequence[Emit]) -> list[bytes]:
     with _generating:
         if threads > 1:
             # Python refuses new threads while it shuts down, and a system may have none left.
-            with suppress(RuntimeError), ThreadPoolExecutor(threads, "minirt-compiler") as pool:
+            with suppress(RuntimeError), _pool(threads) as pool:
                 return list(pool.map(compile_text, map(_text, modules)))
         return list(map(compile_text, map(_text, modules)))
 
@@ -63,6 +63,18 @@ def target_machine(target: Target) -> Any:
     return kind.create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
     )
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Each thread gets its own share of the cores, as Linux may else leave them all on one for a second."""
+    shares = list(range(threads))
+
+    def settle() -> None:
+        if hasattr(os, "sched_setaffinity"):
+            with suppress(OSError):
+                os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[shares.pop() :: threads])
+
+    return ThreadPoolExecutor(threads, "minirt-compiler", settle)
 
 
 def _text(emit: Emit) -> str:

@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from ...view import DType
 from ..ir.access import runs
+from .lines import Line, LineBuilder
 
 Vector: TypeAlias = Any
 """An llvmlite value."""
@@ -17,6 +18,7 @@ BIT, BYTE, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 POINTER = ir.PointerType()
 
 
+@functools.cache
 def stored_type(dtype: DType) -> Any:
     if dtype.kind == "f":
         return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
@@ -29,6 +31,7 @@ def vector_type(element: Any, lanes: int) -> Any:
     return ir.VectorType(element, lanes) if lanes else element
 
 
+@functools.cache
 def value_type(dtype: DType, lanes: int) -> Any:
     return vector_type(BIT if dtype.kind == "b" else stored_type(dtype), lanes)
 
@@ -40,22 +43,26 @@ def integer(value: int, kind: Any = I64) -> Vector:
 
 @functools.lru_cache(maxsize=4096)
 def integers(values: tuple[int, ...], kind: Any = I32) -> Vector:
-    return ir.Constant(vector_type(kind, len(values)), [integer(value, kind) for value in values])
+    element, is_splat = str(kind), len(set(values)) == 1
+    lanes = ", ".join([f"{element} {value:d}" for value in values[: 1 if is_splat else None]])
+    return Line(vector_type(kind, len(values)), f"splat ({lanes})" if is_splat else f"<{lanes}>")
 
 
 @functools.lru_cache(maxsize=4096)
 def constant(data: bytes, dtype: DType, lanes: int) -> Vector:
     value = np.frombuffer(data, dtype)[0].item()
+    if lanes and dtype.kind != "f":
+        return integers((int(value),) * lanes, value_type(dtype, 0))
     scalar = ir.Constant(value_type(dtype, 0), value if dtype.kind == "f" else int(value))
     return ir.Constant(value_type(dtype, lanes), [scalar] * lanes) if lanes else scalar
 
 
 @functools.cache
 def undefined(kind: Any) -> Vector:
-    return ir.Constant(kind, ir.Undefined)
+    return Line(kind, "undef")
 
 
-class Builder(ir.IRBuilder):  # type: ignore[misc]
+class Builder(LineBuilder):
     """llvmlite's builder, with the larger steps that kernels are made of."""
 
     def __init__(self, block: Any, word_bytes: int = 8) -> None:
@@ -96,7 +103,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         """A pointer moved by a number of bytes."""
         if isinstance(offset, int):
             return self.at(pointer, self.index(offset)) if offset else pointer
-        return self.gep(pointer, [offset], source_etype=BYTE)
+        return self.offset(pointer, offset, BYTE)
 
     def word(self, pointer: Vector, index: int, kind: Any = None) -> Vector:
         return self.load(self.at(pointer, self.word_type.width // 8 * index), typ=kind or self.word_type)
@@ -110,7 +117,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
             )
         if name not in self.module.globals:
             ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
-        return self.call(self.module.globals[name], args)
+        return self.call_by_name(name, result, args)
 
     def lanes(self, value: Vector) -> int:
         """0 for a scalar."""
@@ -141,9 +148,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def opaque(self, value: Vector) -> Vector:
         """The same value, which LLVM's analysis of loops does not see through."""
-        frozen = ir.Instruction(self.block, value.type, "freeze", [value])
-        self._insert(frozen)
-        return frozen
+        return self.line(value.type, f"freeze {value.type} {value.get_reference()}")
 
     def fenced(self, sums: Vector) -> Vector:
         """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
@@ -154,7 +159,8 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         """Shuffle. Lanes past the end are those of `second`, or undefined."""
         if tuple(lanes) == tuple(range(vector.type.count)):
             return vector
-        return self.shuffle_vector(vector, second or undefined(vector.type), integers(tuple(lanes)))
+        kind = vector_type(vector.type.element, len(lanes))
+        return self.shuffle(vector, second or undefined(vector.type), integers(tuple(lanes)), kind)
 
     def widen(self, vector: Vector, count: int) -> Vector:
         return self.pick(vector, [min(lane, vector.type.count) for lane in range(count)])
@@ -207,7 +213,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def gather(self, pointer: Vector, offsets: Vector, element: Any, scale: Any = BYTE) -> Vector:
         """Load each lane from its own run-time offset, which counts elements of type `scale`."""
         lanes = offsets.type.count
-        pointers = self.gep(pointer, [offsets], source_etype=scale)
-        pointers.type = vector_type(POINTER, lanes)  # llvmlite does not know that a vector gives a vector
+        pointers = self.offset(pointer, offsets, scale)
+        pointers.type = vector_type(POINTER, lanes)  # a vector of offsets gives a vector
         kind, every = vector_type(element, lanes), integers((1,) * lanes, BIT)
         return self.intrinsic(f"llvm.masked.gather.{{}}.v{lanes}p0", kind, pointers, every, undefined(kind))
