@@ -43,7 +43,7 @@ class Fixed:
 
 
 def fix_model(source: ModelSource, shape: Shapes | None = None, io: str | None = None) -> Fixed:
-    """Repair a model. `shape` sets its inputs' sizes first, and `io` strips the conversions at its ends."""
+    """Repair a model. `shape` sets its inputs' sizes first, and `io` its inputs' and outputs' type."""
     validate(original := open_model(source))
     model = original
     changes: list[str] = []
@@ -51,9 +51,8 @@ def fix_model(source: ModelSource, shape: Shapes | None = None, io: str | None =
     if shape is not None:
         model, followers = with_input_shapes(model, shape)
         changes += [f"gave {name} the shape {list(x.shape)}" for name, x in _ports(model, "inputs")]
-        changes += [
-            f"made the sizes stored in {count} {name} follow it" for name, count in Counter(followers).items()
-        ]
+        counts = Counter(followers)
+        changes += [f"made the sizes stored in {counts[name]} {name} follow it" for name in counts]
     if unsized := unsized_inputs(model):
         raise ModelError(f"{unsized[0]}, but TFLite Micro needs a size: give one with --shape")
     if io is not None:
@@ -65,8 +64,8 @@ def fix_model(source: ModelSource, shape: Shapes | None = None, io: str | None =
     report = check_micro(model)
     findings = report.problems + report.warnings
     # Where a fault is already known, the package may crash or be wrong, which would tell nothing new.
-    is_hopeful = all(each.kernels != "reference" for each in findings)
-    disagreements = _disagreements(model) if is_hopeful else None
+    has_known_fault = any(each.kernels == "reference" for each in findings)
+    disagreements = None if has_known_fault else _disagreements(model)
     findings += disagreements or []
     return Fixed(
         data=dump(model) if changes else model_bytes(source),
@@ -80,7 +79,7 @@ def fix_model(source: ModelSource, shape: Shapes | None = None, io: str | None =
 
 
 def verified_repair(model: Model) -> tuple[Model, list[str]]:
-    """`repair`, once every signature of its result has answered as the model's own does."""
+    """`repair`, and then a check that every signature gives the same answers as before."""
     repaired, changes = repair(model)
     if changes:
         verify(model, repaired, FLOAT_TOLERANCE, inner=True)
@@ -105,27 +104,25 @@ def _ports(model: Model, side: str) -> list[tuple[str, Tensor]]:
 
 
 def _stripped(model: Model, io: str) -> tuple[Model, list[str], list[str]]:
-    """The model with integer ends, a line for each end that changed, and a note for each that could not."""
+    """The model with integer inputs and outputs, a line for each that changed, and notes on the others."""
     if io not in IO_TYPES:
         raise ValueError(f"io must be one of {', '.join(IO_TYPES)}, not {io!r}")
     result, changes, notes = with_integer_io(model, io.upper()), [], []
     for side in ("inputs", "outputs"):
         for (name, old), (_, new) in zip(_ports(model, side), _ports(result, side), strict=True):
             if old.type != new.type:
-                changes.append(
-                    f"made {name} {io}, with scale {scale(new):.9g} and zero point {zero_point(new)}"
-                )
+                quantization = f"scale {scale(new):.9g} and zero point {zero_point(new)}"
+                changes.append(f"made {name} {io}, with {quantization}")
             elif new.type == "FLOAT32":
                 notes.append(f"{name} stays float32, as it is not just a conversion of {io} data")
-    if notes and not any(
-        x.type == io.upper() for side in ("inputs", "outputs") for _, x in _ports(result, side)
-    ):
+    types = {x.type for side in ("inputs", "outputs") for _, x in _ports(result, side)}
+    if notes and io.upper() not in types:
         raise ModelError(f"no input or output is a conversion of {io} data: quantize the model to {io} first")
     return result, changes, notes
 
 
 def _disagreements(model: Model) -> list[Finding] | None:
-    """Run the tflite-micro package, in case it has a fault that is not known. None if it cannot."""
+    """Run the tflite-micro package, to catch faults that the rules lack. None if it cannot be run."""
     if not importlib.util.find_spec("tflite_micro"):
         return None
     try:

@@ -68,9 +68,7 @@ def memory_report(source: ModelSource) -> MemoryReport:
     step = max(load, key=load.__getitem__)
     names = [[node.name for node in graph] for graph in prepared]
     steps = [f"{at.position} {names[at.subgraph][at.position]}" if at else "inputs" for at in timetable.steps]
-    alive = sorted(
-        (each for each in tensors if each.first <= step <= each.last), key=lambda each: -each.bytes
-    )
+    alive = sorted((x for x in tensors if x.first <= step <= x.last), key=lambda x: -x.bytes)
     subgraph, operator = timetable.steps[max(step, 0)] or (0, None)
     return MemoryReport(
         flash_bytes=len(model_bytes(source)),
@@ -95,13 +93,12 @@ def _allocations(model: Model, micro: MicroArena, dynamic: set[Place]) -> list[A
     offsets = tight_plan(blocks)
     if max(loads(blocks).values(), default=0) <= extent(blocks, theirs) < extent(blocks, offsets):
         offsets = theirs
-    return [
-        Allocation(
-            *place, tensor.name, tensor.shape, tensor.type, size, offset, first, last, place in dynamic
-        )
-        for place, (size, first, last), offset in zip(used, blocks, offsets, strict=True)
-        for tensor in [model.subgraphs[place.subgraph].tensors[place.position]]
-    ]
+    allocations = []
+    for place, (size, first, last), offset in zip(used, blocks, offsets, strict=True):
+        x = model.subgraphs[place.subgraph].tensors[place.position]
+        is_dynamic = place in dynamic
+        allocations.append(Allocation(*place, x.name, x.shape, x.type, size, offset, first, last, is_dynamic))
+    return allocations
 
 
 def dynamic_tensors(model: Model, prepared: list[list[PreparedNode]]) -> set[Place]:

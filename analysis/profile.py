@@ -18,6 +18,7 @@ from .data.c_arrays import ModelSource, open_model
 from .data.preparation import Preparation
 from .data.samples import prepare_inputs
 from .data.sources import Sources
+from .data.windows import is_warning
 from .graph.entry import entered_at, signature_subgraph, with_shapes
 from .graph.prepared import prepare_nodes
 
@@ -49,12 +50,12 @@ class OperatorRow:
     @property
     def name(self) -> str:
         counts = Counter(place.name for place in self.operators)
-        return " + ".join(f"{count} " * (count > 1) + name for name, count in counts.items())
+        return " + ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
 
 
 @dataclass(frozen=True)
 class Row(OperatorRow):
-    """Work is not counted inside loops and branches."""
+    """An operator's time. Multiply-accumulates are not counted inside loops and branches."""
 
     seconds: float
     share: float
@@ -127,16 +128,8 @@ def profile_model(
     for group, seconds in apportion(results[runs:], median).items():
         products = sum(work.pop(site, 0) for site in group)
         speed = products / seconds / 1e9 if products and seconds else None
-        rows.append(
-            Row(
-                [*map(place, group)],
-                seconds,
-                seconds / median,
-                products,
-                speed,
-                not in_python.isdisjoint(group),
-            )
-        )
+        is_python = not in_python.isdisjoint(group)
+        rows.append(Row([*map(place, group)], seconds, seconds / median, products, speed, is_python))
     notes = timing_notes(prepared.notes)
     return Profile(interpreter.backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
 
@@ -150,7 +143,7 @@ def apportion(runs: list[list[Timing]], whole: float) -> dict[FusedSites, float]
             samples[groups[timing.sites[0]]][number] += timing.seconds
     steps = Counter(groups[timing.sites[0]] for timing in runs[-1] if timing.seconds)
     medians = {group: statistics.median(seconds) for group, seconds in samples.items()}
-    # Timing a step costs a call from Python, which a real run does not pay and a tiny step would drown in.
+    # Timing a step costs a call from Python, which a real run does not pay, and which dwarfs a tiny step.
     excess = max(sum(medians.values()) - whole, 0) / max(steps.total(), 1)
     overhead = min([excess, *(0.95 * medians[group] / count for group, count in steps.items())])
     net = {group: seconds - overhead * steps[group] for group, seconds in medians.items() if seconds}
@@ -181,7 +174,7 @@ def multiply_accumulates(model: Model) -> dict[Site, int]:
 
 def timing_notes(notes: Iterable[str]) -> list[str]:
     """The notes on the inputs without the warnings, since clipping costs no time."""
-    return [line for line in notes if not line.startswith("warning")]
+    return [line for line in notes if not is_warning(line)]
 
 
 def _seconds(function: Callable[[], object]) -> float:

@@ -1,6 +1,6 @@
 """Running a model on what the user has."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,12 @@ from .data.ports import Port
 from .data.preparation import Preparation
 from .data.samples import Sample, Samples
 from .data.sources import Sources
-from .graph.caller import ModelCaller
+from .graph.caller import ModelCaller, Progress
 from .readings.choose import READINGS, Readings, read_outputs
 from .readings.scene import Output, Scene
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-Progress = Callable[[int, int], None] | None
 
 
 @dataclass
@@ -83,11 +81,11 @@ def run_samples(
     model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
     samples, caller = Samples(model, inputs, preparation, backend, batches=True), None
     for number, sample in enumerate(samples):
-        caller = caller or ModelCaller(
-            model, preparation.signature, backend, threads, len(samples) * sample.count
-        )
+        runs = len(samples) * sample.count
+        caller = caller or ModelCaller(model, preparation.signature, backend, threads, runs)
         outputs = _gather(_invoke(caller, sample, progress), sample.count, caller.outputs)
-        scene = Scene(sample, outputs, names, threshold, samples.notes * (number == 0) + sample.notes)
+        notes = sample.notes if number else samples.notes + sample.notes
+        scene = Scene(sample, outputs, names, threshold, notes)
         found = read_outputs(scene, read_as, top)
         _refuse_unused(scene, found, {"labels": names, "top": top, "threshold": threshold})
         scene.notes += _remarks(outputs, found)
@@ -114,9 +112,8 @@ def run_to_sound(
         raise ValueError(f"a .wav holds one sample's output, and the inputs hold {len(samples)} samples")
     sample = samples.read(next(samples.entries())._replace(options=("rate",)))  # it is the output's rate too
     caller = ModelCaller(model, preparation.signature, backend, threads, sample.count)
-    written = write_sound(
-        Path(path), caller.outputs, _invoke(caller, sample, progress), sample.timing, preparation
-    )
+    windows = _invoke(caller, sample, progress)
+    written = write_sound(Path(path), caller.outputs, windows, sample.timing, preparation)
     return samples.notes + sample.notes + written
 
 
@@ -127,7 +124,7 @@ def _invoke(caller: ModelCaller, sample: Sample, progress: Progress) -> Iterator
     for done, arrays in enumerate(sample.windows, 1):
         try:
             outputs = caller(arrays)
-        except ValueError as error:  # the inputs may be to blame, above all if they were made up
+        except ValueError as error:  # the inputs may be the cause, especially random ones
             error.add_note("\n".join(map(escape_controls, sample.notes)))
             raise
         shapes = shapes or [array.shape for array in outputs]

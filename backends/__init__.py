@@ -1,4 +1,4 @@
-"""The primitives that operators are written in, and their two implementations."""
+"""The primitives that operators are written in, and the back ends that run or compile them."""
 
 from .program import Operand, Program
 from .scalars import Value, convert, lookup, multiply_high, requantize, round_away

@@ -1,27 +1,32 @@
 """What a program will cost, known before it runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .steps import Contract, Jump, Label, Step
 from .view import View
 
 STEP_OPERATIONS = 1000  # what even the smallest step costs on NumPy
-PRODUCTS = 16  # of a contraction, in the time of one other operation
-NEW_STEP, NEW_CONTRACTION = 5, 40  # the time to compile them, counted in steps whose code can be reused
+PRODUCTS = 16  # a contraction does this many in the time of one other operation
+NEW_STEP, NEW_CONTRACTION = 5, 40  # their time to compile, relative to a step that reuses code
+
+
+def with_runs(steps: Iterable[Step]) -> Iterator[tuple[Step, int]]:
+    """Each step and how often it runs. A loop of unknown length counts as one iteration."""
+    runs = 1
+    for step in steps:
+        yield step, runs
+        if isinstance(step, Label):
+            runs *= step.turns
+        elif isinstance(step, Jump):
+            runs //= step.target.turns
 
 
 def operations(steps: Iterable[Step]) -> int:
-    """The elements that the steps visit, with one turn of each loop whose length only a run can tell."""
-    total, repeats = 0, 1
-    for step in steps:
+    """The elements that the steps visit."""
+    total = 0
+    for step, runs in with_runs(steps):
         elements = max((view.size for view in step.outputs + step.inputs), default=0)
-        total += repeats * max(
-            elements // PRODUCTS if isinstance(step, Contract) else elements, STEP_OPERATIONS
-        )
-        if isinstance(step, Label):
-            repeats *= step.turns
-        elif isinstance(step, Jump):
-            repeats //= step.target.turns
+        total += runs * max(elements // PRODUCTS if isinstance(step, Contract) else elements, STEP_OPERATIONS)
     return total
 
 

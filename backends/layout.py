@@ -7,7 +7,7 @@ from .planner import Block, lifetimes, plan
 from .steps import Jump, Step
 from .view import ALIGNMENT, Buffer
 
-PATIENCE = 500  # far more ranges than a tensor of a real model meets
+MOST_RANGES = 500  # that are searched for a gap; a tensor of a real model meets far fewer
 
 
 class Layout(NamedTuple):
@@ -20,12 +20,12 @@ def lay_out(steps: Sequence[Step], live_out: Collection[Buffer]) -> Layout:
     spans = buffer_lifetimes(steps)
     spans |= {buffer: (0, len(steps)) for buffer in live_out if buffer.storage is None}
     blocks = [Block(buffer.nbytes, *span) for buffer, span in spans.items()]
-    offsets = dict(zip(spans, plan(blocks, ALIGNMENT, patience=PATIENCE), strict=True))
+    offsets = dict(zip(spans, plan(blocks, ALIGNMENT, most_ranges=MOST_RANGES), strict=True))
     return Layout(offsets, max((offset + buffer.nbytes for buffer, offset in offsets.items()), default=0))
 
 
 def buffer_lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
-    """The first and last step during which each scratch buffer matters."""
+    """The first and last step during which each scratch buffer is live."""
     spans = lifetimes([view.buffer for view in step.views() if view.buffer.storage is None] for step in steps)
     positions = {step: position for position, step in enumerate(steps)}
     for end, step in enumerate(steps):

@@ -32,15 +32,15 @@ def plan(
     blocks: Sequence[Block],
     alignment: int = 16,
     fixed: Mapping[int, int] | None = None,
-    patience: float = inf,
+    most_ranges: float = inf,
 ) -> list[int]:
     """An aligned offset for each block: largest first, each as low as it fits, as TFLite Micro does.
 
     `fixed` gives the offsets of the blocks, by index, that must not move. A block that meets more than
-    `patience` separate ranges goes on top of them, which keeps the time linear.
+    `most_ranges` separate ranges goes on top of them, which keeps the time linear.
     """
     blocks = aligned(blocks, alignment)
-    return _place(blocks, _largest_first(blocks), fixed or {}, patience)
+    return _place(blocks, _largest_first(blocks), fixed or {}, most_ranges)
 
 
 def tight_plan(blocks: Sequence[Block], alignment: int = 16, effort: int = 30_000) -> list[int]:
@@ -56,7 +56,7 @@ def tight_plan(blocks: Sequence[Block], alignment: int = 16, effort: int = 30_00
     for _ in range(effort // (len(blocks) + 1)):
         if extent(blocks, best) == bound:
             break
-        # Blocks that stick out above the bound jump some way up the queue.
+        # Blocks that end above the bound are placed earlier next time, by a random amount.
         rank = {
             index: position * (generator.random() if offsets[index] + blocks[index].size > bound else 1)
             for position, index in enumerate(order)
@@ -97,11 +97,11 @@ def _largest_first(blocks: Sequence[Block]) -> list[int]:
 
 
 def _place(
-    blocks: Sequence[Block], order: Iterable[int], fixed: Mapping[int, int], patience: float = inf
+    blocks: Sequence[Block], order: Iterable[int], fixed: Mapping[int, int], most_ranges: float = inf
 ) -> list[int]:
     """Put each block, in `order`, at the lowest offset that is free for all of its life."""
-    # Two lives meet when one holds the other's start. A binary tree over the starts finds both kinds:
-    # each node keeps the bytes taken by blocks that live through its span, and by those that start in it.
+    # Two lifetimes overlap when one contains the other's start. A segment tree over the starts finds both
+    # cases: a node keeps the bytes of the blocks that live through its span, and of those that start in it.
     starts = sorted({block.first for block in blocks})
     through: defaultdict[int, list[int]] = defaultdict(list)
     starting: defaultdict[int, list[int]] = defaultdict(list)
@@ -114,7 +114,7 @@ def _place(
         path = [leaf >> level for level in range(leaf.bit_length())]
         span = _covering_nodes(leaf, len(starts) + bisect_right(starts, last))
         taken = [through[node] for node in path] + [starting[node] for node in span]
-        offset = offsets[index] = fixed[index] if index in fixed else _lowest_gap(taken, size, patience)
+        offset = offsets[index] = fixed[index] if index in fixed else _lowest_gap(taken, size, most_ranges)
         for edges in [through[node] for node in span] + [starting[node] for node in path]:
             low, high = bisect_left(edges, offset), bisect_right(edges, offset + size)
             edges[low:high] = (offset, offset + size)[low % 2 : 2 - high % 2]
@@ -133,9 +133,9 @@ def _covering_nodes(low: int, high: int) -> list[int]:
     return nodes
 
 
-def _lowest_gap(taken: Sequence[list[int]], size: int, patience: float) -> int:
+def _lowest_gap(taken: Sequence[list[int]], size: int, most_ranges: float) -> int:
     """The lowest room for `size` bytes, given lists of taken ranges as [start, end, start, end, ...]."""
-    if sum(map(len, taken)) > 2 * patience:
+    if sum(map(len, taken)) > 2 * most_ranges:
         return max(edges[-1] for edges in taken if edges)
     edges = [*chain.from_iterable(taken)]
     offset = 0

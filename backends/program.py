@@ -21,7 +21,7 @@ Operand: TypeAlias = View | Array | np.generic
 class Program:
     """Records steps. Methods write to `out`, or else to a new temporary, and return what they wrote.
 
-    A step's output may overlap an input only if both are the very same view of a map.
+    A step's output may overlap an input only in a map, and only if the two are the same view.
     """
 
     def __init__(self, origin: Hashable = None) -> None:
@@ -73,7 +73,7 @@ class Program:
         return out
 
     def host(self, function: Formula, inputs: Sequence[Operand], outputs: Sequence[View]) -> None:
-        """Call any Python function on arrays. It returns an array, or a sequence of one for each output.
+        """A Python step: a function of arrays, which returns an array or a sequence of one for each output.
 
         A ValueError that it raises is reported with the operator's name.
         """
@@ -134,7 +134,8 @@ class Program:
     def loop(self, turns: int = 1) -> Iterator[Callable[[View], None]]:
         """Repeat the block's steps. It yields `go_on_if(flag)`, which leaves the loop on a false flag.
 
-        What one turn hands to the next must first be written before the loop. `turns` is for `costs`.
+        A value that passes from one iteration to the next must be written before the loop too. `turns` is
+        the number of iterations, if it is known, and serves only to estimate costs.
         """
         top, end = Label(turns=turns), Label()
         self._add(top)

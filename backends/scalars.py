@@ -1,4 +1,4 @@
-"""What a map's formula may call besides plain NumPy, and each back end does in its own best way.
+"""The functions that a map's formula may call besides NumPy's. A compiler has its own form of each.
 
 Formulas run on arrays or on tracers, by NumPy's typing rules. Tracers know Python's operators, `astype`,
 `np.where`, `np.clip` and the everyday ufuncs (arithmetic, comparisons, bits, rounding, sqrt) on booleans,

@@ -64,7 +64,7 @@ class PythonStep(Step):
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Check(Step):
-    """Stop with `message` unless the input, a boolean scalar, is true. `{}` shows the further inputs."""
+    """Fail with `message` if the first input, a boolean scalar, is false. Each `{}` shows another input."""
 
     message: str
 
@@ -73,12 +73,12 @@ class Check(Step):
 class Label(Step):
     """Where jumps land."""
 
-    turns: int = 1  # of the loop that starts here, if that is known
+    turns: int = 1  # the iterations of the loop that starts here, if they are known
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Jump(Step):
-    """Go on at `target`, unless there is an input, a boolean scalar, and it is true."""
+    """Jump to `target`. With an input, a boolean scalar, jump only if that is false."""
 
     target: Label = field(default_factory=Label)
 

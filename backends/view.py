@@ -34,7 +34,7 @@ class Buffer:
 
 
 class Shift(NamedTuple):
-    """A run-time term of a view's addresses: `index * stride` bytes, where 0 <= index < count."""
+    """A run-time term of a view's addresses: `index * stride` bytes, where 0 <= index < limit."""
 
     indices: View
     stride: int
@@ -86,7 +86,7 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        """Whether `array()` gives its values already. That leaves shifts out, so a shifted view is not."""
+        """Whether `array()` gives its values before any run. A shifted view's depend on its indices."""
         return self.buffer.constant and not self.shifts
 
     @property
@@ -102,6 +102,7 @@ class View:
             yield from shift.indices.parts()
 
     def varies(self, axis: int) -> bool:
+        """Whether a step along the axis reaches another element, unlike a step along a broadcast one."""
         if self.strides[axis] or not self.shifts:
             return self.shape[axis] > 1 and self.strides[axis] != 0
         return any(shift.indices.varies(axis) for shift in self.shifts)
@@ -172,6 +173,12 @@ class View:
     def transpose(self, *axes: int) -> View:
         return self.remap([self.shape[axis] for axis in axes], [(axis, 1) for axis in axes])
 
+    def move_axis(self, axis: int, to: int) -> View:
+        axes = list(range(self.ndim))
+        moved = axes.pop(axis)
+        axes.insert(to % self.ndim, moved)
+        return self.transpose(*axes)
+
     def broadcast_to(self, shape: Sequence[int]) -> View:
         if tuple(shape) == self.shape:
             return self
@@ -220,7 +227,7 @@ class View:
         return self.remap([*shape, size], [*moves, (axis, dilation if size > 1 else 0)])
 
     def bitcast(self, dtype: DTypeLike) -> View:
-        """Read other elements at the same addresses."""
+        """Read the same addresses as another type."""
         return View(self.buffer, np.dtype(dtype), self.shape, self.strides, self.offset, self.shifts)
 
 
@@ -234,7 +241,7 @@ def dense(shape: Sequence[int], itemsize: int) -> Shape:
 
 
 def coalesce(views: Sequence[View], barrier: int = 0) -> tuple[list[View], int]:
-    """Give views of one shape the fewest axes, merging none across `barrier`; also where that ends up."""
+    """Merge the axes of views of one shape, but not across axis `barrier`. Also gives its new position."""
     shape: list[int] = []
     moves: list[Move] = []
     for axis, size in enumerate(views[0].shape):

@@ -15,18 +15,8 @@ import click
 from .. import __version__
 
 COMMANDS = [
-    "run",
-    "inspect",
-    "profile",
-    "diff",
-    "eval",
-    "quantize",
-    "compile",
-    "fix",
-    "export",
-    "memory",
-    "shrink",
-]
+    "run", "inspect", "profile", "diff", "eval", "quantize", "compile", "fix", "export", "memory", "shrink",
+]  # fmt: skip
 
 
 class Refusal(click.ClickException):
@@ -43,7 +33,7 @@ class CheckFailed(click.ClickException):
 
 @cache
 def _load(name: str) -> Any:
-    """Import a command with the garbage collector off: scanning modules takes a seventh of a short run."""
+    """Import a command with the garbage collector off, as its scans would take a seventh of a short run."""
     atexit.register(gc.freeze)  # for those imported later
     gc.disable()
     try:

@@ -93,11 +93,9 @@ def _check_threads(ctx: click.Context, param: click.Parameter, threads: int) -> 
 
 def _split_names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...] | None:
     """Names as a line of CSV, so that one with a comma in it can be quoted."""
-    return (
-        None
-        if text is None
-        else tuple(map(str.strip, next(csv.reader([text], skipinitialspace=True)) or [""]))
-    )
+    if text is None:
+        return None
+    return tuple(map(str.strip, next(csv.reader([text], skipinitialspace=True)) or [""]))
 
 
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)

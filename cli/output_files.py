@@ -22,9 +22,8 @@ def array_file(suffix: str, names: list[str], samples: list[list[np.ndarray]]) -
         if len({each.shape for each in values}) > 1:
             raise ValueError(f"output '{name}' changes shape between samples: save them one at a time")
         is_usable = name and name.isprintable() and name not in arrays
-        arrays[name if is_usable else f"output_{position}"] = (
-            np.stack(values) if len(values) > 1 else values[0]
-        )
+        key = name if is_usable else f"output_{position}"
+        arrays[key] = np.stack(values) if len(values) > 1 else values[0]
     return npz_bytes(arrays) if suffix == ".npz" else npy_bytes(*arrays.values())
 
 
@@ -45,18 +44,13 @@ def draw_timeline(result: RunResult, path: Path) -> None:
     lanes = sorted(np.argsort(-np.fmax.reduce(scores).astype(float), kind="stable")[:MOST_LANES].tolist())
     times = [sum(timing.span(window, window)) / 2 for window in range(len(scores))]
     with figure(path, height=1 + 0.7 * len(lanes)) as drawing:
-        for lane, axes in zip(
-            lanes, drawing.subplots(len(lanes), sharex=True, sharey=True, squeeze=False)[:, 0], strict=True
-        ):
+        panels = drawing.subplots(len(lanes), sharex=True, sharey=True, squeeze=False)[:, 0]
+        for lane, axes in zip(lanes, panels, strict=True):
             spans = [(event.start, event.end - event.start) for event in events if event.index == lane]
             axes.broken_barh(
                 spans, (0, 1), color=ORANGE, alpha=0.4, linewidth=0, transform=axes.get_xaxis_transform()
             )
             axes.plot(times, scores[:, lane], ".-" if len(times) < 200 else "-", color=BLUE, linewidth=1)
-            axes.set_ylabel(
-                shorten(escape_controls(names[lane] if names else f"class {lane}"), 24),
-                rotation=0,
-                ha="right",
-                va="center",
-            )
+            label = shorten(escape_controls(names[lane] if names else f"class {lane}"), 24)
+            axes.set_ylabel(label, rotation=0, ha="right", va="center")
         axes.set(xlabel="seconds" if timing.rate else "rows", xlim=timing.span(0, len(scores) - 1))

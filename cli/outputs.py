@@ -18,9 +18,8 @@ def result_record(result: RunResult) -> dict[str, object]:
     readings = {name: getattr(result, name) for name in ("detections", "keypoints", "segments", "events")}
     outputs = [_output_record(each) for each in result.outputs]
     title = {"sample": result.title} if result.is_one_of_many else {}
-    return {**title, "outputs": outputs} | {
-        name: found for name, found in readings.items() if found is not None
-    }
+    found = {name: reading for name, reading in readings.items() if reading is not None}
+    return {**title, "outputs": outputs, **found}
 
 
 def _output_record(output: Output) -> dict[str, object]:
@@ -53,8 +52,8 @@ def show_result(result: RunResult, with_top: bool) -> None:
         _table("events", [f">start ({unit})", f">end ({unit})", ">class", "label", ">score"], spans)
     is_in_photo = any(x is not None for x in (result.detections, result.keypoints, result.segments))
     for output in result.outputs:
-        is_shown = (is_in_photo and not output.top) or (events and output is result.event_output)
-        if not is_shown or (with_top and output.top):
+        is_covered = (is_in_photo and not output.top) or (events and output is result.event_output)
+        if not is_covered or (with_top and output.top):
             _show_output(output, result.windows)
 
 
@@ -73,7 +72,7 @@ def _show_output(output: Output, windows: int) -> None:
     """Plain text, because a table library would take as long to import as a small model takes to run."""
     real, top = output.real, output.top or []
     heading = click.style(escape_controls(output.name) or "output", bold=True)
-    remarks = ", dequantized" * (real.dtype != output.values.dtype)
+    remarks = "" if real.dtype == output.values.dtype else ", dequantized"
     click.echo(f"{heading}: {_type(output.values)} {list(real.shape)}{remarks}")
     are_shares = bool(top) and real.min() >= 0 and real.max() <= 1
     are_probabilities = are_shares and abs(real.sum(dtype=float) / windows - 1) < 0.1
@@ -83,9 +82,8 @@ def _show_output(output: Output, windows: int) -> None:
         ranked = [best for best in top if best.score or not are_shares] or top  # zeros have no rank
         names = [f"{best.index:7}  {escape_controls(best.label or '')}".rstrip() for best in ranked]
         width = max(map(len, names))
-        click.echo(
-            f"{'class':>7}".ljust(width) + f"{'score':>10}" + f"  (mean of {windows} windows)" * (windows > 1)
-        )
+        averaged = f"  (mean of {windows} windows)" if windows > 1 else ""
+        click.echo(f"{'class':>7}".ljust(width) + f"{'score':>10}{averaged}")
         for name, best in zip(names, ranked, strict=True):
             click.echo(f"{name:{width}}{best.score:10.4f}  {bar(best.score) if are_shares else ''}".rstrip())
 

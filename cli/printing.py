@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -25,9 +25,20 @@ def shorten(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
+def operator_number(subgraph: int, position: int) -> str:
+    """As in 5, or 2:5 for operator 5 of subgraph 2."""
+    return f"{subgraph}:{position}" if subgraph else str(position)
+
+
 def bar(share: float, width: int = 20) -> str:
     """A bar that is `width` long for a share of 1."""
     return ("\N{FULL BLOCK}" if "utf" in sys.stdout.encoding.lower() else "#") * round(width * share)
+
+
+def print_changes(changes: Sequence[str]) -> None:
+    """What a verified rewrite did to a model."""
+    click.echo("The answers on test inputs are the same. Changes:")
+    click.echo("\n".join(f"  {escape_controls(change)}" for change in changes))
 
 
 def print_resolver(lines: Sequence[str], new_operators: Sequence[str]) -> None:
@@ -39,8 +50,13 @@ def print_resolver(lines: Sequence[str], new_operators: Sequence[str]) -> None:
     click.echo("\n".join(f"  {line}" for line in lines))
 
 
-def print_json(data: object) -> None:
-    """Print dataclasses, arrays and containers as strict JSON, in which NaN and infinity are strings."""
+def print_json(data: object, omit: Collection[str] = ()) -> None:
+    """Print dataclasses, arrays and containers as strict JSON, in which NaN and infinity are strings.
+
+    `omit` names the fields of a dataclass to leave out.
+    """
+    if omit:
+        data = {name: value for name, value in vars(data).items() if name not in omit}
     click.echo(json.dumps(_jsonable(data), allow_nan=False, default=str))
 
 

@@ -143,15 +143,14 @@ class Builder:
             custom_options=custom_options,
             intermediates=tuple(value.index for value in intermediates),
         )
-        new = NewOperator(
-            self.model, Site(self.index, len(self.graph.operators), operator), registration, spec, inputs
-        )
+        site = Site(self.index, len(self.graph.operators), operator)
+        new = NewOperator(self.model, site, registration, spec, inputs)
         if inputs and inputs[0] and (resource := inputs[0].resource):
             if registration.outputs == 0 and inputs[-1]:
                 self._assigned[resource] = inputs[-1]
             elif resource in self._assigned:
-                new.sources.append(self._assigned[resource])  # what is read has its quantization
-        results = new.add_outputs(new.state(outputs, dtype, quantization, name, shape), self._context(spec))
+                new.sources.append(self._assigned[resource])  # a read has the quantization of the last write
+        results = new.add_outputs(new.stated(outputs, dtype, quantization, name, shape), self._context(spec))
         spec.opcode_index = operator_code(self.model, registration, results[0].spec.type if results else "")
         spec.outputs = tuple(value.index for value in results)
         self.graph.operators.append(spec)
@@ -192,7 +191,7 @@ class Builder:
         return given
 
     def _operands(self, operator: Registration, operands: Sequence[Any]) -> list[TensorRef | None]:
-        """The inputs as tensors. Literal data follows the operator's other data, and a bias its weights."""
+        """The inputs as tensors. A literal is typed to suit the other data, and a bias the weights."""
         data = [given for at, given in enumerate(operands) if at in operator.data]
         like = next((given for given in data if isinstance(given, TensorRef)), None)
         inputs: dict[int, TensorRef | None] = {}

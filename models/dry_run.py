@@ -66,6 +66,7 @@ def is_elementwise(node: Node, steps: Sequence[Step]) -> bool:
     """Whether the output comes from maps alone, which read scalars and whole tensors, broadcast as usual."""
 
     def layout(view: View) -> object:
+        """Equal for views that read one buffer in its own order; False for any other view."""
         view = view.compact()
         shape = (1,) * (MAX_RANK - view.ndim) + view.shape
         return view.is_contiguous and (view.buffer, view.offset, shape)

@@ -40,10 +40,8 @@ def editable(model: Model) -> Model:
         replace(graph, tensors=list(graph.tensors), operators=[replace(op) for op in graph.operators])
         for graph in model.subgraphs
     ]
-    lists = replace(
-        model, subgraphs=graphs, buffers=list(model.buffers), operator_codes=list(model.operator_codes)
-    )
-    return without_plan(lists)
+    buffers, codes = list(model.buffers), list(model.operator_codes)
+    return without_plan(replace(model, subgraphs=graphs, buffers=buffers, operator_codes=codes))
 
 
 def find_tensor(graph: SubGraph, key: TensorKey) -> int:
@@ -74,9 +72,8 @@ def with_shape(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The tensor with another stored shape. Its open dimensions stay open."""
     if shape == tensor.shape:
         return tensor
-    pairs = (
-        zip(tensor.shape_signature, shape, strict=True) if len(tensor.shape_signature) == len(shape) else ()
-    )
+    signature = tensor.shape_signature
+    pairs = zip(signature, shape, strict=True) if len(signature) == len(shape) else ()
     return replace(tensor, shape=shape, shape_signature=tuple(-1 if old == -1 else new for old, new in pairs))
 
 
@@ -203,7 +200,7 @@ def _needed_operators(model: Model, starts: set[int], ends: Sequence[int]) -> tu
         return repr(options) if options and graph.tensors[index].type == "RESOURCE" else index
 
     for at, operator in enumerate(graph.operators):
-        if not operator.inputs and not operator.outputs:  # as CALL_ONCE has none
+        if not operator.inputs and not operator.outputs:  # such as CALL_ONCE
             initializers.append(at)
         for index in (index for index in operator.inputs if index >= 0):
             tensor = graph.tensors[index]

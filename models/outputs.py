@@ -34,13 +34,13 @@ class NewOperator:
     inputs: list[TensorRef | None]
 
     def __post_init__(self) -> None:
-        def rank(position: int, value: TensorRef) -> tuple[int, ...]:
-            constant = value.index + 1 if value.trials[0].is_constant else 0  # a literal is the newest
+        def preference(position: int, value: TensorRef) -> tuple[int, ...]:
+            constant = value.index + 1 if value.trials[0].is_constant else 0  # literals were added last
             return position not in self.registration.data, constant, value.quantization is None
 
-        ranks = {value: rank(at, value) for at, value in reversed(list(enumerate(self.inputs))) if value}
+        order = {x: preference(at, x) for at, x in reversed(list(enumerate(self.inputs))) if x}
         # The outputs take their type and quantization from the first of these that suits.
-        self.sources = sorted(filter(None, self.inputs), key=ranks.__getitem__)
+        self.sources = sorted(filter(None, self.inputs), key=order.__getitem__)
         self.graph = self.model.subgraphs[self.site.subgraph]
         # The outputs of the subgraph that the operator calls: a loop's body, or a branch.
         self.returned: list[schema.Tensor] | None = None
@@ -48,7 +48,7 @@ class NewOperator:
             called = self.model.subgraphs[number:][:1]
             self.returned = [graph.tensors[index] for graph in called for index in graph.outputs]
 
-    def state(self, count: int | None, dtype: Any, quantization: Any, name: Any, shape: Any) -> list[Stated]:
+    def stated(self, count: int | None, dtype: Any, quantization: Any, name: Any, shape: Any) -> list[Stated]:
         """Share the caller's keywords out among the outputs: a list has an item for each."""
         if not (isinstance(shape, list) and any(map(np.ndim, shape))):
             shape = None if shape is None else tuple(shape)
@@ -98,11 +98,10 @@ class NewOperator:
         data = self.sources if self.registration.data else []
         like = [*returned, *(value.spec for value in data), schema.Tensor()][0]
         spec = schema.Tensor(like.shape, name=stated.name or f"{self.site.name.lower()}_{index}")
+        size_input = self.registration.size_input
         if stated.shape is not None:
             set_shape(spec, stated.shape)
-        elif (at := self.registration.size_input) is not None and (
-            sizes := dict(enumerate(self.inputs)).get(at)
-        ):
+        elif sizes := next((x for at, x in enumerate(self.inputs) if at == size_input), None):
             spec.shape = (1,) * min(sizes.trials[0].size, schema.MAX_RANK)
         declared = dict(enumerate(self.registration.output_types)).get(position)
         usual_type = stated_output_type(self.spec.options) or declared or like.type

@@ -97,7 +97,7 @@ class _Editor:
         return inputs, outputs
 
     def _take_over(self, index: int, value: TensorRef, site: Site) -> None:
-        """Make the old tensor stand for the new one, which its readers must not be able to tell from it."""
+        """Give the new tensor the old one's index and name. Its type, shape and quantization must match."""
         old, new = self.graph.tensors[index], value.spec
         shapes = zip(old.shape_signature or old.shape, new.shape, strict=False)
         fits = len(old.shape) == len(new.shape) and all(size in (-1, given) for size, given in shapes)
@@ -112,9 +112,8 @@ def _coding(tensor: schema.Tensor) -> list[tuple[float, int]]:
     """Its pairs of a scale and a zero point."""
     if not tensor.quantization or tensor.dtype.kind not in "iu":
         return []
-    return list(
-        zip(tensor.quantization.scale.tolist(), tensor.quantization.zero_point.tolist(), strict=False)
-    )
+    stored = tensor.quantization
+    return list(zip(stored.scale.tolist(), stored.zero_point.tolist(), strict=False))
 
 
 def _describe(tensor: schema.Tensor) -> str:

@@ -13,7 +13,8 @@ from ..ops.compression.sparse import constant_values
 from ..schema import Model, SubGraph
 from .dry_run import FixedLimits
 
-# A file stores 1 for an open dimension. Trying a second size as well shows which outputs follow it.
+# A file stores 1 for an open dimension. The builder prepares each operator in two trials, with that size and
+# with this one, to see which dimensions of its outputs are open too.
 OTHER_SIZE = 48
 Trials = tuple[Tensor, Tensor]
 

@@ -3,7 +3,7 @@
 from .archive import associated_files
 from .enums import BUILTIN_CODES, DTYPES, ENUMS, PACKED_BITS, type_name
 from .errors import ModelError, escape_controls
-from .fields import OPTIONS_TABLES, Options
+from .fields import OPTIONS_TABLES, Options, fused_activation
 from .files import SCHEMA_VERSION, Source, dump, load, save, write_atomically
 from .flexbuffer import read_flexbuffer, write_flexbuffer
 from .memory_plan import PLAN_METADATA, stored_plan
@@ -53,6 +53,7 @@ __all__ = [
     "dump",
     "encode_values",
     "escape_controls",
+    "fused_activation",
     "load",
     "read_flexbuffer",
     "save",

@@ -26,9 +26,7 @@ def associated_files(model: Model, max_bytes: int = MAX_UNPACKED_BYTES) -> dict[
             if len(entries) > MAX_FILES or sum(entry.file_size for entry in entries) > max_bytes:
                 raise ValueError(f"it is over the limit of {MAX_FILES} files or {max_bytes:,} bytes")
             # For other methods of compression, zipfile does not limit how much it unpacks.
-            if any(
-                entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries
-            ):
+            if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
                 raise ValueError("its files must be stored or deflated")
             return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
     except (zipfile.BadZipFile, zlib.error, ValueError, RuntimeError, EOFError, OverflowError) as error:

@@ -1,4 +1,4 @@
-"""The error that a bad model raises, and safe ways to quote a model."""
+"""The error that a bad model raises, and a safe way to print a model's text."""
 
 
 class ModelError(ValueError):

@@ -92,3 +92,8 @@ class Options:
     def __repr__(self) -> str:
         fields = "".join(f", {name}={value!r}" for name, value in self.fields.items())
         return f"Options({self.table!r}{fields})"
+
+
+def fused_activation(options: Options | None) -> str:
+    """An operator's fused activation, which is "NONE" if its options have no such field."""
+    return getattr(options, "fused_activation_function", "NONE")

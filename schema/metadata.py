@@ -99,9 +99,8 @@ class _Table:
         self.fields = {slot: start + offset for slot, offset in reader.offsets(vtable).items()}
 
     def scalar(self, slot: int, format: str) -> int:
-        return (
-            struct.unpack_from(format, self.reader.data, self.fields[slot])[0] if slot in self.fields else 0
-        )
+        at = self.fields.get(slot)
+        return 0 if at is None else struct.unpack_from(format, self.reader.data, at)[0]
 
     def vector(self, slot: int, format: str) -> tuple[Any, ...]:
         return self.reader.scalars(format, self.fields[slot]) if slot in self.fields else ()

@@ -1,4 +1,4 @@
-"""The members of the format's unions, as data: a class for each would slow every start.
+"""The members of the format's unions, as data, since a class for each would slow every import.
 
 A row is a table's name and its fields, as `name:kind` or `name:kind=default` (kinds: see fields.py).
 Fields stand in the order of their slots, and tables in the order of their union.

@@ -31,11 +31,11 @@ class Entry(NamedTuple):
     title: str
     group: list[Given]
     label: ClassLabel | None = None
-    options: tuple[str, ...] = ()  # those that took effect in finding it
+    options: tuple[str, ...] = ()  # the fields of `Preparation` that took effect in finding it
 
 
 class Dataset(NamedTuple):
-    """Entries that can be gone through any number of times."""
+    """A set of samples, whose entries can be listed any number of times."""
 
     size: int
     classes: set[ClassLabel]  # empty if there are no labels
@@ -112,7 +112,8 @@ def _arrays(
     names = _read_labels(labels, count, notes) if labels else []
     if not stacks:
         return Dataset(1, set(), lambda: [Entry(title, group)])
-    notes += [f"{title}: {count} samples along the first axis"] * (count > 1 and not names)
+    if count > 1 and not names:
+        notes.append(f"{title}: {count} samples along the first axis")
 
     def entries() -> Iterator[Entry]:
         for number, rows in enumerate(zip(*stacks.values(), strict=True)):
@@ -135,11 +136,9 @@ def _find_stacks(
     stacks: dict[int, np.ndarray | StoredArray] = {}
     for at, given in enumerate(group):
         array, port = given.source, owners[id(given)]
-        if (
-            not isinstance(array, np.ndarray | StoredArray)
-            or not array.shape
-            or (batches and port.fits(array.shape))
-        ):
+        if not isinstance(array, np.ndarray | StoredArray) or not array.shape:
+            continue
+        if batches and port.fits(array.shape):
             continue
         if (labels and labels.shape[:1] == array.shape[:1]) or _holds_samples(array.shape, port, preparation):
             stacks[at] = array
@@ -167,9 +166,8 @@ def _read_labels(stored: StoredArray, count: int, notes: list[str]) -> list[Clas
     """A label for each sample, or none if the array holds something else, such as a regression's targets."""
     labels = [_as_label(row) for row in stored] if stored.shape[:1] == (count,) else [None]
     if None in labels:
-        problem = f"is not a class number, name or one-hot row for each of {count} samples, so it " * (
-            count > 0
-        )
+        wanted = f"a class number, name or one-hot row for each of {count} samples"
+        problem = f"is not {wanted}, so it " if count else ""
         notes.append(f"{stored.path}: {stored.member}, shaped {list(stored.shape)}, {problem}is left unused")
         return []
     return [label for label in labels if label is not None]

@@ -51,7 +51,7 @@ class ImageReader:
         mode, old_size = _MODES[channels], image.size
         size = (old_size[0] if width < 0 else width, old_size[1] if height < 0 else height)
         old, new = _describe(old_size, image.mode), _describe(size, mode)
-        notes += f"{old} picture" + f" as {new}" * (new != old), self.explanation
+        notes += [f"{old} picture" if new == old else f"{old} picture as {new}", self.explanation]
         if image.mode != mode or "transparency" in image.info:
             image = _convert(image, mode, notes)
         if old_size != size:
@@ -59,9 +59,8 @@ class ImageReader:
         if image.mode == mode:
             pixels = np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
         else:  # 16-bit or float grey, which is repeated in each colour and is opaque
-            pixels = np.dstack(
-                [np.asarray(image)] * min(channels, 3) + [np.full(size[::-1], 255)] * (channels == 4)
-            )
+            grey, opaque = np.asarray(image), np.full(size[::-1], 255)
+            pixels = np.dstack([grey, grey, grey, opaque][:channels])
         values = self._encode(pixels, notes)
         if axes == "CHW":
             values = values.transpose(2, 0, 1)
@@ -97,7 +96,7 @@ def _describe(size: Shape, mode: str) -> str:
 
 
 def _as_picture(pixels: np.ndarray, input_size: int) -> Image.Image | None:
-    """The picture in an array. A matrix that may be a table, or a batch of flat samples, is none."""
+    """The picture in an array, or None if the array may be a table or a batch of flat samples."""
     if not (layout := find_layout(pixels.shape)) or not pixels.size:
         return None
     if layout.axes == "HW" and (pixels.dtype != np.uint8 or layout.width == input_size):
@@ -109,7 +108,7 @@ def _as_picture(pixels: np.ndarray, input_size: int) -> Image.Image | None:
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    """A picture of any mode in 8-bit colour, as an input is given it."""
+    """A picture of any mode in 8-bit colour, converted as it is for an input."""
     return _convert(image, "RGB", []).convert("RGB")
 
 

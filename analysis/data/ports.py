@@ -1,4 +1,4 @@
-"""A model's inputs and outputs as users meet them: names, shapes, and real values against codes."""
+"""A model's inputs and outputs as users meet them: names, shapes, and conversion of real values to codes."""
 
 import math
 from dataclasses import dataclass
@@ -97,9 +97,7 @@ class Port:
             fitted = data.reshape(wanted)
             if _boundaries(data.shape) <= _boundaries(fitted.shape):
                 return fitted
-        if sorted(size for size in data.shape if size != 1) == sorted(
-            size for size in self.shape if size != 1
-        ):
+        if sorted(long_axes(data.shape)) == sorted(long_axes(self.shape)):
             raise ValueError(
                 f"{self} has its axes in another order than data shaped {list(data.shape)}: transpose it"
             )
@@ -154,6 +152,11 @@ class Port:
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The real values that this tensor's contents stand for."""
         return np.asarray(dequantize(codes, *self.quantization)) if self.quantization else codes
+
+
+def long_axes(shape: Shape) -> Shape:
+    """The shape without its axes of size 1."""
+    return tuple(size for size in shape if size != 1)
 
 
 def _boundaries(shape: Shape) -> set[int]:

@@ -50,9 +50,7 @@ class Preparation:
             raise ValueError("give only one of --raw, --range and --mean with --std")
         if self.pixel_range and (len(self.pixel_range) != 2 or len(set(self.pixel_range)) != 2):
             raise ValueError("--range takes two different numbers, as in 0:1, -1:1 or 0:255")
-        if any(
-            count is not None and not 0 < count < math.inf for count in (self.hop, self.frame_hop, self.rate)
-        ):
+        if any(x is not None and not 0 < x < math.inf for x in (self.hop, self.frame_hop, self.rate)):
             raise ValueError("--hop, --frame-hop and --rate take positive numbers")
         if self.label_column in (self.columns or ()):
             raise ValueError(f"'{self.label_column}' holds the labels, so it cannot be among --columns")
@@ -62,7 +60,7 @@ class Preparation:
 
     @property
     def scales_pixels(self) -> bool:
-        """Whether the options say what black and white are worth."""
+        """Whether the options give the real values of black and white."""
         return bool(self.pixel_range or self.mean or self.std)
 
     @cached_property

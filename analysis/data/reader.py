@@ -13,12 +13,12 @@ import numpy as np
 
 from .arrays import StoredArray, read_npy, reading_file
 from .pixels import holds_pixels, input_layout
-from .ports import Port
+from .ports import Port, long_axes
 from .preparation import OptionError, Preparation
 from .sources import DataSource
 from .tables import Columns, parse_table
 from .text import is_json, parse_json_numbers, parse_literal, read_text
-from .windows import Windows, WindowTiming, convert_each, cut_windows, long_axes, rows_per_window
+from .windows import Windows, WindowTiming, convert_each, cut_windows, rows_per_window
 
 if TYPE_CHECKING:
     from .pictures import ImageReader
@@ -35,7 +35,7 @@ _CLOCK = re.compile(
 
 
 def is_picture_file(source: object) -> bool:
-    """Whether a source is read as a picture, as every file is whose ending says nothing else."""
+    """Whether a source is read as a picture, which is so for any file with an unknown suffix."""
     others = SOUND_SUFFIXES | TEXT_SUFFIXES | BYTES_SUFFIXES | {".npy"}
     return isinstance(source, Path) and source.suffix.lower() not in others
 
@@ -89,7 +89,7 @@ class InputReader:
             return Windows([self._from_bytes(path, notes)])
         from .pictures import open_picture
 
-        picture = open_picture(path)  # first, so that a stray file is blamed and not the options
+        picture = open_picture(path)  # first, so that the error names a stray file and not a missing option
         self.used |= PIXEL_OPTIONS
         return Windows([self.images.from_picture(picture, notes)])
 
@@ -108,7 +108,8 @@ class InputReader:
         if values.ndim != 2:
             return self._read_array(values, notes)
         length, channels_first = self.window_layout(table)
-        notes += [f"columns {','.join(table.names)}"] * (1 < len(table.names) <= MOST_NAMES_SHOWN)
+        if 1 < len(table.names) <= MOST_NAMES_SHOWN:
+            notes.append(f"columns {','.join(table.names)}")
         is_batch = length == 1 and self.batches and self.port.fits(values.shape)
         is_long = len(values) >= (length + 1 if table.names else 2 * length) and not is_batch
         if length and (is_long or (hop and len(values) > length)):
@@ -121,12 +122,11 @@ class InputReader:
         length, axes, width = rows_per_window(port, values.shape[1:]), long_axes(port.shape), values.shape[1]
         if self.preparation.columns:  # they are channels, so they also fit an input of another layout
             if not length and port.size % width == 0 and (len(axes) == 1 or axes[:-1] == (width,)):
-                return port.size // width * (-1 not in port.open_shape[1:]), len(axes) == 2
+                return 0 if -1 in port.open_shape[1:] else port.size // width, len(axes) == 2
         elif names and len(values) > 1:
             clocks = [x for x, column in zip(names, values.T, strict=True) if _is_clock(x, column)]
-            if (clocks and length != 1) or not (
-                length or port.fits(values.shape) or values.size == port.size
-            ):
+            fits = length or port.fits(values.shape) or values.size == port.size
+            if (clocks and length != 1) or not fits:
                 shown = names[:MOST_NAMES_SHOWN]
                 raise ValueError(
                     f"{port} takes {port.size} values, and these are {len(values)} rows of {shown}: pick the "
@@ -139,7 +139,8 @@ class InputReader:
         hop = self.preparation.hop or length
         steps, spare = divmod(len(rows) - length, hop)
         notes.append(f"{steps + 1} window{'s' * (steps > 0)} of {length} rows, hop {hop}")
-        notes += [f"the last {spare} left out"] * (spare > 0)
+        if spare:
+            notes.append(f"the last {spare} left out")
         windows = (window.T if channels_first else window for window in cut_windows([rows], length, hop))
         timing = WindowTiming(length, hop, len(rows), self.preparation.rate)
         return Windows(convert_each(windows, self.from_array, notes), steps + 1, timing)

@@ -1,4 +1,4 @@
-"""The one way from what the user gave to a model's inputs, for every command."""
+"""From the user's files and arrays to a model's inputs. Every command reads its data here."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -70,25 +70,16 @@ class SampleReader:
                 columns.append(reader.read(sources[port].source, steps[port]))
             else:
                 fill = preparation.fill or "random"
-                steps[port].append(
-                    f"filled with {fill}" + f" values (seed {preparation.seed})" * (fill == "random")
-                )
+                values = f"random values (seed {preparation.seed})" if fill == "random" else fill
+                steps[port].append(f"filled with {values}")
                 used |= {"fill", "raw", "seed"} if fill == "random" else {"fill", "raw"}
                 columns.append(Windows([_filled(port, fill, random, preparation.raw, steps[port])]))
-        longest = max(columns, key=lambda each: (each.number, bool(each.timing)), default=Windows([]))
-        windows = _side_by_side(columns, longest.number)
+        _, count, timing = max(columns, key=lambda x: (x.number, bool(x.timing)), default=Windows([]))
+        windows = _side_by_side(columns, count)
         first = next(windows)  # so that a mistake shows now, and the steps are known
         preparation.refuse_unused(used)
-        return Sample(
-            entry.title,
-            entry.label,
-            first,
-            chain([first], windows),
-            longest.number,
-            longest.timing,
-            sources,
-            steps,
-        )
+        windows = chain([first], windows)
+        return Sample(entry.title, entry.label, first, windows, count, timing, sources, steps)
 
 
 def _side_by_side(columns: list[Windows], count: int) -> Iterator[list[np.ndarray]]:
@@ -156,7 +147,7 @@ def prepare_inputs(
 
 
 def input_ports(model: Model, signature: str | None) -> list[Port]:
-    """A model's inputs, once it is known that data can be made for them."""
+    """A model's inputs, after checking that the model is valid and that they are not too large."""
     validate(model)
     ports = find_ports(model, signature)[0]
     most = MAX_INPUT_BYTES // 8  # real values pass through float64

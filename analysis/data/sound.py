@@ -48,9 +48,9 @@ class SoundReader:
         if frame * self.channels * 4 > MAX_INPUT_BYTES:
             raise ValueError(f"{path} is one input, whose samples take over {MAX_INPUT_BYTES:,} bytes")
         hop = self.preparation.hop
-        frames, frame_hop, stride = (
-            self._plan_frames(frame, total) if self.preparation.frontend else (1, hop or frame, 1)
-        )
+        frames, frame_hop, stride = 1, hop or frame, 1
+        if self.preparation.frontend:
+            frames, frame_hop, stride = self._plan_frames(frame, total)
         timing = WindowTiming(frame + (frames - 1) * frame_hop, stride * frame_hop, total, rate)
         number, needed = _count_windows(timing, notes)
         blocks = convert_each(self._blocks(path, rate, total, needed), self._encode, notes)
@@ -120,7 +120,7 @@ class SoundReader:
         if not size or self.port.size % size or not self.port.size:
             raise OptionError(f"{self.port} is no whole number of the front end's {size} features")
         frames = self.port.size // size
-        if hop and not frame_hop and (hop <= frame or frames == 1):  # so short a hop is one between frames
+        if hop and not frame_hop and (hop <= frame or frames == 1):  # a hop this short means --frame-hop
             hop, frame_hop = None, hop
         frame_hop = frame_hop or (frame if frames == 1 else min(max(int(self.rate) // 50, 1), frame))
         return frames, frame_hop, max(round(hop / frame_hop), 1) if hop else frames

@@ -54,13 +54,14 @@ def parse_table(text: str, size: int, is_open: bool, preparation: Preparation, n
     else:
         table = _unwrap(_split_numbered_header(table, size, is_open), size)
     first, last = min(table.rows), max(table.rows)
-    notes += [f"the numbers start on line {first}"] * bool(table.names)
+    if table.names:
+        notes.append(f"the numbers start on line {first}")
     labels = [] if label is None else _remove_labels(table, label)
     kept = [_position(x, table.names) for x in columns] or _numeric_columns(table, size, is_open, notes)
     values = _numbers(table, kept, notes)
     width = len(table.rows[first])
     if values.size > size or (is_open and (values.size < size or len(values) == 1)):
-        for line in empty:  # no count would show that a row is missing
+        for line in empty:  # the input takes any number of rows, so a missing one would go unnoticed
             if (line > first and width == 1) or (line < last and lines[line - 1].strip()):
                 raise ValueError(f"line {line} has only empty cells: fill it in, or delete it")
     return Columns(values, [table.names[at] for at in kept] if len(table.names) == width else [], labels)
@@ -215,7 +216,8 @@ def _numeric_columns(table: Table, size: int, is_open: bool, notes: list[str]) -
 
 def _numbers(table: Table, columns: list[int], notes: list[str]) -> np.ndarray:
     """The cells as integers if all are whole, and otherwise as floats with one kind of decimal mark."""
-    (_, rows, delimiter), texts, marked = table, [], dict[str, list[tuple[int, str]]]()
+    (_, rows, delimiter), texts = table, []
+    marked: dict[str, list[tuple[int, str]]] = {}  # by decimal mark, the lines and cells that have it
     for line, cell in ((line, cells[at]) for line, cells in rows.items() for at in columns):
         if not (match := _NUMBER.fullmatch(cell)):
             raise ValueError(f"line {line} has {repr(cell[:40]) if cell else 'an empty cell'}, not a number")
@@ -223,7 +225,8 @@ def _numbers(table: Table, columns: list[int], notes: list[str]) -> np.ndarray:
         if "," in text or "." in text:
             marked.setdefault("," if "," in text else ".", []).append((line, cell))
         texts.append(text.replace(",", "."))
-    for mark, name in [(",", "comma")] + [(".", "point")] * (delimiter == ";"):
+    doubtful = {",": "comma", ".": "point"} if delimiter == ";" else {",": "comma"}
+    for mark, name in doubtful.items():
         if mark in marked and (len(marked) > 1 or all(_AMBIGUOUS.fullmatch(x) for _, x in marked[mark])):
             line, cell = marked[mark][0]
             raise ValueError(f"line {line} has '{cell}', whose {name} is ambiguous: {_PLAIN_FORM}")

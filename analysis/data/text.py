@@ -93,12 +93,9 @@ def parse_labels(text: str, file_name: str) -> list[str]:
 
 def json_labels(data: Any) -> list[str]:
     """Names from ["cat", "dog"], from {"0": "cat", "1": "dog"}, or from Keras's {"cat": 0, "dog": 1}."""
-    if (
-        isinstance(data, dict)
-        and len(data) == 1
-        and isinstance(inner := next(iter(data.values())), list | dict)
-    ):
-        data = inner
+    values = list(data.values()) if isinstance(data, dict) else []
+    if len(values) == 1 and isinstance(values[0], list | dict):  # as in {"names": [...]}
+        data = values[0]
     pairs = list(data.items() if isinstance(data, dict) else enumerate(data))
     if isinstance(data, dict) and all(isinstance(value, int) for _, value in pairs):
         pairs = [(number, name) for name, number in pairs]

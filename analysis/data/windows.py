@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import Shape
-from .ports import Port
+from .ports import Port, long_axes
 
 
 class WindowTiming(NamedTuple):
@@ -48,10 +48,10 @@ def convert_each(
 ) -> Iterator[np.ndarray]:
     """Convert a recording piece by piece. Only the first piece's notes are kept, and the first warning."""
     for number, piece in enumerate(pieces):
-        said: list[str] = []
-        converted = convert(piece, said if number else notes)
-        if said and not any(map(is_warning, notes)):
-            notes += filter(is_warning, said)
+        own_notes: list[str] = []
+        converted = convert(piece, own_notes if number else notes)
+        if own_notes and not any(map(is_warning, notes)):
+            notes += filter(is_warning, own_notes)
         yield converted
 
 
@@ -67,7 +67,3 @@ def rows_per_window(port: Port, row: Shape) -> int:
     if row in (axes, (port.size,)):
         return 1
     return port.size // math.prod(row) if row == axes[1:] else 0
-
-
-def long_axes(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)

@@ -1,7 +1,7 @@
 """A model seen as layers: the tensors that it computes from its inputs, and how they are linked."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,6 @@ from ..graph.nodes import StoredNode, is_constant, nodes, weight_sources
 from .record import Record
 
 Values = dict[int, np.ndarray]  # by tensor
-Progress = Callable[[int, int], None] | None
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from ..data.c_arrays import ModelSource, open_model
 from ..data.preparation import Preparation
 from ..data.samples import Samples
 from ..data.sources import Sources
+from ..graph.caller import Progress
 from ..graph.nodes import byte_size
 from ..micro import check_micro
-from .layers import Layer, Layers, Probe, Progress, difference
+from .layers import Layer, Layers, Probe, difference
 from .samples import Arrays, Feed
 
 RUNTIMES = {"litert": ("LiteRT", "ai-edge-litert"), "micro": ("TFLite Micro", "tflite-micro")}
@@ -42,7 +43,7 @@ class RuntimeDiff:
     runtime: str
     layers: list[LayerAgreement]
     first: LayerAgreement | None
-    unscored_outputs: list[str]  # those that hold NaN, which says nothing of agreement
+    unscored_outputs: list[str]  # those that hold NaN, for which agreement means nothing
     samples: int
     notes: list[str]
 
@@ -74,7 +75,7 @@ def diff_runtime(
     largest = np.zeros(len(probe.outputs))
     with_nan: set[int] = set()
     for done, entry in enumerate(samples.entries(), 1):
-        for arrays, theirs in _run_apart(against, probe.model, feed.windows(entry)):
+        for arrays, theirs in _run_in_child(against, probe.model, feed.windows(entry)):
             ours = probe(arrays)
             with_nan.update(x for x in side.graph.outputs if x in side.numeric and np.isnan(ours[x]).any())
             for row, (index, actual) in enumerate(zip(probe.outputs, theirs, strict=True)):
@@ -84,16 +85,14 @@ def diff_runtime(
         probe.caller.reset()
         if progress:
             progress(done, len(samples))
+    rows = zip(probe.outputs, counts.tolist(), largest.tolist(), strict=True)
     layers = [
         LayerAgreement(**vars(side.layers[index]), values=values, differing=differing, max_error=error)
-        for index, (values, differing), error in zip(
-            probe.outputs, counts.tolist(), largest.tolist(), strict=True
-        )
+        for index, (values, differing), error in rows
     ]
     first = next((layer for layer in layers if layer.differing), None)
-    return RuntimeDiff(
-        title, layers, first, [side.layers[x].name for x in sorted(with_nan)], len(samples), notes
-    )
+    unscored = [side.layers[x].name for x in sorted(with_nan)]
+    return RuntimeDiff(title, layers, first, unscored, len(samples), notes)
 
 
 def _compare(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
@@ -104,7 +103,7 @@ def _compare(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
     return difference(ours, theirs), FLOAT_TOLERANCE * magnitude
 
 
-def _run_apart(against: str, model: Model, windows: Iterator[Arrays]) -> Iterator[tuple[Arrays, Arrays]]:
+def _run_in_child(against: str, model: Model, windows: Iterator[Arrays]) -> Iterator[tuple[Arrays, Arrays]]:
     """Each invocation's inputs, and the other runtime's outputs. It has its own process, as it may crash."""
     arena = SPARE_ARENA_BYTES + 2 * sum(byte_size(x) for graph in model.subgraphs for x in graph.tensors)
     with tempfile.TemporaryDirectory() as name:
@@ -119,9 +118,9 @@ def _run_apart(against: str, model: Model, windows: Iterator[Arrays]) -> Iterato
         child = subprocess.run([*map(str, script)], capture_output=True, text=True, errors="replace")
         if child.returncode:
             reasons = [str(each) for each in check_micro(model).problems] if against == "micro" else []
-            fate = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
+            outcome = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
             lines = reasons or child.stderr.strip().splitlines()[-3:]
-            raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {fate} on this model", *lines]))
+            raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {outcome} on this model", *lines]))
         for number in range(count):
             yield _read(folder / f"in{number}.npz"), _read(folder / f"out{number}.npz")
 

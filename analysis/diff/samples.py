@@ -17,7 +17,7 @@ MOST_NOTES = 100
 
 
 class Feed:
-    """Reads one model's samples, and keeps the notes on the first of them."""
+    """Reads one model's samples, and keeps their notes, up to a limit."""
 
     def __init__(
         self, side: Layers, preparation: Preparation, backend: str, count: int, notes: list[str]
@@ -31,7 +31,9 @@ class Feed:
             return self._noted(self.reader.read(entry))
         self.preparation.refuse_unused({"seed", "raw"})
         seed = self.preparation.seed
-        self.notes.append(f"no input given, so the codes are random (seed {seed}): real ones tell more")
+        self.notes.append(
+            f"no input given, so the codes are random (seed {seed}): real inputs are a better test"
+        )
         random = np.random.default_rng(seed)
         codes = [np.frombuffer(random.bytes(x.size * x.dtype.itemsize), x.dtype) for x in self.inputs]
         return iter([[each.reshape(x.shape) for each, x in zip(codes, self.inputs, strict=True)]])

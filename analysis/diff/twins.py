@@ -8,8 +8,9 @@ from ..data.c_arrays import ModelSource, open_model
 from ..data.preparation import Preparation
 from ..data.samples import Samples
 from ..data.sources import Sources
+from ..graph.caller import Progress
 from .blame import blame
-from .layers import Layer, Layers, Progress
+from .layers import Layer, Layers
 from .noise import Comparison, LayerDiff
 from .pairing import pair_inputs
 from .samples import Feed, twin_windows
@@ -58,9 +59,8 @@ def diff_models(
     layers, sums = comparison.layers(), comparison.sums
     found = {layer.partner.tensor for layer in layers}
     scored = [layer for layer in layers if not layer.unscored]
-    unscored = _outputs_except(b, {x.tensor for x in scored}) or _outputs_except(
-        a, {x.partner.tensor for x in scored}
-    )
+    in_twin, in_reference = {x.tensor for x in scored}, {x.partner.tensor for x in scored}
+    unscored = _outputs_except(b, in_twin) or _outputs_except(a, in_reference)
     if unscored:
         notes.append(f"warning: the outputs {unscored} have no partner, or hold NaN or infinity")
     return ModelDiff(

@@ -101,7 +101,7 @@ def profile_on_target(
                 f"the sample for {port} is {list(array.shape)}, not {list(view.shape)}: see --shape"
             )
 
-    # Operators share no routine here, so that an address tells whose turn it is.
+    # Operators share no routine here, so that each address belongs to one operator.
     firmware, built = program.build("net", core, ram_bytes, shares_code=False)
     helpers = undefined_symbols(built.code)
     image = link([built.code, stand_ins(helpers, core)])

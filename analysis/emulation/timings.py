@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 @dataclass(frozen=True)
 class Timings:
     refill: int  # the cycles that a taken branch adds, to refill the pipeline
-    slow: Mapping[str, int]  # by a pattern for the mnemonic, those besides loads and stores that take over 1
+    slow: Mapping[str, int]  # cycles by a regex for the mnemonic; loads and stores are counted apart
     overlaps_transfers: bool  # whether a load or a store can begin while the one before it ends
 
     def cycles(self, code: bytes) -> int:

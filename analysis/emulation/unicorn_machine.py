@@ -102,7 +102,7 @@ class UnicornMachine:
             ctypes.c_void_p(self._table.ctypes.data), ctypes.c_uint64(code[0]), ctypes.c_uint64(code[-1]),
         )  # fmt: skip
         assert status == unicorn.UC_ERR_OK
-        self._cpu.ctl_flush_tb()  # code that was translated before would pass the hook by
+        self._cpu.ctl_flush_tb()  # code that was translated before would skip the hook
 
     def blocks(self) -> Iterator[BasicBlock]:
         rows = self._table[1:]

@@ -1,7 +1,6 @@
-"""Matching a data set's classes to a model's, and summing up its answers."""
+"""Scoring one classifier, and summing up its answers."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from ..data.ports import Port, find_ports
 from ..data.preparation import Preparation
 from ..data.samples import Samples
 from ..data.sources import Sources
+from ..graph.caller import Progress
 from .classes import match_classes
 from .scoring import Job, Tally, Unreadable, score_batches, split_batches
 
@@ -64,14 +64,14 @@ def evaluate_model(
     threads: int = 1,
     executor: "Executor | None" = None,
     jobs: int = 0,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = None,
     mistakes: dict[str, tuple[str, str]] | None = None,
 ) -> Evaluation:
     """Score a classifier on labelled samples, resetting its state for each.
 
     `order` is "numeric" or "alphabetical": how the model numbered classes that no labels name.
-    `jobs` is how many new processes share the work, or how many of the executor's workers to keep busy, which
-    must see the folder. By default that is none, or 16. With -1, a large set gets a process for each core.
+    With no `executor`, `jobs` is the number of processes to start: none by default, and with -1 one for each
+    core if the set is large. With one, it is how many of its workers to keep busy, 16 by default.
     A dict given as `mistakes` gains each wrongly answered sample, with its class and the answer.
     """
     model, preparation = open_model(model), preparation or Preparation()
@@ -79,33 +79,21 @@ def evaluate_model(
     dataset = Samples(model, data, preparation, backend)
     notes = list(dataset.notes)
     if not dataset.classes:
-        ways = (
-            "give a folder with a folder for each class, an .npz with x and y, or a table with --label-column"
-        )
-        raise ValueError("; ".join([f"the data has no labels: {ways}", *notes]))
+        ways = "a folder with a folder for each class, an .npz with x and y, or a table with --label-column"
+        raise ValueError("; ".join([f"the data has no labels: give {ways}", *notes]))
     count, given = max(port.shape[-1], 2), read_labels(labels)
     names = labels_for(port, count, given, notes)
     if given is not None and names is None:
         raise ValueError(f"there are {len(given)} labels, and the model has {count} classes")
     indices = match_classes(dataset.classes, names, count, order, notes)
-    job = Job(
-        model,
-        preparation,
-        backend,
-        threads,
-        len(dataset),
-        position,
-        indices,
-        min(top, count),
-        mistakes is not None,
-    )
+    top, keeps_mistakes = min(top, count), mistakes is not None
+    job = Job(model, preparation, backend, threads, len(dataset), position, indices, top, keeps_mistakes)
 
     total = Tally()
     batches = split_batches(dataset.entries(), len(dataset))
     if jobs < 0:
-        jobs = min(
-            (os.cpu_count() or 1) // threads, len(dataset) // SAMPLES_WORTH_A_PROCESS, MOST_DEFAULT_JOBS
-        )
+        cores = (os.cpu_count() or 1) // threads
+        jobs = min(cores, len(dataset) // SAMPLES_WORTH_A_PROCESS, MOST_DEFAULT_JOBS)
     for tally in score_batches(job, batches, executor, jobs or (16 if executor else 1)):
         total.add(tally)
         if progress:
@@ -113,14 +101,11 @@ def evaluate_model(
     if not total.pairs:
         reason = "".join(f"; {first.sample}: {first.reason}" for first in total.unreadable[:1])
         raise ValueError(f"the data has no sample that can be scored{reason}")
-    shown = dict(enumerate(names)) if names else {index: str(name) for name, index in indices.items()}
+    named = {index: str(name) for name, index in indices.items()}
     if mistakes is not None:  # by the data's names, as two models may number their classes differently
-        named = {index: str(name) for name, index in indices.items()}
-        mistakes |= {
-            title: (named[truth], named.get(answer, str(answer)))
-            for title, (truth, answer) in total.mistakes.items()
-        }
-    return _summarize(total, shown, job.top, notes)
+        for title, (truth, answer) in total.mistakes.items():
+            mistakes[title] = named[truth], named.get(answer, str(answer))
+    return _summarize(total, dict(enumerate(names)) if names else named, top, notes)
 
 
 def _score_output(model: Model, preparation: Preparation) -> tuple[int, Port]:

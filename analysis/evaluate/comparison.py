@@ -22,7 +22,7 @@ class Disagreement:
 
 @dataclass(frozen=True)
 class Evaluations:
-    """Each model's figures, and where the models part."""
+    """Each model's figures, and the samples on which they disagree."""
 
     models: list[Evaluation]
     disagreements: list[Disagreement]
@@ -38,9 +38,7 @@ def evaluate_models(
         for model, own in zip(models, mistakes, strict=True)
     ]
     unscored = {entry.sample for result in results for entry in result.unreadable}
-    labels = {
-        sample: label for own in mistakes for sample, (label, _) in own.items() if sample not in unscored
-    }
+    labels = {title: label for own in mistakes for title, (label, _) in own.items() if title not in unscored}
     missed = (
         Disagreement(sample, label, [own[sample][1] if sample in own else label for own in mistakes])
         for sample, label in sorted(labels.items(), key=lambda item: _in_counting_order(item[0]))

@@ -48,7 +48,7 @@ class Job:
     indices: Mapping[Any, int]  # the model's index for each label of the data
     top: int
     keeps_mistakes: bool
-    token: bytes = field(default_factory=lambda: os.urandom(16))
+    token: bytes = field(default_factory=lambda: os.urandom(16))  # lets a worker reuse its interpreter
 
 
 @dataclass

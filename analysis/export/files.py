@@ -25,7 +25,7 @@ from ..micro.repairs import mended_share
 from .micro_code import GoldenArray, resolver_function, self_test_function, setup_macros
 
 Ports = dict[str, list[Port]]
-"""A model's, under "input" and "output"."""
+"""A model's ports, under the keys "input" and "output"."""
 
 ALIGNMENT = 16  # what TFLite Micro asks of a model's bytes
 
@@ -183,15 +183,10 @@ def _self_test(name: str, model: Model, ports: Ports, goldens: Goldens) -> list[
         ("input", graph.inputs, goldens.inputs),
         ("output", graph.outputs, goldens.outputs),
     ):
-        pairs = list(zip(ports[side], stacks, strict=True))
-        if any(
-            port.subgraph or graph.tensors[port.index].shape != values.shape[1:] for port, values in pairs
-        ):
-            return []
-        sides.append(
-            [
-                GoldenArray(f"{prefix}_{side}_{n}", indices.index(port.index), values)
-                for n, (port, values) in enumerate(pairs)
-            ]
-        )
+        arrays = []
+        for n, (port, values) in enumerate(zip(ports[side], stacks, strict=True)):
+            if port.subgraph or graph.tensors[port.index].shape != values.shape[1:]:
+                return []
+            arrays.append(GoldenArray(f"{prefix}_{side}_{n}", indices.index(port.index), values))
+        sides.append(arrays)
     return [self_test_function(name, *sides)]

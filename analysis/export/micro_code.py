@@ -108,5 +108,5 @@ def self_test_function(name: str, inputs: Sequence[GoldenArray], outputs: Sequen
             tolerance = np.float32(FLOAT_TOLERANCE * np.abs(y.values[np.isfinite(y.values)]).max(initial=0))
             differs = f"!{name}_close({arguments}, {y.values[0].size}, {c_literal(tolerance)})"
         steps.append(f"if ({differs}) return run + 1;")
-    close = [_CLOSE.format(name=name)] * any(y.values.dtype == np.float32 for y in outputs)
+    close = [_CLOSE.format(name=name)] if any(y.values.dtype == np.float32 for y in outputs) else []
     return "\n".join([*close, _SELF_TEST.format(name=name, upper=name.upper(), steps="\n    ".join(steps))])

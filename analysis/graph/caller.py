@@ -1,12 +1,15 @@
-"""An interpreter behind one signature, on the back end that will finish first."""
+"""Calling one signature of a model, on whichever back end will finish the expected runs first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...interpreter import Interpreter
 from ...schema import Model
 from ..data.ports import find_ports
+
+Progress = Callable[[int, int], None] | None
+"""An optional function that is told how many steps are done, and how many there are."""
 
 
 class ModelCaller:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...models.dry_run import unknown_operator
 from ...ops import REGISTRY, Registration
-from ...schema import Model, Operator, SubGraph, Tensor
+from ...schema import Model, Operator, SubGraph, Tensor, fused_activation
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,16 @@ class StoredNode:
     @property
     def data(self) -> int:
         """The index of its first input that holds data, not indices or weights; -1 if it has none."""
-        return next(
-            (index for at, index in enumerate(self.operator.inputs) if at in self.registration.data), -1
-        )
+        indices = (index for at, index in enumerate(self.operator.inputs) if at in self.registration.data)
+        return next(indices, -1)
 
     @property
     def output(self) -> Tensor:
         return self.graph.tensors[self.writes[0]] if self.writes else _ABSENT
+
+    @property
+    def activation(self) -> str:
+        return fused_activation(self.operator.options)
 
     def has(self, position: int) -> bool:
         return position < len(self.operator.inputs) and self.operator.inputs[position] >= 0

@@ -9,7 +9,8 @@ import numpy as np
 
 from ... import ops
 from ...backends import Shape, Step, View
-from ...backends.steps import Contract, Jump, Label
+from ...backends.costs import with_runs
+from ...backends.steps import Contract
 from ...models.dry_run import DryRun, is_elementwise, record
 from ...models.edit import with_shape
 from ...schema import Model, ModelError, called_subgraphs, validate
@@ -23,7 +24,7 @@ class PreparedNode(StoredNode):
     prepared: ops.Node | None = None  # as Prepare left it, if that succeeded on shapes that are known
     error: ModelError | None = None  # why minirt refuses the operator
     is_dynamic: bool = False  # Prepare needs values that only a run can tell
-    dynamic_writes: tuple[int, ...] = ()  # its outputs of unknown size, by its own doing or its inputs'
+    dynamic_writes: tuple[int, ...] = ()  # its outputs of unknown size, also if an input is the cause
     multiply_accumulates: int = 0
     is_elementwise: bool = False
 
@@ -73,7 +74,7 @@ def total_multiply_accumulates(model: Model, prepared: list[list[PreparedNode]] 
 
 
 def _prepare_subgraph(context: DryRun, number: int) -> Iterator[PreparedNode]:
-    """Prepare each operator in turn, going on with the stored shapes wherever that tells none."""
+    """Prepare each operator in turn, using the stored shapes wherever Prepare gives none."""
     graph, calls = context.graphs[number], context.calls[number]
     tensors = {index: graph.declared(index) for index in graph.spec.inputs}
     dynamic: set[int] = set()
@@ -130,12 +131,4 @@ def _still_dynamic(node: StoredNode, dynamic_reads: set[int]) -> tuple[int, ...]
 
 def _multiply_accumulates(steps: Sequence[Step]) -> int:
     """The products that the contractions sum, in every time step of a recurrent layer."""
-    total, turns = 0, 1
-    for step in steps:
-        if isinstance(step, Contract):
-            total += turns * step.inputs[0].size
-        elif isinstance(step, Label):
-            turns *= step.turns
-        elif isinstance(step, Jump):
-            turns //= step.target.turns
-    return total
+    return sum(runs * step.inputs[0].size for step, runs in with_runs(steps) if isinstance(step, Contract))

@@ -99,15 +99,13 @@ def _describe(graph: SubGraph, index: int) -> str:
 
 
 def _test_input(tensor: Tensor, lowest: int, highest: int, generator: np.random.Generator) -> Array:
-    """Floats between the bounds. Codes go as far as their type does on each side of 0 that has a bound."""
+    """Floats between the bounds. For codes, -1 stands for the type's lowest and 1 for its highest."""
     if tensor.dtype.kind == "f":
         return np.asarray(generator.uniform(lowest, highest, tensor.shape), tensor.dtype)
     if tensor.dtype.kind in "iu" and tensor.dtype.itemsize <= 2:
         limits, zero = np.iinfo(tensor.dtype), int(ops.Tensor.declared(tensor, 0).zero_points[0])
-        least, most = (
-            limits.min if lowest else min(zero + highest, limits.max),
-            limits.max if highest else zero,
-        )
+        least = limits.min if lowest else min(zero + highest, limits.max)
+        most = limits.max if highest else zero
         return np.asarray(generator.integers(least, most + 1, tensor.shape), tensor.dtype)
     indices = np.asarray(generator.integers(0, highest + 1, tensor.shape))
     return indices.astype(bytes if tensor.type == "STRING" else tensor.dtype)

@@ -128,15 +128,13 @@ def make_timetable(model: Model, buffers: Callable[[StoredNode], list[int]] = sc
     lives = lifetimes([{place for used in uses for place in used} - created, *uses], start=-1)
     spans = lifetimes(running)
     stored = _stored_offsets(model)
-    tensors = {  # an unused tensor still takes room, at a step before the first
-        place: Block(byte_size(tensor), *lives.get(place, (-1, -1)))
-        for number, graph in enumerate(model.subgraphs)
-        for index, tensor in enumerate(graph.tensors)
-        for place in [Place(number, index)]
-        if byte_size(tensor)
-        and not is_constant(model, tensor)
-        and (not tensor.is_variable or place in stored)
-    }
+    tensors = {}
+    for number, graph in enumerate(model.subgraphs):
+        for index, tensor in enumerate(graph.tensors):
+            place, size = Place(number, index), byte_size(tensor)
+            if size and not is_constant(model, tensor) and (not tensor.is_variable or place in stored):
+                # An unused tensor still takes room, at a step before the first.
+                tensors[place] = Block(size, *lives.get(place, (-1, -1)))
     scratch = [(place, size) for place in sorted(spans) for size in buffers(graphs[place[0]][place[1]])]
     blocks = [*tensors.values(), *(Block(size, *spans[place]) for place, size in scratch)]
     return Timetable(aligned(blocks), list(tensors), [place for place, _ in scratch], steps)
@@ -178,8 +176,8 @@ def _tail_bytes(model: Model, every: list[StoredNode]) -> int:
     variables: dict[str, int] = {}
     for number, graph in enumerate(model.subgraphs):
         total += _SUBGRAPH_BYTES + TENSOR_BYTES * len(graph.tensors)
-        kept = [t for i, t in enumerate(graph.tensors) if t.is_variable and (number, i) not in stored]
-        total += sum(align(byte_size(tensor)) for tensor in kept)
+        state = [t for i, t in enumerate(graph.tensors) if t.is_variable and (number, i) not in stored]
+        total += sum(align(byte_size(tensor)) for tensor in state)
         names = {}
         for node in nodes(model, graph):
             if node.name == "VAR_HANDLE":

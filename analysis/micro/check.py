@@ -99,7 +99,7 @@ def check_micro(model: Model, prepared: list[list[PreparedNode]] | None = None) 
 
 
 def _file_problems(model: Model, problems: list[Finding]) -> list[Finding]:
-    """The operators' problems, or those of the file as a whole where that tells more."""
+    """The operators' problems, or those of the file as a whole if they explain more."""
     try:
         validate(model)
     except ModelError as error:
@@ -113,7 +113,7 @@ def _file_problems(model: Model, problems: list[Finding]) -> list[Finding]:
 
 
 def _problems(model: Model, node: PreparedNode, stale: set[int], is_called: bool) -> Iterator[Reason]:
-    """Why the operator will not run, as whole sentences and the most telling first."""
+    """Why the operator will not run, as whole sentences, the most helpful first."""
     if node.error and node.name in KERNELS and not isinstance(node.error, UnsupportedError):
         yield "invalid", f"minirt refuses the model: {_reason(node)}"
     yield from ((kind, f"TFLite Micro {message}") for kind, message in reference.refusals(model, node))

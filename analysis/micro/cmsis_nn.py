@@ -20,7 +20,6 @@ def differences(model: Model, node: StoredNode, earlier_buffers: int) -> Iterato
     """
     data, weights, _, output = operands(node)
     rank, is_int8, is_int16 = len(output.shape), data.type == "INT8", data.type == "INT16"
-    activation = node.option("fused_activation_function", "NONE")
     is_offset = is_int16 and any(zero_point(x) for x in (data, weights, output) if x.type == "INT16")
     is_grouped = data.type in QUANTIZED and data.shape[-1:] != weights.shape[-1:]
     match node.name:
@@ -33,7 +32,7 @@ def differences(model: Model, node: StoredNode, earlier_buffers: int) -> Iterato
         case "CONV_2D" if is_int16 and not node.has(2) and node.option("quantized_bias_type") != "INT32":
             yield "bias", "sums INT16 data in 32 bits when there is no bias, which rounds differently"
         case "TRANSPOSE_CONV" if data.type in QUANTIZED:
-            if activation != "NONE":
+            if node.activation != "NONE":
                 yield "activation", "ignores the fused activation"
             if is_int16 and not node.has(3):
                 yield "bias", "halts on INT16 data without a bias"

@@ -26,7 +26,7 @@ Kind = Literal[
 ]
 Kernels = Literal["reference", "CMSIS-NN"]
 Reason = tuple[Kind, str]
-"""A kind and a message. The kernels' rules leave out the words "TFLite Micro" that start theirs."""
+"""A kind and a message. A kernel's rule gives the rest of a sentence that starts "TFLite Micro"."""
 
 
 @dataclass

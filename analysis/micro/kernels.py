@@ -8,7 +8,7 @@ from .operands import QUANTIZED, channels, setting
 
 
 class MicroKernel(NamedTuple):
-    """The types of data that a kernel takes (any, if empty), and its state's bytes on a 64-bit host."""
+    """The types of data that a kernel takes (any, if empty), and its own data's bytes on a 64-bit host."""
 
     types: list[str]
     state: int
@@ -105,8 +105,8 @@ def _persistent_buffers(node: StoredNode) -> list[int]:
         case "SOFTMAX" if data.type == "INT16":
             return [2 * 513] * 2
         case "BATCH_MATMUL":  # transposed copies, each with its shape
-            copied = [data] * bool(node.option("adj_x")) + [weights] * (not node.option("adj_y"))
-            return [64 + byte_size(tensor) for tensor in copied]
+            operands = (data, node.option("adj_x")), (weights, not node.option("adj_y"))
+            return [64 + byte_size(tensor) for tensor, is_copied in operands if is_copied]
         case "SignalRfft" | "SignalIrfft":
             return [setting(node, "fft_length") * data.dtype.itemsize * 5 // 2]
         case "SignalFilterBank" | "SignalFilterBankSpectralSubtraction":

@@ -1,7 +1,7 @@
 """Where TFLite Micro's reference kernels refuse an operator, or run it wrongly.
 
-These rules judge only what minirt itself accepts. Most faults of arithmetic are not here, because each
-operator's Prepare records its own.
+These rules apply only to operators that minirt itself accepts. Most faults of arithmetic are not here: each
+operator's Prepare records those with `node.departs`.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _Value = TypeVar("_Value")
 
 
 def _by_operator(table: dict[str, _Value]) -> dict[str, _Value]:
-    """Spread a table whose keys each list several operators."""
+    """One entry for each operator, from a table whose keys each list several."""
     return {name: value for names, value in table.items() for name in names.split()}
 
 
@@ -83,6 +83,7 @@ _SOFTMAX_RESULTS = {
     ("INT8", "INT16"): (2**-16, -32768, 2**-16 / 1000),
     ("INT16", "INT16"): (2**-15, 0, 2**-15 / 1000),
 }
+_LSTM_EXTRAS = 9, 10, 11, 16, 17, 20, 21, 22, 23  # the inputs for peepholes, projection and normalization
 _COMPARISONS = "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
 # What the kernels do with INT8 or INT16 data that has no scale, and with INT16 data that has a zero point.
 _WITHOUT_SCALE = _by_operator(
@@ -100,17 +101,14 @@ _WITH_INT16_ZERO_POINT = _by_operator(
 
 
 def refusals(model: Model, node: StoredNode) -> Iterator[Reason]:
-    """Why the kernel refuses the operator or aborts on it, the most telling reason first."""
+    """Why the kernel refuses the operator or aborts on it, the most helpful reason first."""
     if node.name not in KERNELS:
         yield "operator", "has no such operator"
         return
     yield from _type_refusals(node)
     for position in _CONSTANT_INPUTS.get(node.name, ()):
         if not is_constant(model, node.input(position)):
-            yield (
-                "dynamic",
-                f"has no dynamic shapes, so input {position} must be a constant that is not empty",
-            )
+            yield "dynamic", f"has no dynamic shapes, so input {position} must be a non-empty constant"
     ranks = len(operands(node).data.shape), len(node.output.shape)
     least, most = _RANKS.get(node.name, (0, max(ranks)))
     if min(ranks) < least or max(ranks) > most:
@@ -130,10 +128,8 @@ def _type_refusals(node: StoredNode) -> Iterator[Reason]:
         yield "type", f"does not take {data.type} data, only {', '.join(types)}"
     if name in _WEIGHT_TYPES and f"{data.type}:{weights.type}" not in _WEIGHT_TYPES[name].split():
         if data.type == "FLOAT32":
-            yield (
-                "hybrid",
-                f"does not take hybrid weights ({weights.type}, on FLOAT32 data): quantize it fully",
-            )
+            pair = f"{weights.type}, on FLOAT32 data"
+            yield "hybrid", f"does not take hybrid weights ({pair}): quantize it fully"
         yield "type", f"does not take {weights.type} weights on {data.type} data"
     pairs = {f"any:{output.type}", f"{data.type}:{output.type}"}
     if name in _RESULT_TYPES and pairs.isdisjoint(_RESULT_TYPES[name].split()):
@@ -204,7 +200,7 @@ def _has_coding(tensor: Tensor, step: float, zero: int, slack: float) -> bool:
 
 def _option_refusals(model: Model, node: StoredNode) -> Iterator[Reason]:
     data, second, _, _ = operands(node)
-    rank, activation = len(data.shape), node.option("fused_activation_function", "NONE")
+    rank, activation = len(data.shape), node.activation
     match node.name:
         case name if name in _OPTION_COUNTS and len(settings(node)) != _OPTION_COUNTS[name]:
             yield "option", f"reads the options by position, so there must be exactly {_OPTION_COUNTS[name]}"
@@ -238,9 +234,7 @@ def _option_refusals(model: Model, node: StoredNode) -> Iterator[Reason]:
             yield "option", "needs a begin, an absolute end and a stride for every axis"
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if len(node.operator.inputs) != 24:
             yield "inputs", "needs a list of 24 inputs, even if some are absent"
-        case "UNIDIRECTIONAL_SEQUENCE_LSTM" if not node.has(1) or any(
-            map(node.has, (9, 10, 11, 16, 17, 20, 21, 22, 23))
-        ):
+        case "UNIDIRECTIONAL_SEQUENCE_LSTM" if not node.has(1) or any(map(node.has, _LSTM_EXTRAS)):
             yield "option", "has no coupled gates, peepholes, projection or layer normalization"
 
 
@@ -252,7 +246,6 @@ def _are_adjacent(axes: list[int], rank: int) -> bool:
 def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
     """Why the kernel, which accepts the operator, may answer wrongly."""
     data, second, bias, _ = operands(node)
-    activation = node.option("fused_activation_function", "NONE")
     yield from _quantization_faults(node, "misreads")
     if any(node.graph.tensors[index].sparsity for index in node.reads):
         yield "sparse", "reads sparse weights as if they were dense"
@@ -261,7 +254,7 @@ def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
     match node.name:
         case "FULLY_CONNECTED" if zero_point(second):
             yield "quantization", "may halt, because it asserts that the weights' zero point is 0"
-        case "ADD" if data.type == "INT32" and activation != "NONE":
+        case "ADD" if data.type == "INT32" and node.activation != "NONE":
             yield "activation", "ignores a fused activation on INT32 data"
         case "HARD_SWISH" if 512 * scale(data) < scale(node.output):
             yield "arithmetic", "shifts an int16 by 16 bits or more, and so may be one step off"
@@ -280,7 +273,7 @@ def defects(model: Model, node: StoredNode) -> Iterator[Reason]:
             for axis, stride in enumerate(integers(model, node.input(3)))
         ):
             yield "option", "copies nothing when an axis that it drops has a negative stride"
-        case "UNIDIRECTIONAL_SEQUENCE_LSTM" if activation != "TANH":
+        case "UNIDIRECTIONAL_SEQUENCE_LSTM" if node.activation != "TANH":
             yield "activation", "computes an LSTM properly only with the activation TANH"
         case "SignalEnergy" if node.writes[0] in node.graph.outputs and (
             setting(node, "end_index") - setting(node, "start_index") < element_count(data)

@@ -63,9 +63,8 @@ def _labels(scene: Scene, classes: Output) -> list[str] | None:
     position = meanings.class_scores if meanings else None
     shape = node.input(position).shape if node and position is not None else ()
     if names and shape and len(names) not in (shape[-1], shape[-1] - 1):
-        problem = (
-            f"there are {len(names)} labels, and the model scores {shape[-1]} classes with any background"
-        )
+        problem = f"there are {len(names)} labels, and the model scores {shape[-1]} classes"
+        problem += ", counting any background"
         if scene.given_labels:
             raise ValueError(problem)
         scene.notes.append(f"warning: {problem}, so they are not shown")
@@ -90,11 +89,10 @@ def to_detections(
 ) -> list[Detection]:
     """Boxes within the photo, best first."""
     pixels = (corners.astype(float).clip(0, 1) * (scene.photo.size * 2)).round(2)
-    is_sound = np.isfinite(pixels).all(axis=1) & np.isfinite(classes)
+    is_finite = np.isfinite(pixels).all(axis=1) & np.isfinite(classes)
+    best_first = [at for at in np.argsort(-scores.astype(float), kind="stable") if is_finite[at]]
+    indices = {at: round(float(classes[at])) for at in best_first}
     return [
-        Detection(
-            index := round(float(classes[at])), label_of(index, names), float(scores[at]), pixels[at].tolist()
-        )
-        for at in np.argsort(-scores.astype(float), kind="stable")
-        if is_sound[at]
+        Detection(index, label_of(index, names), float(scores[at]), pixels[at].tolist())
+        for at, index in indices.items()
     ]

@@ -1,4 +1,4 @@
-"""Choosing how to read a model's outputs: as the user says, or as the model proves, and never by a guess."""
+"""Choosing how to read a model's outputs: as the user says or the model declares, never by a guess."""
 
 from dataclasses import dataclass
 
@@ -24,13 +24,13 @@ class Readings:
     class_map: np.ndarray | None = None  # the class of each pixel, if there are segments
     events: list[Event] | None = None
     event_output: Output | None = None  # whose scores the events come from
-    suggestion: str | None = None  # the likely reading, if none was named or proved
+    suggestion: str | None = None  # the likely reading, if none was named or declared
 
 
 def read_outputs(scene: Scene, reading: str | None, top: int | None) -> Readings:
     """Rank the outputs that score classes, and find all else that they show."""
     found = Readings()
-    reading = reading or _proved_reading(scene)
+    reading = reading or _declared_reading(scene)
     if reading == "yolo":
         found.detections, found.keypoints = yolo.read_yolo(scene)
     elif reading == "keypoints":
@@ -52,7 +52,7 @@ def read_outputs(scene: Scene, reading: str | None, top: int | None) -> Readings
     return found
 
 
-def _proved_reading(scene: Scene) -> str | None:
+def _declared_reading(scene: Scene) -> str | None:
     if yolo.is_declared(scene):
         return "yolo"
     return "masks" if (found := find_map(scene)) and found.is_declared(scene) else None

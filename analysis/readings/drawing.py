@@ -32,11 +32,8 @@ def draw(scene: Scene, found: Readings) -> Image.Image:
         if picture := _output_picture(scene):
             return picture
         if found.suggestion != "masks":
-            advice = (
-                f"if they are {found.suggestion}, give --as {found.suggestion}"
-                if found.suggestion
-                else "see --as"
-            )
+            likely = found.suggestion
+            advice = f"if they are {likely}, give --as {likely}" if likely else "see --as"
             raise ValueError(
                 f"no output is shaped like a picture among {scene.shapes}: {advice}, or save an .npz"
             )
@@ -56,19 +53,15 @@ def _output_picture(scene: Scene) -> Image.Image | None:
     """The first output that is a grey or colour picture. Wide integers are class numbers, not pixels."""
     for output in scene.outputs:
         values, layout = output.real, find_layout(output.values.shape)
-        if (
-            not layout
-            or not values.size
-            or not (values.dtype.kind in "fb" or values.dtype in (np.int8, np.uint8))
-        ):
+        may_be_pixels = values.dtype.kind in "fb" or values.dtype in (np.int8, np.uint8)
+        if not (layout and values.size and may_be_pixels):
             continue
         if layout.channels == 4 and any(source.channels != 4 for source, _ in scene.pictures.values()):
             continue
         shorter, longer = sorted(layout[:2])
         has_channel_axis = layout.axes != "HW" or values.ndim > 3 or not scene.pictures
-        if scene.covers_an_input(*layout[:2]) or (
-            has_channel_axis and shorter >= max(SMALLEST_SIDE, longer / 4)
-        ):
+        is_large = has_channel_axis and shorter >= max(SMALLEST_SIDE, longer / 4)
+        if is_large or scene.covers_an_input(*layout[:2]):
             picture, scaling = tensor_picture(values, layout)
             scene.notes.append(f"output '{output.name}' drawn with {scaling}")
             return picture

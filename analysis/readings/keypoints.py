@@ -27,16 +27,10 @@ def keypoint_output(scene: Scene) -> Output | None:
     """The first output shaped as [1, points, 3], [1, bodies, points, 3] or [1, bodies, 56]."""
     for output in scene.outputs:
         shape = output.window_shape
-        has_points = (
-            len(shape) > 1
-            and shape[-1] == 3
-            and not (len(shape) > 2 and scene.covers_an_input(*shape[-3:-1]))
-        )
-        if (
-            output.port.is_real
-            and output.values.size
-            and (has_points or (len(shape) == 3 and shape[-1] == MULTIPOSE_ROW))
-        ):
+        is_picture = len(shape) > 2 and scene.covers_an_input(*shape[-3:-1])
+        has_points = len(shape) > 1 and shape[-1] == 3 and not is_picture
+        has_bodies = len(shape) == 3 and shape[-1] == MULTIPOSE_ROW
+        if output.port.is_real and output.values.size and (has_points or has_bodies):
             return output
     return None
 
@@ -53,12 +47,8 @@ def read_keypoints(scene: Scene) -> list[Keypoint]:
         raise ValueError(
             f"--as keypoints needs y, x and score from 0 to 1, and '{output.name}' is far outside"
         )
-    return to_keypoints(
-        points[..., [1, 0, 2]],
-        scene.labels(output, points.shape[1]),
-        scene.threshold(DEFAULT_THRESHOLD),
-        scene,
-    )
+    names, threshold = scene.labels(output, points.shape[1]), scene.threshold(DEFAULT_THRESHOLD)
+    return to_keypoints(points[..., [1, 0, 2]], names, threshold, scene)
 
 
 def to_keypoints(
@@ -71,8 +61,6 @@ def to_keypoints(
     pixels = (points[..., :2].astype(float) * scene.photo.size).round(2)
     is_kept = (points[..., 2] > threshold) & np.isfinite(pixels).all(axis=2)
     return [
-        Keypoint(
-            body, index, label_of(index, names), float(points[body, index, 2]), pixels[body, index].tolist()
-        )
-        for body, index in np.argwhere(is_kept).tolist()
+        Keypoint(body, at, label_of(at, names), float(points[body, at, 2]), pixels[body, at].tolist())
+        for body, at in np.argwhere(is_kept).tolist()
     ]

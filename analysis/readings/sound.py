@@ -11,10 +11,10 @@ import soundfile
 
 from ...schema import write_atomically
 from ..data.arrays import PIECE_BYTES
-from ..data.ports import Port
+from ..data.ports import Port, long_axes
 from ..data.preparation import Preparation
 from ..data.sound import MAX_CHANNELS
-from ..data.windows import WindowTiming, long_axes
+from ..data.windows import WindowTiming
 
 
 def write_sound(
@@ -39,13 +39,14 @@ def write_sound(
         with soundfile.SoundFile(draft, "w", max(round(rate), 1), channels, "PCM_16", format="WAV") as sound:
             for block in blocks:
                 clipped += int(np.count_nonzero(~(abs(block) <= 1)))
-                sound.write(
-                    np.rint(np.nan_to_num(block).clip(-1, 1) * 32768).clip(max=32767).astype(np.int16)
-                )
+                codes = np.rint(np.nan_to_num(block).clip(-1, 1) * 32768)
+                sound.write(codes.clip(max=32767).astype(np.int16))
             notes = [f"output '{port.name}' written as {sound.frames / rate:.2f} s of sound at {rate:g} Hz"]
         draft.seek(0)
         write_atomically(path, iter(partial(draft.read, PIECE_BYTES), b""))
-    return notes + [f"warning: {clipped} samples were NaN, or were clipped to -1..1"] * (clipped > 0)
+    if clipped:
+        notes.append(f"warning: {clipped} samples were NaN, or were clipped to -1..1")
+    return notes
 
 
 def _find_sound(outputs: list[np.ndarray], timing: WindowTiming | None) -> int:
@@ -86,7 +87,7 @@ def _overlap(windows: Iterable[np.ndarray], hop: int) -> Iterator[np.ndarray]:
 
 
 def _cut(blocks: Iterable[np.ndarray], total: int) -> Iterator[np.ndarray]:
-    """Without what came of the silence that filled the last window."""
+    """The first `total` samples. Any after those come from the silence that filled the last window."""
     for block in blocks:
         yield block[: max(total, 0)]
         total -= len(block)

@@ -50,7 +50,8 @@ def read_yolo(scene: Scene) -> tuple[list[Detection], list[Keypoint] | None]:
         kept = kept[_suppress(corners[kept], classes[kept])]
     detections = to_detections(corners[kept], classes[kept], scores[kept], names, scene)
     if not points[0]:
-        scene.notes += ["the objects' masks are not read, only their boxes"] * (extra > 0)
+        if extra:
+            scene.notes.append("the objects' masks are not read, only their boxes")
         return detections, None
     found = np.ones((len(kept), points[0], 3))  # a point that has no score is always shown
     found[..., : points[1]] = rows[kept, end:].reshape(-1, *points)

@@ -99,7 +99,7 @@ def shrink_model(
 
 
 def _without_dead_channels(model: Model) -> tuple[Model, list[str]]:
-    """Fewer channels may take another path through CMSIS-NN, so they go only if that brings no new fault."""
+    """A narrower layer may use another CMSIS-NN kernel, so channels go only if that brings no new fault."""
     if (narrow := drop_constant_channels(model)) is model:
         return model, []
     before, after = prepare_nodes(model), prepare_nodes(narrow)
@@ -124,21 +124,19 @@ def _best_candidate(
             return 0, max(candidate.work, work), bool(candidate.choice.runs), candidate.arena.total
         return 1, candidate.arena.total + TAIL_ERROR * len(candidate.choice.runs), candidate.work
 
-    unchanged, plain = _Candidate(original, micro_arena(original), work, Choice(0)), build(Choice(0))
-    best = min(unchanged, plain, key=rank)
+    unchanged, unstriped = _Candidate(original, micro_arena(original), work, Choice(0)), build(Choice(0))
+    best = min(unchanged, unstriped, key=rank)
     if budget is not None and best.arena.recommended <= budget:
         return best
     choices = [choice for choice in stripe_choices(base, max(most_work - work, 0)) if choice.runs]
     finalists = sorted(choices, key=lambda choice: choice.peak + choice.tail)[:FINALISTS]
     if budget is not None:
-        room = budget - (plain.arena.recommended - plain.arena.head)
+        room = budget - (unstriped.arena.recommended - unstriped.arena.head)
         fitting = [choice for choice in choices if choice.peak + choice.tail <= room]
         finalists += sorted(fitting, key=lambda choice: (choice.work, choice.tail))[:FINALISTS]
     for done, candidate in enumerate(map(build, finalists), 1):
-        if (
-            candidate.work <= max(most_work, work)
-            and candidate.arena.recommended <= unchanged.arena.recommended
-        ):
+        is_no_larger = candidate.arena.recommended <= unchanged.arena.recommended
+        if is_no_larger and candidate.work <= max(most_work, work):
             best = min(best, candidate, key=rank)
         progress(done, len(finalists))
     return best
@@ -148,16 +146,13 @@ def _verify(original: Model, base: Model, choice: Choice, result: Model) -> None
     verify(original, result)
     # Later layers could hide a wrong row, so each striped result is compared too.
     if results := [index for run, _ in choice.runs for index in run.outputs]:
-        whole, cut = (
-            with_main(each, each.subgraphs[0], results) for each in (base, striped(base, choice.runs))
-        )
+        whole, cut = (with_main(x, x.subgraphs[0], results) for x in (base, striped(base, choice.runs)))
         verify(whole, cut)
 
 
 def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> list[str]:
-    unused = sum(
-        len(a.tensors) - len(b.tensors) for a, b in zip(original.subgraphs, tidy.subgraphs, strict=True)
-    )
+    graphs = zip(original.subgraphs, tidy.subgraphs, strict=True)
+    unused = sum(len(old.tensors) - len(new.tensors) for old, new in graphs)
     changes = [f"dropped {unused} unused tensors"] if unused else []
     if base is not tidy:
         changes.append("reordered independent operators")
@@ -172,8 +167,6 @@ def _describe(original: Model, tidy: Model, base: Model, best: _Candidate) -> li
 
 def _footprint(model: Model, data: bytes) -> Footprint:
     prepared = prepare_nodes(model)
-    arena, work = (
-        micro_arena(with_computed_shapes(model, prepared)),
-        total_multiply_accumulates(model, prepared),
-    )
+    arena = micro_arena(with_computed_shapes(model, prepared))
+    work = total_multiply_accumulates(model, prepared)
     return Footprint(arena.head, arena.tail, arena.total, arena.recommended, len(data), work)

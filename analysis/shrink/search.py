@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 
 def stripe_choices(model: Model, max_work: float) -> Iterator[Choice]:
-    """Ways to stripe the main graph within `max_work` more multiply-accumulates, for ever lower peaks."""
+    """Ways to stripe the main graph within `max_work` more multiply-accumulates, in order of falling peak."""
     search = _Search(model, max_work)
     best = target = max(search.loads, default=0)
     while front := search.under(target := target * 49 // 50 - 1):
@@ -52,9 +52,7 @@ class _Search:
         self.layers = [as_layer(model, node) for node in every]
         spans = lifetimes([*(node.reads for node in every), self.graph.outputs])
         self.last_use = {index: last for index, (_, last) in spans.items()}
-        self.node_costs = {
-            id(node.operator): (persistent_bytes(node), node.multiply_accumulates) for node in every
-        }
+        self.node_costs = {id(x.operator): (persistent_bytes(x), x.multiply_accumulates) for x in every}
 
         timetable = make_timetable(model)
         starts = [step for step, place in enumerate(timetable.steps) if place and place.subgraph == 0]
@@ -63,10 +61,8 @@ class _Search:
         before = _each_step([block._replace(first=block.first + 1) for block in timetable.blocks], ends[-1])
         self.loads = [max(during[start:end]) for start, end in zip(starts, ends, strict=False)]
         # The bytes alive just before each operator, and after the last.
-        self.live_before = [
-            *(before[start] for start in starts),
-            sum(map(self._bytes, set(self.graph.outputs))),
-        ]
+        self.live_before = [before[start] for start in starts]
+        self.live_before.append(sum(map(self._bytes, set(self.graph.outputs))))
         self.run = functools.cache(self._run)
         self.estimate = functools.cache(self._estimate)
 
@@ -111,9 +107,8 @@ class _Search:
         return None
 
     def _run(self, start: int, stop: int) -> Run | None:
-        if min(self.live_before[start + 1 : stop], default=math.inf) <= min(
-            self.live_before[start], self.live_before[stop]
-        ):
+        least_inside = min(self.live_before[start + 1 : stop], default=math.inf)
+        if least_inside <= min(self.live_before[start], self.live_before[stop]):
             return None  # splitting the run where the fewest bytes are live costs no RAM and less work
         layers: list[RowLayer] = list(filter(None, self.layers[start:stop]))
         made = [layer.node.writes[0] for layer in layers]
@@ -136,16 +131,14 @@ class _Search:
             self.effort += len(steps)
             is_last, share = number == count - 1, sum(map(self._piece_bytes, pieces))
             finished = 0 if number == 0 else max(results - share * (1 if is_last else 2), 0)
-            peak = max(
-                peak, self.live_before[start] + finished + self._stripe_peak(steps, pieces, stop * is_last)
-            )
+            added = self._stripe_peak(steps, pieces, stop if is_last else 0)
+            peak = max(peak, self.live_before[start] + finished + added)
             for step in steps:
                 state, products = self.node_costs[id(step.node.operator)] if step.node else (0, 0)
                 state = state if step.node else _added_state(step.name)
                 tail += times * (OPERATOR_BYTES + state + TENSOR_BYTES * (1 + step.sources[0].is_whole))
-                work += (
-                    times * products * step.result.shape[1] // self.graph.tensors[step.result.tensor].shape[1]
-                )
+                height = self.graph.tensors[step.result.tensor].shape[1]
+                work += times * products * step.result.shape[1] // height
         for layer in run.layers:
             state, products = self.node_costs[id(layer.node.operator)]
             tail, work = tail - OPERATOR_BYTES - TENSOR_BYTES - state, work - products

@@ -14,7 +14,7 @@ from ..view import Array, DType, Memory, View
 from .operands import reader
 from .pieces import LONG_ELEMENTS, Action, Slices, in_pieces
 
-BLOCK_ELEMENTS = 1 << 18  # of unfolded windows at a time: they stay in cache, and memory stays bounded
+BLOCK_ELEMENTS = 1 << 18  # of windows that are copied out (im2col) at a time, so that they stay in cache
 
 
 _CONVERTED: WeakValueDictionary[tuple[View, DType], Array] = WeakValueDictionary()  # shared weights
@@ -64,13 +64,14 @@ def bind_contract(step: Contract, memory: Memory) -> Action:
 
 
 def _bind_products(step: Contract, memory: Memory, dtype: DType) -> Action:
+    """For a contraction with no shared matrix, such as a depthwise convolution."""
     (out,), (a, b) = step.outputs, step.inputs
-    axes, kept = list(range(a.ndim)), list(range(out.ndim))
+    axes, output_axes = list(range(a.ndim)), list(range(out.ndim))
 
     def piece(key: Slices) -> Action:
         result, right = out[key].array(memory), _operand(b[key].compact(), memory, dtype)
         left = _operand(a[key], memory, dtype)
-        return lambda: _store(result, np.einsum(left(), axes, right(), axes, kept))
+        return lambda: _store(result, np.einsum(left(), axes, right(), axes, output_axes))
 
     return in_pieces(out.shape, max(LONG_ELEMENTS * out.size // a.size, 1), piece)
 

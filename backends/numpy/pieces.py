@@ -7,12 +7,12 @@ from typing import TypeAlias
 Action: TypeAlias = Callable[[], object]
 Slices: TypeAlias = tuple[slice, ...]
 
-MOST_KEPT = 128  # bound pieces of one step
-LONG_ELEMENTS = 1 << 24  # that one NumPy call visits, where nothing else asks for fewer
+MOST_KEPT = 128  # pieces of one step that stay bound between runs
+LONG_ELEMENTS = 1 << 24  # the most that one NumPy call visits
 
 
 def in_pieces(shape: Sequence[int], limit: int, bind: Callable[[Slices], Action]) -> Action:
-    """Do `shape` in blocks of about `limit` cells. Very many are bound anew in each run, and not kept."""
+    """Cover `shape` in blocks of about `limit` cells. If there are very many, each run binds them anew."""
     if math.prod(shape) <= limit:
         return bind(())
     kept = list(map(bind, _blocks(shape, limit))) if math.prod(shape) <= MOST_KEPT * limit else None

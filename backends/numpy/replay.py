@@ -62,7 +62,7 @@ def _run(actions: Sequence[Action], targets: Sequence[int | None]) -> None:
 
 
 def bind(step: Step, memory: Memory) -> Action:
-    """A function that performs one step. That of a jump says whether to go straight on."""
+    """A function that performs one step. For a jump, it returns true if the jump is not taken."""
     match step:
         case Map():
             return _bind_map(step, memory)
@@ -87,9 +87,9 @@ def _bind_map(step: Map, memory: Memory) -> Action:
         (source,) = inputs
         if out.ndim > 1 and source.dtype == out.dtype and not out.dtype.hasobject:
             width = out.dtype.itemsize
-            if out.strides[-1] == source.strides[-1] == width and not any(
-                shift.indices.varies(-1) for shift in source.shifts
-            ):  # NumPy moves one wide element much faster than a short row
+            is_gathered = any(shift.indices.varies(-1) for shift in source.shifts)
+            if out.strides[-1] == source.strides[-1] == width and not is_gathered:
+                # NumPy moves one wide element much faster than a short row.
                 out, source = (view[..., 0].bitcast(f"V{width * view.shape[-1]}") for view in (out, source))
         write, read = writer(out, memory), reader(source.compact(), memory)
         return lambda: write(read())

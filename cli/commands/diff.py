@@ -8,6 +8,7 @@ import click
 import numpy as np
 
 from ...analysis.data.preparation import Preparation
+from ...analysis.data.windows import is_warning
 from ...analysis.diff import ModelDiff, RuntimeDiff, diff_models, diff_runtime
 from ...analysis.diff.layers import Layer
 from ...analysis.diff.runtimes import RUNTIMES
@@ -84,9 +85,9 @@ def _require_scores(unscored_outputs: list[str]) -> None:
 
 
 def _note_some(notes: list[str]) -> None:
-    """Print the first few notes and the first few warnings, since many samples give many alike."""
+    """Print the first few notes and the first few warnings, since many samples give many similar ones."""
     rest = notes[MOST_LISTED:]
-    warnings = [line for line in rest if line.startswith("warning")][:MOST_LISTED]
+    warnings = [line for line in rest if is_warning(line)][:MOST_LISTED]
     note(*notes[:MOST_LISTED], *warnings)
     if len(rest) > len(warnings):
         note(f"and {len(rest) - len(warnings)} more notes, which --json lists")
@@ -98,7 +99,7 @@ def _naming(layer: Layer) -> tuple[object, ...]:
 
 
 def _described(layer: Layer) -> str:
-    return escape_controls(f"{layer}" + f" '{shorten(layer.name)}'" * bool(layer.name))
+    return escape_controls(f"{layer} '{shorten(layer.name)}'" if layer.name else str(layer))
 
 
 def _show_models(result: ModelDiff) -> None:
@@ -110,7 +111,7 @@ def _show_models(result: ModelDiff) -> None:
                 *("exact" if x == math.inf else f"{x:.1f}" for x in (layer.snr_db, layer.own_snr_db)),
                 f"{layer.max_error:.3g}",
                 "" if layer.saturated is None else f"{layer.saturated:.1%}",
-                "<" * (layer is result.worst),
+                "<" if layer is result.worst else "",
             )
             for layer in result.layers
         ],
@@ -119,7 +120,7 @@ def _show_models(result: ModelDiff) -> None:
     for side, layers in (("the reference", result.unpaired_reference), ("its twin", result.unpaired)):
         if layers:
             listed = ", ".join(f"{layer.index} {layer.operator}" for layer in layers[:MOST_LISTED])
-            more = f" and {len(layers) - MOST_LISTED} more" * (len(layers) > MOST_LISTED)
+            more = f" and {len(layers) - MOST_LISTED} more" if len(layers) > MOST_LISTED else ""
             click.echo(escape_controls(f"Without a partner in {side}: {listed}{more}"))
     if result.worst:
         click.secho(f"Most accuracy is lost at {_described(result.worst)}", bold=True, nl=False)
@@ -129,19 +130,11 @@ def _show_models(result: ModelDiff) -> None:
 
 
 def _show_runtimes(result: RuntimeDiff) -> None:
-    print_table(
-        [">#", "operator", "tensor", ">values", ">differing", ">max error", ""],
-        [
-            (
-                *_naming(x),
-                f"{x.values:,}",
-                f"{x.differing:,}",
-                f"{x.max_error:.3g}",
-                "<" * (x is result.first),
-            )
-            for x in result.layers
-        ],
-    )
+    rows = []
+    for x in result.layers:
+        mark = "<" if x is result.first else ""
+        rows.append((*_naming(x), f"{x.values:,}", f"{x.differing:,}", f"{x.max_error:.3g}", mark))
+    print_table([">#", "operator", "tensor", ">values", ">differing", ">max error", ""], rows)
     verdict = "gives NaN where minirt does" if result.unscored_outputs else "agrees on every layer"
     if result.first:
         verdict = f"first disagrees at {_described(result.first)}"

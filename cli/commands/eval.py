@@ -30,12 +30,7 @@ MOST_SAMPLES_SHOWN = 20
 @options.labels_option
 @click.option("--order", type=click.Choice(ORDERS), help="How the model numbered the classes' names.")
 @click.option(
-    "--top",
-    type=click.IntRange(min=1),
-    default=5,
-    metavar="K",
-    show_default=True,
-    help="The k of top-k accuracy.",
+    "--top", type=click.IntRange(min=1), default=5, metavar="K", help="Top-K accuracy. [default: 5]"
 )
 @click.option(
     "--min-accuracy",
@@ -101,16 +96,15 @@ def command(
             for place, (prefix, result) in enumerate(zip(prefixes, found.models, strict=True), 1):
                 _draw(result, prefix, drawing.add_subplot(1, len(models), place))
     for prefix, result in zip(prefixes, found.models, strict=True):
-        if min_accuracy is not None and (missing := len(result.unreadable)):
-            raise CheckFailed(
-                escape_controls(
-                    f"{prefix}{missing} of {missing + result.samples} samples could not be scored"
-                )
-            )
-        if min_accuracy is not None and result.accuracy < min_accuracy:
-            raise CheckFailed(
-                escape_controls(f"{prefix}the accuracy of {result.accuracy:.2%} is below {min_accuracy:.2%}")
-            )
+        if min_accuracy is not None and (failure := _shortfall(result, min_accuracy)):
+            raise CheckFailed(escape_controls(prefix + failure))
+
+
+def _shortfall(result: Evaluation, least: float) -> str | None:
+    """Why the result fails --min-accuracy, if it does."""
+    if missing := len(result.unreadable):
+        return f"{missing} of {missing + result.samples} samples could not be scored"
+    return f"the accuracy of {result.accuracy:.2%} is below {least:.2%}" if result.accuracy < least else None
 
 
 def _percent(share: float | None) -> str:
@@ -140,26 +134,20 @@ def _show(result: Evaluation) -> None:
     click.secho(
         f"\nAccuracy {result.accuracy:.2%} ({result.correct} of {result.samples})", bold=True, nl=False
     )
-    unreadable = f"; {len(result.unreadable)} more could not be scored" * bool(result.unreadable)
+    unreadable = f"; {len(result.unreadable)} more could not be scored" if result.unreadable else ""
     click.echo(f", top-{result.top_k} {result.top_k_accuracy:.2%}{unreadable}")
 
 
 def _show_side_by_side(names: list[str], found: Evaluations) -> None:
-    print_table(
-        ["model", ">accuracy", ">correct", ">top-k", ">not scored"],
-        [
-            (
-                name,
-                f"{x.accuracy:.2%}",
-                f"{x.correct} of {x.samples}",
-                f"{x.top_k_accuracy:.2%}",
-                len(x.unreadable),
-            )
-            for name, x in zip(names, found.models, strict=True)
-        ],
-    )
+    figures = []
+    for name, x in zip(names, found.models, strict=True):
+        correct = f"{x.correct} of {x.samples}"
+        figures.append((name, f"{x.accuracy:.2%}", correct, f"{x.top_k_accuracy:.2%}", len(x.unreadable)))
+    print_table(["model", ">accuracy", ">correct", ">top-k", ">not scored"], figures)
     count = len(found.disagreements)
-    more = f"; these are the first {MOST_SAMPLES_SHOWN} (--json has them all)" * (count > MOST_SAMPLES_SHOWN)
+    more = ""
+    if count > MOST_SAMPLES_SHOWN:
+        more = f"; these are the first {MOST_SAMPLES_SHOWN} (--json has them all)"
     click.secho(f"\nThe models disagree on {count} sample{'s' * (count != 1)}{more}", bold=True)
     if count:
         rows = [(x.sample, x.label, *x.answers) for x in found.disagreements[:MOST_SAMPLES_SHOWN]]

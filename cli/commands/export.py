@@ -26,7 +26,7 @@ from ..printing import note, print_json
 @click.option(
     "--invocations",
     type=click.IntRange(1, 100_000),
-    help="How many goldens to write, repeating the inputs if need be. [default: those given, up to 16]",
+    help="How many test runs to write, repeating the inputs if need be. [default: those given, up to 16]",
 )
 @options.input_options
 @options.backend_option
@@ -54,14 +54,9 @@ def command(
     will_write_beside(header := output.with_suffix(".h"))
     name = name or identifier_from(output.stem)
     exported = export_model(
-        model_path,
-        inputs,
-        preparation,
-        name=name,
-        header_name=header.name,
-        backend=backend,
-        invocations=invocations,
-    )
+        model_path, inputs, preparation,
+        name=name, header_name=header.name, backend=backend, invocations=invocations,
+    )  # fmt: skip
     note(*exported.notes)
     write_atomically(header, exported.header.encode())
     write_atomically(output, exported.source.encode())

@@ -1,4 +1,4 @@
-"""`minirt fix`: the same answers, from a model that stock TFLite Micro runs."""
+"""`minirt fix`."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ...schema import escape_controls, write_atomically
 from .. import CheckFailed
 from ..files import MODEL_OUTPUT
 from ..options import ShapeType, json_option, model_argument
-from ..printing import note, print_json, print_resolver
+from ..printing import note, print_changes, print_json, print_resolver
 
 
 def _shapes(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> Shapes | None:
@@ -34,7 +34,7 @@ def _shapes(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
     metavar="[NAME=]SIZES",
     help="Set an input's size first, as in 1x96x96x3; by name, or once for each input in order.",
 )
-@click.option("--io", type=click.Choice(IO_TYPES), help="Strip the conversions from the model's ends.")
+@click.option("--io", type=click.Choice(IO_TYPES), help="Make the inputs and outputs this type, not float.")
 @json_option
 def command(model_path: Path, output: Path, shape: Shapes | None, io: str | None, as_json: bool) -> None:
     """Rewrite a model so that stock TFLite Micro gives its answers.
@@ -50,7 +50,7 @@ def command(model_path: Path, output: Path, shape: Shapes | None, io: str | None
     fixed = fix_model(model_path, shape, io)
     write_atomically(output, fixed.data)
     if as_json:
-        print_json({name: value for name, value in vars(fixed).items() if name != "data"})
+        print_json(fixed, omit=["data"])
     else:
         _print(fixed)
     note(*fixed.notes)
@@ -60,8 +60,7 @@ def command(model_path: Path, output: Path, shape: Shapes | None, io: str | None
 
 def _print(fixed: Fixed) -> None:
     if fixed.changes:
-        click.echo("The answers on test inputs are the same. Changes:")
-        click.echo("\n".join(escape_controls(f"  {change}") for change in fixed.changes))
+        print_changes(fixed.changes)
     else:
         click.echo("Nothing was changed: the model is written as it was.")
     if fixed.unmended:

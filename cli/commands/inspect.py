@@ -10,7 +10,7 @@ from ...analysis.micro import MicroReport
 from ...analysis.micro.check import variable_lines
 from ...schema import escape_controls
 from .. import CheckFailed, options
-from ..printing import print_json, print_table, shorten
+from ..printing import operator_number, print_json, print_table, shorten
 
 
 @click.command()
@@ -91,8 +91,8 @@ def _row(operator: OperatorSummary) -> list[str]:
 
     activation = operator.options.get("fused_activation_function", "NONE")
     return [
-        f"{operator.subgraph}:" * bool(operator.subgraph) + str(operator.index),
-        shorten(operator.name) + f" {activation.lower()}" * (activation != "NONE"),
+        operator_number(operator.subgraph, operator.index),
+        shorten(operator.name) + ("" if activation == "NONE" else f" {activation.lower()}"),
         shapes(operator.inputs),
         shapes(operator.outputs),
         ", ".join(dict.fromkeys(tensor.dtype for tensor in operator.outputs)),

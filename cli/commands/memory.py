@@ -1,4 +1,4 @@
-"""`minirt memory`: where a model's RAM goes."""
+"""`minirt memory`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,35 +58,26 @@ def require_micro(source: ModelSource) -> None:
 
 def _print(report: MemoryReport) -> None:
     more = "+" if report.dynamic_tensors else ""
+    recommended = f"{report.micro_recommended_bytes:,}{more}"
     rows = [
         ("Flash", f"{report.flash_bytes:,}", "the model file"),
         ("Arena", f"{report.arena_bytes:,}{more}", "the tensors, as minirt plans them"),
         ("Lower bound", f"{report.lower_bound_bytes:,}{more}", "the most that is alive at once"),
         ("TFLite Micro head", f"{report.micro_head_bytes:,}{more}", "tensors and reference kernels' scratch"),
         ("TFLite Micro tail", f"{report.micro_tail_bytes:,}", "an estimate; 32-bit targets need less"),
-        (
-            "Recommended arena",
-            f"{report.micro_recommended_bytes:,}{more}",
-            "both, CMSIS-NN's buffers, room to start",
-        ),
+        ("Recommended arena", recommended, "both, CMSIS-NN's buffers, room to start"),
     ]
     print_table(["Memory", ">Bytes", "What it holds"], rows)
+
     peak = report.peak
-    where = (
-        "before the first operator" if peak.operator is None else f"at operator {peak.operator}, {peak.name}"
-    )
+    operator = f"operator {peak.operator}, {peak.name}"
+    where = "before the first operator" if peak.operator is None else f"at {operator}"
     click.echo()
     print_table(
         [">Tensor", ">Bytes", "Type", "Shape", "Name"],
         [
-            (
-                each.index,
-                "dynamic" if each.dynamic else f"{each.bytes:,}",
-                each.type.lower(),
-                [*each.shape],
-                shorten(each.name),
-            )
-            for each in peak.tensors[:MAX_ROWS]
+            (x.index, "dynamic" if x.dynamic else f"{x.bytes:,}", x.type.lower(), [*x.shape], shorten(x.name))
+            for x in peak.tensors[:MAX_ROWS]
         ],
         title=f"The peak is {where}" + (f", in subgraph {peak.subgraph}" if peak.subgraph else ""),
     )

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from ...analysis.profile import Location, OperatorRow, Profile, profile_model
 from ...schema import escape_controls, write_atomically
 from .. import options
 from ..files import OUTPUT_FILE
-from ..printing import bar, note, print_json, print_table, progress, shorten
+from ..printing import bar, note, operator_number, print_json, print_table, progress, shorten
 
 if TYPE_CHECKING:
     from ...analysis.emulation import DeviceProfile
@@ -41,12 +40,7 @@ class Frequency(click.ParamType):  # type: ignore[type-arg]
 
 @click.command(context_settings=options.NEGATIVE_INPUTS)
 @options.model_argument
-@click.option(
-    "--runs",
-    type=click.IntRange(1, 10**7),
-    metavar="N",
-    help="Runs to time. [default: half a second's worth]",
-)
+@click.option("--runs", type=click.IntRange(1, 10**7), metavar="N", help="Runs to time. [default: for 0.5 s]")
 @click.option("--trace", type=OUTPUT_FILE, help="Write a JSON trace that ui.perfetto.dev opens.")
 @click.option("--target", metavar="CORE", help="Emulate this core, as for `minirt compile`.")
 @click.option("--clock", type=Frequency(), help="The core's clock, as in 120MHz, to show milliseconds.")
@@ -72,11 +66,11 @@ def command(
     threads: int,
     as_json: bool,
 ) -> None:
-    """Show where a model's time goes, on this computer or a microcontroller.
+    """Show where a model's time goes, here or on a microcontroller.
 
     Operators that were fused share a row, and the rows add up to the whole model's median. "(Python)" marks
-    those that native code leaves to NumPy. INPUTs are as for `minirt run`; without any,
-    the model runs on random values. --target needs an emulator: pip install 'minirt[device]'.
+    those that native code leaves to NumPy. INPUTs are as for `minirt run`, and random if there are none.
+    --target needs an emulator: pip install 'minirt[device]'.
 
     \b
       minirt profile model.tflite
@@ -88,18 +82,12 @@ def command(
         from ...analysis.emulation import profile_on_target
 
         estimate = profile_on_target(
-            model_path,
-            target,
-            inputs,
-            preparation,
-            clock_hz=clock,
-            shapes=shapes,
-            fpu=not no_fpu,
-            ram_bytes=ram,
-        )
+            model_path, target, inputs, preparation,
+            clock_hz=clock, shapes=shapes, fpu=not no_fpu, ram_bytes=ram,
+        )  # fmt: skip
         note(*estimate.notes)
         if as_json:
-            print_json({x.name: getattr(estimate, x.name) for x in fields(estimate) if x.name != "outputs"})
+            print_json(estimate, omit=["outputs"])
         else:
             _show_estimate(estimate)
         return
@@ -132,7 +120,7 @@ def _show(result: Profile) -> None:
         [
             (
                 _positions(row),
-                shorten(row.name) + " (Python)" * row.in_python,
+                shorten(row.name) + (" (Python)" if row.in_python else ""),
                 f"{row.seconds * scale:,.2f}",
                 f"{row.gmacs_per_second:.1f}" if row.gmacs_per_second else "",
                 f"{row.share:.1%}",
@@ -142,13 +130,10 @@ def _show(result: Profile) -> None:
         ],
     )
     _show_free(result.free)
-    median, p99 = (
-        f"{seconds * scale:,.2f} {unit}" for seconds in (result.median_seconds, result.p99_seconds)
-    )
+    median, p99 = (f"{x * scale:,.2f} {unit}" for x in (result.median_seconds, result.p99_seconds))
     click.secho(f"Median {median}, 99th percentile {p99}", bold=True, nl=False)
-    click.echo(
-        f" ({result.runs:,} runs, {result.backend}, {result.threads} thread{'s' * (result.threads > 1)})"
-    )
+    threads = "1 thread" if result.threads == 1 else f"{result.threads} threads"
+    click.echo(f" ({result.runs:,} runs, {result.backend}, {threads})")
 
 
 def _show_estimate(result: "DeviceProfile") -> None:
@@ -167,9 +152,8 @@ def _show_estimate(result: "DeviceProfile") -> None:
                 bar(row.share / largest, BAR_WIDTH),
             ]
         )
-    print_table(
-        ["#", "operators", f">{unit}", *[">ms"] * bool(result.clock_hz), ">per MAC", ">share", ""], rows
-    )
+    milliseconds = [">ms"] if result.clock_hz else []
+    print_table(["#", "operators", f">{unit}", *milliseconds, ">per MAC", ">share", ""], rows)
     _show_free(result.free)
     if result.helpers:
         click.echo(f"Charged a typical cost for each call: {', '.join(result.helpers)}")
@@ -182,7 +166,7 @@ def _show_estimate(result: "DeviceProfile") -> None:
 
 
 def _positions(row: OperatorRow) -> str:
-    return shorten(",".join(f"{x.subgraph}:" * bool(x.subgraph) + str(x.index) for x in row.operators), 20)
+    return shorten(",".join(operator_number(x.subgraph, x.index) for x in row.operators), 20)
 
 
 def _show_free(operators: Iterable[Location]) -> None:

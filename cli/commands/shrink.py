@@ -1,4 +1,4 @@
-"""`minirt shrink`: the same answers from TFLite Micro, in less RAM."""
+"""`minirt shrink`."""
 
 import re
 from dataclasses import astuple
@@ -11,7 +11,7 @@ from ...schema import write_atomically
 from .. import CheckFailed
 from ..files import MODEL_OUTPUT
 from ..options import ByteCount, json_option, model_argument
-from ..printing import note, print_json, print_resolver, print_table, progress
+from ..printing import note, print_changes, print_json, print_resolver, print_table, progress
 from .memory import require_micro
 
 _ROWS = ["Head", "Tail (estimate)", "RAM in all", "Recommended arena", "Flash", "Multiply-accumulates"]
@@ -53,7 +53,7 @@ def command(model_path: Path, output: Path, budget: int | None, max_extra_work: 
         shrunk = shrink_model(model_path, budget, max_extra_work, report)
     write_atomically(output, shrunk.data)
     if as_json:
-        print_json({name: value for name, value in vars(shrunk).items() if name != "data"})
+        print_json(shrunk, omit=["data"])
     else:
         _print(shrunk)
     note(*shrunk.notes)
@@ -77,6 +77,6 @@ def _print(shrunk: Shrunk) -> None:
     if not shrunk.changes:
         click.echo("\nNothing was saved: the model is written as it was.")
         return
-    click.echo("\nThe answers on test inputs are the same. Changes:")
-    click.echo("\n".join(f"  {change}" for change in shrunk.changes))
+    click.echo()
+    print_changes(shrunk.changes)
     print_resolver(shrunk.resolver, shrunk.new_operators)

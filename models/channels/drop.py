@@ -22,7 +22,7 @@ def drop_constant_channels(model: Model | schema.Source, multiple: int = 1) -> M
     """The model without the channels that are constant for every input, or that nothing reads.
 
     The answers are bit-identical. Inputs, outputs, signatures and the operators' positions stay as they are.
-    Wherever channels go, a `multiple` of that number is kept. If none can go, the same model is returned.
+    A tensor that loses channels keeps a multiple of `multiple`. If none can go, the same model is returned.
     """
     if multiple < 1:
         raise ValueError(f"multiple must be at least 1, not {multiple}")
@@ -50,7 +50,7 @@ class _Group:
 
     tensors: list[Tensor]
     needed: Array = field(init=False)  # the channels that some answer depends on
-    kept: Array = field(init=False)  # those, and any that only make up the number
+    kept: Array = field(init=False)  # those, and any that round their count up to the multiple
 
     def choose(self, multiple: int) -> None:
         count = max(int(self.needed.sum()), FEWEST_CHANNELS)
@@ -67,7 +67,7 @@ def _tied(layer: ChannelLayer) -> list[Tensor]:
 
 
 def _groups(model: Model, layers: Sequence[ChannelLayer]) -> dict[int, _Group]:
-    """Each tensor's group. Every channel is needed of a tensor that anything but the layers can see."""
+    """Each tensor's group. A tensor that is visible outside the layers needs all its channels."""
     groups: dict[int, _Group] = {}
     for layer in layers:
         merged = groups[layer.node.output.index] = _Group([layer.node.output])
@@ -79,16 +79,11 @@ def _groups(model: Model, layers: Sequence[ChannelLayer]) -> dict[int, _Group]:
 
     graph, understood = model.subgraphs[0], {layer.node.site.position for layer in layers}
     visible = {*graph.inputs, *graph.outputs}
-    visible.update(
-        entry.tensor_index
-        for s in model.signature_defs
-        for entry in s.inputs + s.outputs
-        if not s.subgraph_index
-    )
+    for signature in (each for each in model.signature_defs if not each.subgraph_index):
+        visible.update(entry.tensor_index for entry in signature.inputs + signature.outputs)
     for layer in (layer for layer in layers if layer.kind == "elementwise"):
-        visible.update(
-            x.index for x in layer.node.inputs if x not in _tied(layer)
-        )  # broadcast to all channels
+        broadcast = (x for x in layer.node.inputs if x not in _tied(layer))
+        visible.update(x.index for x in broadcast)
     for position, operator in enumerate(graph.operators):
         if position not in understood:
             visible.update(operator.inputs, operator.outputs)
@@ -99,7 +94,7 @@ def _groups(model: Model, layers: Sequence[ChannelLayer]) -> dict[int, _Group]:
 
 
 def _mark_needed(dense: Sequence[ChannelLayer], groups: dict[int, _Group], ranges: CodeRanges) -> None:
-    """Spread need backwards through the dense layers, until nothing changes: residual paths form cycles."""
+    """Mark the inputs that needed outputs read. It repeats, as residual paths link the groups in cycles."""
     reads = [(layer, _reads(layer, ranges)) for layer in reversed(dense) if layer.x.index in groups]
     changed = True
     while changed:
@@ -157,27 +152,20 @@ class _Rewriter:
             return
         constants = self.ranges[layer.x].tiled(depth).low - layer.x.zero_point
         bias = layer.bias + layer.weights.sum(1) @ np.where(unneeded, constants, 0)
-        # The channels that only make up the number are in the bias too, so their weights become zero.
+        # A channel that is kept only to round the count up is in the bias too, so its weights become zero.
         arranged = stored.view.array().transpose(layer.layout)
         zeros = stored.zero_points.reshape(-1, *[1] * (stored.ndim - 1))
         weights = np.where(unneeded, zeros.astype(stored.dtype), arranged)[rows][..., columns]
 
-        scales, zero_points = (
-            part[rows] if part.size > 1 else part for part in (stored.scales, stored.zero_points)
-        )
+        scales, zero_points = (x[rows] if x.size > 1 else x for x in (stored.scales, stored.zero_points))
         quantization = schema.Quantization(scales, zero_points, layer.layout[0] if scales.size > 1 else 0)
         spec = replace(stored.spec, quantization=quantization)
         self._set_input(layer, 1, spec, weights.transpose(np.argsort(layer.layout)))
         old = layer.node.optional(2)
         if old or bias.any():
-            spec = (
-                old.spec
-                if old
-                else schema.Tensor(type=schema.type_name(layer.bias_type), name=f"{spec.name}_bias")
-            )
-            quantization = schema.Quantization(
-                scales * np.float32(layer.x.scale), np.zeros(scales.size, np.int64)
-            )
+            new = schema.Tensor(type=schema.type_name(layer.bias_type), name=f"{spec.name}_bias")
+            spec, bias_scales = old.spec if old else new, scales * np.float32(layer.x.scale)
+            quantization = schema.Quantization(bias_scales, np.zeros(scales.size, np.int64))
             self._set_input(layer, 2, replace(spec, quantization=quantization), bias[rows])
         self._set_option(layer, "depth_multiplier", int(rows.sum() // self._kept(layer.x).sum()))
 

@@ -42,7 +42,7 @@ class ChannelLayer:
 
     @cached_property
     def weights(self) -> Array:
-        """Less their zero points, as [output channels, taps, input channels]."""
+        """The weights less their zero points, as [output channels, taps, input channels]."""
         stored = self.node.input(1)
         centred = stored.view.array() - channel_parameters(stored)[1].astype(np.int32)
         arranged = centred.transpose(self.layout)
@@ -127,11 +127,9 @@ def _weighted_kind(registration: Registration, node: Node) -> ChannelUse | None:
     x, weights, bias = node.input(0), node.input(1), node.optional(2)
     if weights.ndim != len(layout) or not layout:
         return None
-    if (
-        bias
-        and bias_codes(node, bias, x.scale * weights.scales.astype(float), node.output.scale) is not bias.view
-    ):
-        return None
+    sum_scales = x.scale * weights.scales.astype(float)
+    if bias and bias_codes(node, bias, sum_scales, node.output.scale) is not bias.view:
+        return None  # the bias has a scale of its own
     filters, depth = weights.shape[layout[0]], weights.shape[layout[-1]]
     if depth % x.shape[-1] == 0:
         return "dense"

@@ -44,9 +44,8 @@ class CodeRanges:
         if tensor.is_constant:
             return _extremes(tensor.view.array(), tensor.view.array())
         limits, channels = np.iinfo(tensor.dtype), tensor.shape[-1:] or 1
-        return self._known.get(tensor.index) or CodeRange(
-            np.full(channels, limits.min), np.full(channels, limits.max)
-        )
+        whole = CodeRange(np.full(channels, limits.min), np.full(channels, limits.max))
+        return self._known.get(tensor.index, whole)
 
     def _spatial(self, layer: ChannelLayer) -> CodeRange:
         x = layer.x
@@ -58,9 +57,8 @@ class CodeRanges:
         if not all(x.holds_codes for x in (*inputs, output)) or sum(x.dtype.itemsize for x in inputs) > 2:
             return None
         limits = [np.iinfo(x.dtype) for x in inputs]
-        table = _run(
-            layer, *np.meshgrid(*(np.arange(each.min, each.max + 1) for each in limits), indexing="ij")
-        )
+        all_codes = (np.arange(each.min, each.max + 1) for each in limits)
+        table = _run(layer, *np.meshgrid(*all_codes, indexing="ij"))
         spans = [
             [
                 slice(low - each.min, high - each.min + 1)
@@ -74,7 +72,7 @@ class CodeRanges:
         )
 
     def _weighted(self, layer: ChannelLayer) -> CodeRange:
-        """Bound each channel's sum. Its code is that of a layer with no weights, and the bound as bias."""
+        """Bound each channel's sum. Running the layer with zero weights and that bias gives its code."""
         x, weights = layer.x, layer.weights
         inside = self[x] if layer.kind == "depthwise" else self[x].tiled(weights.shape[-1])
         low, high = (end - x.zero_point for end in inside)
@@ -89,12 +87,9 @@ class CodeRanges:
         zeros = np.full([1] * stored.ndim, x.zero_point), np.zeros(shape)
         limits, codes = np.iinfo(layer.bias_type), np.iinfo(layer.node.output.dtype)
         least, most = (middle - spread) // 2, (middle + spread) // 2
-        low, high = (
-            _run(layer, *zeros, np.clip(sums, limits.min, limits.max)).ravel() for sums in (least, most)
-        )
-        return CodeRange(
-            np.where(least < limits.min, codes.min, low), np.where(most > limits.max, codes.max, high)
-        )
+        low, high = (_run(layer, *zeros, np.clip(x, limits.min, limits.max)).ravel() for x in (least, most))
+        low, high = np.where(least < limits.min, codes.min, low), np.where(most > limits.max, codes.max, high)
+        return CodeRange(low, high)
 
 
 def _extremes(lowest: Array, highest: Array) -> CodeRange:

@@ -43,9 +43,8 @@ def decode_table(stream: bytes, ancillary: bytes, output: Tensor) -> Array:
     if not width:
         raise ModelError(f"the indices of {output} have no bits")
     bits = _bits(stream, output.size * width, output).reshape(*output.shape, width)
-    indices = (np.packbits(bits, axis=-1)[..., 0] >> (8 - width)) + _channels(output) * ancillary[
-        TABLE_STRIDE
-    ]
+    table_starts = _channels(output) * ancillary[TABLE_STRIDE]
+    indices = table_starts + (np.packbits(bits, axis=-1)[..., 0] >> (8 - width))
     if indices.max(initial=-1) >= values.size:
         raise ModelError(f"an index of {output} lies outside its table")
     return np.asarray(values[indices])
@@ -90,9 +89,7 @@ def prepare_decode(node: Node) -> list[Array]:
     inputs, results = node.inputs, []
     node.require(len(inputs) == 2 * len(node.outputs), "it needs two inputs for each output")
     for position, output in enumerate(node.outputs):
-        stream, ancillary = (
-            node.value(tensor).tobytes() for tensor in inputs[2 * position : 2 * position + 2]
-        )
+        stream, ancillary = (node.value(x).tobytes() for x in inputs[2 * position : 2 * position + 2])
         node.expect(output, np.bool_, np.float32, np.int8, np.int16, np.int32, np.int64)
         node.define(output.shape, output=position)
         node.require(len(ancillary) >= HEADER_BYTES, f"the header of {output} is cut short")

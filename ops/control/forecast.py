@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...backends import Value
-from ...schema import Model, SubGraph
+from ...schema import Model, SubGraph, fused_activation
 
 Values: TypeAlias = Mapping[int, Value]
 """A loop's variables as it starts, by position."""
@@ -33,9 +33,9 @@ class Forecast:
         self._model, self._condition, self._body, self._iterations = model, condition, body, iterations
         self.positions: list[int] = []  # of the variables that it needs
         name, operands = _writer(model, condition, condition.outputs[0])
-        tests = (
-            [_writer(model, condition, x) for x in operands] if name == "LOGICAL_AND" else [(name, operands)]
-        )
+        tests = [(name, operands)]
+        if name == "LOGICAL_AND":
+            tests = [_writer(model, condition, x) for x in operands]
         self._tests = [(ORDERS[name], self._term(a), self._term(b)) for name, (a, b) in tests]
 
     def may_end(self, *values: Value) -> Value:
@@ -75,13 +75,8 @@ class Forecast:
         _plain_integer(graph, index)
         tensor = graph.tensors[index]
         values = self._model.constant(tensor)
-        if (
-            values is None
-            or values.size != 1
-            or tensor.sparsity
-            or tensor.is_variable
-            or index in graph.inputs
-        ):
+        may_change = tensor.is_variable or index in graph.inputs
+        if values is None or values.size != 1 or tensor.sparsity or may_change:
             raise LookupError
         return int(values.item())
 
@@ -94,10 +89,9 @@ def _plain_integer(graph: SubGraph, index: int) -> np.dtype:
 
 
 def _writer(model: Model, graph: SubGraph, index: int) -> tuple[str, tuple[int, int]]:
-    """The name and inputs of the plain binary operator that writes a tensor."""
+    """The name and inputs of the binary operator that writes a tensor, if it has no fused activation."""
     for operator in graph.operators:
-        fields = operator.options.fields if operator.options else {}
-        plain = fields.get("fused_activation_function", "NONE") == "NONE"
-        if operator.outputs == (index,) and plain and len(operator.inputs) == 2 and min(operator.inputs) >= 0:
+        is_binary = len(operator.inputs) == 2 and min(operator.inputs) >= 0
+        if operator.outputs == (index,) and is_binary and fused_activation(operator.options) == "NONE":
             return model.operator_name(operator), (operator.inputs[0], operator.inputs[1])
     raise LookupError

@@ -65,9 +65,8 @@ def eval_find(node: Node, program: Program, table: Array) -> None:
     def find(keys: Array, default: Array) -> Array:
         node.require(table[0] is not None, "the table is searched before anything is imported into it")
         get, missing = table[0].get, default.flat[0]
-        return np.array([get(key, missing) for key in keys.ravel().tolist()], default.dtype).reshape(
-            keys.shape
-        )
+        values = [get(key, missing) for key in keys.ravel().tolist()]
+        return np.array(values, default.dtype).reshape(keys.shape)
 
     program.host(find, [node.input(1).view, node.input(2).view], [node.output.view])
 

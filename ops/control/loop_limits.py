@@ -35,9 +35,9 @@ def count_iterations(node: Node, program: Program, iterations: int, work: int = 
 def refuse_early(node: Node, program: Program, work: int) -> None:
     """Fail before the first iteration, if the loop's counters show that it will pass a limit."""
     limits = node.context.limits
-    limit, iterations = (
-        (WORK, limits.operations // work) if _is_heavy(node, work) else (ITERATIONS, limits.loop_iterations)
-    )
+    limit, iterations = ITERATIONS, limits.loop_iterations
+    if _is_heavy(node, work):
+        limit, iterations = WORK, limits.operations // work
     if forecast := _forecast(node, iterations):
         starts = [node.input(position).view.reshape() for position in forecast.positions]
         if not all(start.is_constant for start in starts):
@@ -69,6 +69,7 @@ def has_fixed_condition(node: Node, invariant: Sequence[bool]) -> bool:
 
 
 def _is_heavy(node: Node, work: int) -> bool:
+    """Whether iterations of this much work reach the limit on operations before that on iterations."""
     return work * node.context.limits.loop_iterations > node.context.limits.operations
 
 
@@ -82,9 +83,8 @@ def _forecast(node: Node, iterations: int) -> Forecast | None:
     model, options = node.context.model, node.options
     if node.context.has_builtin_kernels:
         with suppress(LookupError):
-            condition, body = (
-                model.subgraphs[at] for at in (options.cond_subgraph_index, options.body_subgraph_index)
-            )
+            condition = model.subgraphs[options.cond_subgraph_index]
+            body = model.subgraphs[options.body_subgraph_index]
             forecast = Forecast(model, condition, body, int(min(iterations, NEVER)))
             if all(node.input(position).size == 1 for position in forecast.positions):
                 return forecast

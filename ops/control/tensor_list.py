@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...backends import Program
-from ...schema import Model, SubGraph
+from ...schema import Model, SubGraph, fused_activation
 from ..core.node import Dynamic, Node
 from ..core.registry import Registration
 from ..core.tensor import Tensor
@@ -24,9 +24,9 @@ def list_writes(model: Model, body: SubGraph) -> dict[int, Registration]:
     def operands(index: int, name: str, count: int) -> tuple[int, ...]:
         """The inputs of the operator that writes a tensor, if it is a plain one of that name."""
         if index in writers and model.operator_name(operator := body.operators[writers[index]]) == name:
-            fields = operator.options.fields if operator.options else {}
-            plain = not fields.get("axis") and fields.get("fused_activation_function", "NONE") == "NONE"
-            if plain and len(operator.inputs) == count and min(operator.inputs) >= 0:
+            options = operator.options
+            is_plain = not getattr(options, "axis", 0) and fused_activation(options) == "NONE"
+            if is_plain and len(operator.inputs) == count and min(operator.inputs) >= 0:
                 return operator.inputs
         raise LookupError
 
@@ -59,9 +59,8 @@ def list_writes(model: Model, body: SubGraph) -> dict[int, Registration]:
         try:
             if is_write(index):
                 head, _, tail = body.operators[position].inputs
-                registrations |= dict(
-                    zip((writers[head], writers[tail], position), _stand_ins(), strict=True)
-                )
+                positions = writers[head], writers[tail], position
+                registrations |= dict(zip(positions, _stand_ins(), strict=True))
         except LookupError:
             continue
     return registrations

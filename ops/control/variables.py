@@ -51,10 +51,8 @@ def _conversion(node: Node, tensor: Tensor, is_read: bool) -> Formula | None:
     if kept is None or kept.dtype != tensor.dtype or not kept.holds_codes:
         return None
     source, target = (kept, tensor) if is_read else (tensor, kept)
-    is_equal = np.array_equal(kept.scales, tensor.scales) and np.array_equal(
-        kept.zero_points, tensor.zero_points
-    )
-    if is_equal or same_codes(source, target):
+    same_scales = np.array_equal(kept.scales, tensor.scales)
+    if (same_scales and np.array_equal(kept.zero_points, tensor.zero_points)) or same_codes(source, target):
         return None
     is_zeros = source.is_constant and (source.view.array() == source.zero_point).all()
     if is_zeros and source.zero_point == target.zero_point:

@@ -19,7 +19,7 @@ class Limits:
     loop_iterations: int = 1_000_000  # in one invocation, over all loops
     call_depth: int = 64
     repeated_operators: int = 50_000  # prepared again for further calls and shapes, in one invocation
-    compiled_steps: int = 30_000  # new kinds count as several; past it, NumPy runs the model
+    compiled_steps: int = 30_000  # past it, NumPy runs the model; a step that needs new code counts more
 
     def exceeded(self, limit: str, subject: str) -> ModelError:
         """The error for going past the limit of that name."""

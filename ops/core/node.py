@@ -78,7 +78,7 @@ class Context(Protocol):
     model: Model
     limits: Limits
     resources: dict[Hashable, State]
-    has_builtin_kernels: bool  # the user has replaced none, so operators mean what their names say
+    has_builtin_kernels: bool  # whether no builtin was replaced, so operators mean what their names say
     taken: int  # bytes held by the stages that are running or being prepared
 
     def state(
@@ -98,15 +98,15 @@ class Context(Protocol):
     def trace(
         self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Any] | None = None
     ) -> tuple[Program, list[Tensor]]:
-        """Prepare a subgraph on these tensors, giving its steps and outputs; raises Dynamic if it is.
+        """Prepare a subgraph on these tensors, and give its steps and outputs. It may raise Dynamic.
 
-        `stand_ins` maps operator positions to registrations that replace theirs. It is ignored if the
-        user could observe the difference.
+        `stand_ins` maps operator positions to registrations that replace theirs. It is ignored under a hook
+        or with custom operators, where the user could see the difference.
         """
         ...
 
     def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:
-        """Run any subgraph now, and give outputs that later runs leave alone. A view passes a constant."""
+        """Run any subgraph now, and give copies of its outputs. An input that is a view is a constant."""
         ...
 
 

@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from ...backends import Array, Program
-from ...schema import BUILTIN_CODES, OPTIONS_TABLES, Options
+from ...schema import BUILTIN_CODES, OPTIONS_TABLES, ModelError, Options
 from .lazy_table import LazyTable
 from .node import Node
 from .tensor import Tensor
 
 Plan = TypeVar("Plan")
+Eval = Callable[[Node, Program, Any], None]
 Count = int | tuple[int, int | None]
 """Exactly so many, or (least, most)."""
 ALL_INPUTS = range(2**31)
@@ -72,7 +73,7 @@ class Registration:
 
     name: str
     prepare: Callable[[Node], Any]
-    eval: Callable[[Node, Program, Any], None]
+    eval: Eval
     inputs: Count = (0, None)
     outputs: Count = (0, None)
     options: str | None = None  # the name of its options table
@@ -93,11 +94,7 @@ class Registration:
     version: int = 1
     type_versions: Mapping[str, int] = field(default_factory=dict, hash=False)  # its quantized forms
     gates: Gates | None = None
-    substitute: Callable[[Node, str], Substitute | None] | None = None  # what to quantize to a type instead
-
-    @property
-    def code(self) -> int:
-        return BUILTIN_CODES.get(self.name, BUILTIN_CODES["CUSTOM"])
+    substitute: Callable[[Node, str], Substitute | None] | None = None  # quantized in its place
 
     def read_options(self, stored: Options | None) -> Options:
         """The file's options if they are this operator's, else the defaults."""
@@ -113,7 +110,7 @@ class Registration:
             least, most = (count, count) if isinstance(count, int) else count
             if found < least or (most is not None and found > most):
                 wanted = least if least == most else f"{least} to {most}" if most else f"at least {least}"
-                node.require(False, f"it has {found} {role}, but takes {wanted}")
+                raise ModelError(f"it has {found} {role}, but takes {wanted}")
 
 
 REGISTRY: LazyTable[Registration] = LazyTable(__name__.rsplit(".", 2)[0])

@@ -173,8 +173,7 @@ def prepare_hard_swish(node: Node) -> Formula:
         gate, _ = _scale_int16(np.clip(fine << max(shift - 1, 0), -32768, 32767), gate_factor)
         gate = np.clip(2 * gate, -32768, 32767) if shift > 0 else shift_right(gate, -shift)
         product = ((gate + 32768) >> 1) * value
-        return (
-            shift_right(np.sign(product) * (np.abs(product) >> 15), max(-value_shift, 0)) + output.zero_point
-        )
+        truncated = np.sign(product) * (np.abs(product) >> 15)
+        return shift_right(truncated, max(-value_shift, 0)) + output.zero_point
 
     return tabulate(x, output, corrected(node, codes, _hard_swish))

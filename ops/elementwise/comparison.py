@@ -23,7 +23,7 @@ COMPARISONS = {
 
 
 def _in_256ths(x: Tensor) -> Formula:
-    """TFLite compares real values that are rounded to this precision."""
+    """From codes to real values in units of 1/256, which is how TFLite compares them."""
     factor, zero_point = multiplier(x.scale), x.zero_point
     return lambda code: requantize(centred(code, zero_point) << 8, *factor)
 
@@ -68,12 +68,9 @@ def prepare_extreme(node: Node) -> Formula:
     return (lambda a, b: np.where(beats(a, b), a, b)) if a.dtype.kind == "f" else extreme
 
 
-register_same_scale("MAXIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS, type_versions=quantized(2, 4))(
-    eval_elementwise
-)
-register_same_scale("MINIMUM", prepare_extreme, inputs=2, data=ALL_INPUTS, type_versions=quantized(2, 4))(
-    eval_elementwise
-)
+for _name in ("MAXIMUM", "MINIMUM"):
+    _register = register_same_scale(_name, prepare_extreme, 2, data=ALL_INPUTS, type_versions=quantized(2, 4))
+    _register(eval_elementwise)
 
 
 def prepare_select(node: Node) -> View:

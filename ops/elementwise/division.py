@@ -1,4 +1,4 @@
-"""DIV, FLOOR_DIV, FLOOR_MOD and POW: arithmetic that refuses some integers as its second operand."""
+"""DIV, FLOOR_DIV, FLOOR_MOD and POW. Each checks an integer divisor or exponent before it computes."""
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def prepare_floor_mod(node: Node) -> Formula:
 
 
 def _times_reciprocal(node: Node, _: str) -> Substitute | None:
-    """The quantized DIV is of no use: it garbles small quotients, and fails if a divisor rounds to zero."""
+    """Quantizing avoids DIV, whose kernel garbles small quotients, and fails if a divisor rounds to zero."""
     x, divisor = node.inputs
     if not divisor.is_constant:
         root = Substitute("RSQRT", [divisor])

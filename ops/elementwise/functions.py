@@ -79,11 +79,9 @@ def prepare_abs(node: Node) -> Formula:
 @elementwise("EXP", type_versions=quantized(2, 2))
 def prepare_exp(node: Node) -> Formula:
     (x,) = define_broadcast(node, *FLOATS, *CODES)
-    return (
-        np.exp
-        if x.dtype in FLOATS
-        else tabulate_real(x, node.output, functools.partial(rounded_once, np.exp))
-    )
+    if x.dtype in FLOATS:
+        return np.exp
+    return tabulate_real(x, node.output, functools.partial(rounded_once, np.exp))
 
 
 @elementwise("LOG", type_versions=quantized(2, 2))

@@ -45,9 +45,8 @@ def prepare_range(node: Node) -> View:
     node.define([0], dtype)  # the rank is known even if only a run tells the length
     start, limit, delta = (node.value(tensor).flat[0] for tensor in node.inputs)
     # Rounded up; floats are divided in their own precision, as LiteRT does.
-    steps = (
-        (limit - start) / delta if dtype.kind == "f" else -((int(start) - int(limit)) // (int(delta) or 1))
-    )
+    is_float = dtype.kind == "f"
+    steps = (limit - start) / delta if is_float else -((int(start) - int(limit)) // (int(delta) or 1))
     onwards = (start <= limit and delta > 0) or (start >= limit and delta < 0)
     node.require(onwards and math.isfinite(steps), f"steps of {delta} do not lead from {start} to {limit}")
     values = np.full(node.define([math.ceil(steps)], dtype).shape, delta)

@@ -26,14 +26,10 @@ class Mirror(NamedTuple):
         rows = padded[inside[:axis]]
         data, (before, after) = rows.along(axis, inside[axis]), self.paddings[axis]
         backwards = slice(None, None, -1)
-        yield (
-            rows.along(axis, slice(before)),
-            data.along(axis, slice(self.edge, self.edge + before)).along(axis, backwards),
-        )
-        yield (
-            rows.along(axis, slice(inside[axis].stop, None)),
-            data.along(axis, backwards).along(axis, slice(self.edge, self.edge + after)),
-        )
+        first = data.along(axis, slice(self.edge, self.edge + before)).along(axis, backwards)
+        last = data.along(axis, backwards).along(axis, slice(self.edge, self.edge + after))
+        yield rows.along(axis, slice(before)), first
+        yield rows.along(axis, slice(inside[axis].stop, None)), last
 
 
 def check_mirror(node: Node, shape: Shape, paddings: Paddings, mode: object) -> Mirror:

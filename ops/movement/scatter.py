@@ -15,9 +15,8 @@ from ..numerics.quantization import expect_unquantized
 from .fill import scalar
 from .reshape import read_shape
 
-MOST_TURNS = (
-    4096  # of a loop over updates; NumPy replays more of them too slowly, so they are one Python step
-)
+# More updates than this are one Python step, as the NumPy back end would loop over them too slowly.
+MOST_LOOPED_UPDATES = 4096
 
 
 def flat_positions(node: Node, program: Program, indices: View) -> View:
@@ -49,7 +48,7 @@ def scatter(program: Program, ufunc: np.ufunc | None, out: View, positions: View
     def update(old: Value, place: Value, new: Value) -> Value:
         return np.where(place < 0, old, ufunc(old, new) if ufunc else new)
 
-    if positions.size > MOST_TURNS:
+    if positions.size > MOST_LOOPED_UPDATES:
         program.host(all_at_once, [out, positions, rows], [out])
     elif positions.size and out.size:
         with program.each(positions, rows) as (position, row):

@@ -80,12 +80,10 @@ def prepare_strided_slice(node: Node) -> list[AxisCells]:
 
 def take_cells(node: Node, program: Program, x: View, axis: int, cells: range, start: View) -> View:
     """The cells at these distances from a run-time start, which counts from the end if it is negative."""
-    extent, reach = x.shape[axis], cells[-1]
-    first = program.map(
-        lambda at: np.where(at < 0, np.int64(extent), np.int64(0)) + at + min(reach, 0), start
-    )
+    extent, last = x.shape[axis], cells[-1]
+    first = program.map(lambda at: np.where(at < 0, np.int64(extent), np.int64(0)) + at + min(last, 0), start)
     message = f"{node.input(1)} moves the slice to {{}}, outside axis {axis} of {node.input(0)}, of {extent}"
-    return program.take(x, axis, first, message, abs(reach) + 1).along(axis, slice(None, None, cells.step))
+    return program.take(x, axis, first, message, abs(last) + 1).along(axis, slice(None, None, cells.step))
 
 
 @register_same_scale(

@@ -34,9 +34,8 @@ def prepare_batch_matmul(node: Node) -> Linear | None:
 def _is_product_of_codes(x: Tensor, y: Tensor, output: Tensor) -> bool:
     if not (x.is_quantized and y.is_quantized and output.is_quantized):
         return True
-    return not (x.zero_point or y.zero_point or output.zero_point) and np.allclose(
-        x.scale * y.scales, output.scales, 1e-6, 0
-    )
+    is_symmetric = not (x.zero_point or y.zero_point or output.zero_point)
+    return is_symmetric and np.allclose(x.scale * y.scales, output.scales, 1e-6, 0)
 
 
 def as_fully_connected(node: Node, _: str) -> Substitute | None:
@@ -67,4 +66,4 @@ def eval_batch_matmul(node: Node, program: Program, layer: Linear | None) -> Non
 
 
 def _matrices(x: View, transposed: bool) -> View:
-    return x.transpose(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2) if transposed else x
+    return x.move_axis(-1, -2) if transposed else x

@@ -1,13 +1,13 @@
 """CONV_2D, DEPTHWISE_CONV_2D and CONV_3D: one grouped convolution, with three layouts of weights."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backends import Program, View
 from ..core.node import Node
-from ..core.registry import Weights, quantized, register
+from ..core.registry import Eval, Weights, quantized, register
 from ..numerics.linear import Linear, Rows
 from ..numerics.window import Span, Window, slide
 
@@ -49,23 +49,13 @@ def note_ignored_zero_points(node: Node, layer: Linear) -> None:
         node.departs("ignores the weights' zero point")
 
 
-@register(
-    "CONV_2D",
-    prepare_conv,
-    (2, 3),
-    weights=WEIGHTS["CONV_2D"],
-    window_padding="zero",
-    type_versions=quantized(3, 4),
-)
-@register(
-    "DEPTHWISE_CONV_2D",
-    prepare_conv,
-    (2, 3),
-    weights=WEIGHTS["DEPTHWISE_CONV_2D"],
-    window_padding="zero",
-    type_versions=quantized(3, 5),
-)
-@register("CONV_3D", prepare_conv, (2, 3), weights=WEIGHTS["CONV_3D"], window_padding="zero")
+def _register(name: str, **facts: Any) -> Callable[[Eval], Eval]:
+    return register(name, prepare_conv, inputs=(2, 3), weights=WEIGHTS[name], window_padding="zero", **facts)
+
+
+@_register("CONV_2D", type_versions=quantized(3, 4))
+@_register("DEPTHWISE_CONV_2D", type_versions=quantized(3, 5))
+@_register("CONV_3D")
 def eval_conv(node: Node, program: Program, plan: Convolution) -> None:
     x = node.input(0).view
     rows, weights = plan.layer.operands(program, x, plan.asymmetric, axes=x.ndim - 1)

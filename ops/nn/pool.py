@@ -44,10 +44,8 @@ def eval_max_pool(node: Node, program: Program, spans: list[Span]) -> None:
 def as_mean(node: Node, _: str) -> Substitute | None:
     """The average of a whole image has a far smaller range than its input, and MEAN can use a finer scale."""
     x, options = node.input(0), node.options
-    is_whole = (options.filter_height, options.filter_width) == x.shape[1:3] and node.output.shape[1:3] == (
-        1,
-        1,
-    )
+    window = options.filter_height, options.filter_width
+    is_whole = window == x.shape[1:3] and node.output.shape[1:3] == (1, 1)
     if not is_whole or -1 in x.spec.shape_signature[1:3] or options.fused_activation_function != "NONE":
         return None
     return Substitute("MEAN", [x, np.array([1, 2], np.int32)], {"keep_dims": True})
@@ -85,9 +83,8 @@ def eval_average_pool(node: Node, program: Program, spans: list[Span]) -> None:
     wide = np.uint32 if widest < 2**32 else np.uint64
 
     def mean(total: Value, half: Value, reciprocal: Value) -> Value:
-        size = ((np.abs(total) + half).astype(f"u{total.dtype.itemsize}") * reciprocal >> bits).astype(
-            np.int32
-        )
+        unsigned = (np.abs(total) + half).astype(f"u{total.dtype.itemsize}")
+        size = (unsigned * reciprocal >> bits).astype(np.int32)
         return activate(np.where(total < 0, -size, size))
 
     program.map(mean, sums, (cells // 2).astype(sums.dtype), (-(-(2**bits) // cells)).astype(wide), out=out)

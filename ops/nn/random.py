@@ -3,6 +3,8 @@
 The generator is Philox 4x32-10 (Salmon et al., 2011), which scrambles a count into a block of four words.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ...backends import Array, Program, Value, View
@@ -46,29 +48,16 @@ def prepare_random(node: Node) -> None:
     node.define(read_shape(node, node.input(0)), np.float32)
 
 
-@register(
-    "RANDOM_UNIFORM",
-    prepare_random,
-    inputs=1,
-    options="RandomOptions",
-    stateful=True,
-    size_input=0,
-    output_types=("FLOAT32",),
-)
+_register_random = partial(register, options="RandomOptions", stateful=True)
+
+
+@_register_random("RANDOM_UNIFORM", prepare_random, inputs=1, size_input=0, output_types=("FLOAT32",))
 def eval_uniform(node: Node, program: Program, _: None) -> None:
     out = node.output.view.reshape(node.output.size)
     program.map(_fraction, _draw(node, program, out.size), out=out)
 
 
-@register(
-    "RANDOM_STANDARD_NORMAL",
-    prepare_random,
-    inputs=1,
-    options="RandomOptions",
-    stateful=True,
-    size_input=0,
-    output_types=("FLOAT32",),
-)
+@_register_random("RANDOM_STANDARD_NORMAL", prepare_random, inputs=1, size_input=0, output_types=("FLOAT32",))
 def eval_normal(node: Node, program: Program, _: None) -> None:
     """Box and Muller's method: two words give a radius and an angle, and the point gives two values."""
     size = node.output.size
@@ -94,19 +83,11 @@ def _choose(logits: Array, words: Array) -> Array:
     bounds = np.exp(finite - finite.max(1, keepdims=True, initial=np.finfo(np.float32).min)).cumsum(1)
     targets = ((words[..., 0] & (2**20 - 1)) * 2.0**-20 + words[..., 1] * 2.0**-52) * bounds[:, -1:]
     rows = np.arange(len(logits))[:, None]  # complex numbers sort by row first, so one search serves all
-    return np.asarray(
-        (rows + 1j * bounds).ravel().searchsorted(rows + 1j * targets, "right") - rows * bounds.shape[1]
-    )
+    flat_positions = (rows + 1j * bounds).ravel().searchsorted(rows + 1j * targets, "right")
+    return np.asarray(flat_positions - rows * bounds.shape[1])
 
 
-@register(
-    "MULTINOMIAL",
-    prepare_multinomial,
-    inputs=2,
-    options="RandomOptions",
-    stateful=True,
-    output_types=("INT64",),
-)
+@_register_random("MULTINOMIAL", prepare_multinomial, inputs=2, output_types=("INT64",))
 def eval_multinomial(node: Node, program: Program, _: None) -> None:
     rows, samples = node.output.shape
     reserved = rows * -(-samples // 4) * 2048  # TensorFlow moves on by far more than it draws

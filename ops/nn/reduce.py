@@ -1,6 +1,7 @@
 """Reductions: MEAN, SUM, REDUCE_* and ARG_*; and CUMSUM, which keeps every partial sum."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,23 +50,17 @@ def _finish(node: Node, program: Program, formula: Formula, reduced: View) -> No
     program.map(formula, reduced, out=node.output.view.reshape(*reduced.shape))
 
 
-@register(
-    "SUM", prepare_reduce, inputs=2, options="ReducerOptions", role="reduction", type_versions=quantized(2, 2)
-)
-@register(
-    "MEAN",
-    prepare_reduce,
-    inputs=2,
-    options="ReducerOptions",
-    role="reduction",
-    type_versions=quantized(2, 3),
-)
+_FACTS: dict[str, Any] = {"inputs": 2, "options": "ReducerOptions"}
+
+
+@register("SUM", prepare_reduce, role="reduction", type_versions=quantized(2, 2), **_FACTS)
+@register("MEAN", prepare_reduce, role="reduction", type_versions=quantized(2, 3), **_FACTS)
 def eval_sum(node: Node, program: Program, axes: list[int]) -> None:
     x, output = node.input(0), node.output
     count = math.prod(x.shape[axis] for axis in axes)
     divisor = max(count, 1) if node.site.name == "MEAN" else 1
     if x.holds_codes:
-        # The division goes into the mantissa, which is first raised as far as the shift can make up for.
+        # MEAN divides the mantissa by the count. To keep its precision, it is first shifted left by `spare`.
         largest = count * max_centred(x)
         dtype, least_shift = (np.int32, -31) if largest < 2**31 else (np.int64, -62)
         mantissa, shift = multiplier(x.scale / output.scale, least_shift)
@@ -90,19 +85,18 @@ def eval_reduce(node: Node, program: Program, axes: list[int]) -> None:
         _multiply_codes(node, program, axes)
         return
     if not x.size and x.dtype.kind == "f" and ufunc is not np.multiply:  # TFLite starts from a finite extreme
-        program.fill(
-            node.output.view, np.finfo(x.dtype).min if ufunc is np.maximum else np.finfo(x.dtype).max
-        )
+        limits = np.finfo(x.dtype)
+        program.fill(node.output.view, limits.min if ufunc is np.maximum else limits.max)
     else:
         node.output.assign(program, program.reduce(ufunc, x.view, axes))
 
 
 for _name in ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_PROD"):
-    register(_name, prepare_reduce, inputs=2, options="ReducerOptions")(eval_reduce)
+    register(_name, prepare_reduce, **_FACTS)(eval_reduce)
 for _name in ("REDUCE_MAX", "REDUCE_MIN"):
-    register_same_scale(
-        _name, prepare_reduce, 2, options="ReducerOptions", role="reduction", type_versions=quantized(2, 3)
-    )(eval_reduce)
+    register_same_scale(_name, prepare_reduce, role="reduction", type_versions=quantized(2, 3), **_FACTS)(
+        eval_reduce
+    )
 
 
 def _multiply_codes(node: Node, program: Program, axes: list[int]) -> None:
@@ -146,10 +140,10 @@ def prepare_arg(node: Node) -> int:
 @register("ARG_MAX", prepare_arg, inputs=2, type_versions=quantized(2), meanings=Meanings(("classes",)))
 @register("ARG_MIN", prepare_arg, inputs=2, type_versions=quantized(2))
 def eval_arg(node: Node, program: Program, axis: int) -> None:
-    """The first place where the extreme stands. NaN never wins, and a row of nothing else gives 0."""
+    """The position of the first extreme. NaN never wins, and a row that is all NaN gives 0."""
     x = node.input(0).view
     ufunc, worst = (np.maximum, -np.inf) if node.site.name == "ARG_MAX" else (np.minimum, np.inf)
-    rows, count = x.transpose(*(other for other in range(x.ndim) if other != axis), axis), x.shape[axis]
+    rows, count = x.move_axis(axis, -1), x.shape[axis]
     if not rows.size:
         return
     numbers = program.map(lambda v: np.where(v != v, worst, v), rows) if x.dtype.kind == "f" else rows
@@ -178,8 +172,7 @@ def eval_cumsum(node: Node, program: Program, axis: int) -> None:
         program.fill(target.along(axis, slice(1)), 0)
         source, target = source.along(axis, slice(-1)), target.along(axis, slice(1, None))
     if source.size:
-        order = axis, *(other for other in range(x.ndim) if other != axis)
-        _accumulate(program, source.transpose(*order), target.transpose(*order))
+        _accumulate(program, source.move_axis(axis, 0), target.move_axis(axis, 0))
     if x.holds_codes:
         program.map(finish, sums, out=output.view)
 
@@ -195,8 +188,7 @@ def _accumulate(program: Program, terms: View, sums: View) -> None:
     starts, results = View.scratch(blocks[:, 0].shape, terms.dtype), View.scratch(blocks.shape, terms.dtype)
     program.fill(starts[0], 0)
     _accumulate(program, program.reduce(np.add, blocks[:-1], [1]), starts[1:])
-    order = 1, 0, *range(2, blocks.ndim)
-    _add_up(program, starts, blocks.transpose(*order), results.transpose(*order))
+    _add_up(program, starts, blocks.move_axis(1, 0), results.move_axis(1, 0))
     program.copy(results.reshape(-1, *rest)[:length], sums)
 
 

@@ -131,8 +131,8 @@ def eval_bilinear(node: Node, program: Program, _: None) -> None:
     find_taps = integer_taps if rescales or image.dtype.kind == "i" else float_taps
     taps = {axis: find_taps(node, axis) for axis in (HEIGHT, WIDTH)}
     begin, finish = (blend_floats,) * 2 if image.dtype.kind == "f" else (blend_integers, blend_and_round)
-    # LiteRT blends uint8 in float32. Weights in whole 128ths, as the usual factors give, leave that nothing
-    # to round, so integers give the same answer.
+    # LiteRT blends uint8 in float32. If the weights are whole 128ths, as with the usual factors, nothing is
+    # rounded there, so integers give the same answer.
     in_floats = image.dtype == np.uint8 and not rescales
     if in_floats and not any((weight * 128 % 1).any() for *_, weight in taps.values()):
         in_floats = False

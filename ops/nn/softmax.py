@@ -40,9 +40,8 @@ def prepare_softmax(node: Node) -> None:
 )
 def eval_softmax(node: Node, program: Program, _: None) -> None:
     x = node.input(0)
-    kernel = (
-        _softmax_float if x.dtype in FLOATS else _softmax_int16 if x.dtype == np.int16 else _softmax_8_bit
-    )
+    on_codes = _softmax_int16 if x.dtype == np.int16 else _softmax_8_bit
+    kernel = _softmax_float if x.dtype in FLOATS else on_codes
     kernel(node, program, _reduce_rows(program, np.maximum, x.view))
 
 

@@ -19,9 +19,8 @@ from .conv import convolve, note_ignored_zero_points
 MAX_PHASES = 4096
 MEDIAPIPE_OPTIONS = struct.Struct("<3i")  # padding, stride_w, stride_h
 MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
-WEIGHTS_2D, WEIGHTS_3D = (
-    Weights(layout, bias=3, transposed=True) for layout in ((0, 1, 2, 3), (3, 0, 1, 2, 4))
-)
+WEIGHTS_2D = Weights((0, 1, 2, 3), bias=3, transposed=True)
+WEIGHTS_3D = Weights((3, 0, 1, 2, 4), bias=3, transposed=True)
 
 
 class Phase(NamedTuple):
@@ -141,19 +140,11 @@ def _kernel(node: Node, x: Tensor, weights: Tensor, layout: Shape) -> tuple[int,
 def _plan(node: Node, layer: Linear, layout: Shape, window: Window) -> Transposed:
     note_ignored_zero_points(node, layer)
     cells = node.output.shape[1:-1]
-    if (
-        count := math.prod(max(min(pair), 1) for pair in zip(window.strides, cells, strict=True))
-    ) > MAX_PHASES:
+    count = math.prod(max(min(pair), 1) for pair in zip(window.strides, cells, strict=True))
+    if count > MAX_PHASES:
         raise UnsupportedError(f"strides that multiply to {count}, over {MAX_PHASES}; upsample in two steps")
-    axes = zip(
-        layer.x.shape[1:-1],
-        cells,
-        window.size,
-        window.strides,
-        window.dilations,
-        window.paddings(cells),
-        strict=True,
-    )
+    inputs, crops = layer.x.shape[1:-1], window.paddings(cells)
+    axes = zip(inputs, cells, window.size, window.strides, window.dilations, crops, strict=True)
     return Transposed(layer, layout, [_phases(*axis) for axis in axes])
 
 
@@ -168,8 +159,7 @@ def _phases(
         first = size if place % common else place // common * pow(dilation // common, -1, period) % period
         taps = range(first, size, period)[::-1]
         start = (place - taps[0] * dilation) // stride if taps else 0
-        span, kept = Span(
-            inputs, len(range(offset, outputs, stride)), len(taps), 1, dilation // common, start
-        ).trim()
+        count = len(range(offset, outputs, stride))
+        span, kept = Span(inputs, count, len(taps), 1, dilation // common, start).trim()
         phases.append(Phase(slice(offset, None, stride), taps[kept], span))
     return phases

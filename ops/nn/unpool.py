@@ -25,9 +25,8 @@ def _read_options(node: Node) -> tuple[Window, str]:
     """The window and the activation."""
     node.require(len(node.custom_options) >= OPTIONS.size, "its options lack a padding, strides and a size")
     padding, stride_w, stride_h, width, height, activation = OPTIONS.unpack_from(node.custom_options)
-    window = Window(
-        (height, width), (stride_h, stride_w), padding=MEDIAPIPE_PADDINGS.get(padding, str(padding))
-    )
+    padding = MEDIAPIPE_PADDINGS.get(padding, str(padding))
+    window = Window((height, width), (stride_h, stride_w), padding=padding)
     node.require(height * width <= MAX_CELLS, f"its window of {height}x{width} is too large to index")
     node.require(activation in ACTIVATIONS, f"its activation has the unknown code {activation}")
     return window, ACTIVATIONS[activation]

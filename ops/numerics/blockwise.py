@@ -27,12 +27,8 @@ def block_scales(node: Node, weights: Tensor) -> Array | None:
     if scales is None or scales.dtype.kind != "f" or scales.size != count:
         raise ModelError(f"{weights} needs {count} constant float scales in tensor {details.scales}")
     # An omitted index reads as 0, so only integers, one for each block, can be meant as zero points.
-    if (
-        zero_points is not None
-        and zero_points.dtype.kind in "iu"
-        and zero_points.size == count
-        and zero_points.any()
-    ):
+    is_listed = zero_points is not None and zero_points.dtype.kind in "iu" and zero_points.size == count
+    if zero_points is not None and is_listed and zero_points.any():
         raise UnsupportedError(f"{weights} has a zero point for each block; quantize it symmetrically")
     return scales.astype(np.float32).reshape(rows, depth // size)
 

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Collection, Container, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from ...backends import Array, Formula, Program, Value
 from ...schema import ModelError
 from ..core.node import Node
-from ..core.registry import register
+from ..core.registry import Eval, register
 from ..core.tensor import Tensor
 from .fixed_point import divide
 from .quantization import channel_parameters, code_range, max_centred, output_codes
@@ -24,8 +24,6 @@ from .quantization import channel_parameters, code_range, max_centred, output_co
 UNIT_BITS = 45  # what an int64 has to spare beside a code
 SATURATING_RATIO = 2**17  # one step of an input this much coarser than the output spans all its codes
 IGNORES_SCALES = "assumes that its inputs and outputs share one scale and zero point, which they do not"
-
-Eval: TypeAlias = Callable[[Node, Program, Any], None]
 
 
 class CommonScale:
@@ -159,9 +157,8 @@ def _eval_widened(evaluate: Eval, node: Node, program: Program, widened: Widened
     wide, plan, common = widened
     for x, units in zip(node.operands, wide.operands, strict=True):
         if x is not None and units is not None and units is not x:
-            program.map(
-                _widen, x.view, *common.parameters(x if x.holds_codes else node.output), out=units.view
-            )
+            parameters = common.parameters(x if x.holds_codes else node.output)
+            program.map(_widen, x.view, *parameters, out=units.view)
     evaluate(wide, program, plan)
     for output, units in zip(node.outputs, wide.outputs, strict=True):
         if units is not output:
@@ -171,11 +168,11 @@ def _eval_widened(evaluate: Eval, node: Node, program: Program, widened: Widened
 
 
 def _as_int64(tensors: Sequence[Any], chosen: list[Tensor]) -> list[Any]:
-    def plain(tensor: Tensor) -> Tensor:
+    def widened(tensor: Tensor) -> Tensor:
         spec = dataclasses.replace(tensor.spec, type="INT64", quantization=None, is_variable=False)
         return Tensor(spec, tensor.index, np.dtype(np.int64), tensor.shape)
 
-    return [plain(tensor) if tensor in chosen else tensor for tensor in tensors]
+    return [widened(tensor) if tensor in chosen else tensor for tensor in tensors]
 
 
 def _scales_fit_shape(tensor: Tensor) -> bool:

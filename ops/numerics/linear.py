@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...backends import Array, Formula, Operand, Program, Value, View, convert, round_away
-from ...schema import ModelError
+from ...schema import ModelError, fused_activation
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
 from .layout import zero
@@ -42,7 +42,7 @@ BIAS_TOLERANCE = 0.01
 
 
 class Rows(NamedTuple):
-    """An input as it is multiplied. If it was quantized at run time, each row has a scale and a zero."""
+    """A layer's input, ready to multiply. In a hybrid layer each row has its own scale and zero."""
 
     codes: View
     zero: View  # what stands for a real 0, and so pads the codes
@@ -66,16 +66,16 @@ def centre(program: Program, weights: Tensor) -> View:
 
 
 def bias_codes(node: Node, bias: Tensor | None, scales: Array | float, step: float) -> View | None:
-    """A bias as multiples of the accumulator's `scales`, which the format says are its own.
+    """A bias in the accumulator's `scales`, which the format requires to be the bias's scales too.
 
-    Where its own scales would move the result by over half the output's `step`, they are honoured.
+    A value whose own scale would move the result by over half the output's `step` is converted.
     """
     if bias is None or not bias.is_quantized or not bias.size:
         return None if bias is None else bias.view
     own, zero_points = bias.scales.astype(np.float64), bias.zero_points
-    if own.size not in (1, bias.size) or (
-        np.allclose(own, scales, BIAS_TOLERANCE, 0) and not zero_points.any()
-    ):
+    if own.size not in (1, bias.size):
+        return bias.view
+    if np.allclose(own, scales, BIAS_TOLERANCE, 0) and not zero_points.any():
         return bias.view
     if not bias.is_constant:
         raise ModelError(
@@ -87,9 +87,8 @@ def bias_codes(node: Node, bias: Tensor | None, scales: Array | float, step: flo
     if not wrong.any():
         return bias.view
     node.departs("ignores the bias's scale, which is not the input's times the weights'")
-    return View.of(
-        np.where(wrong, np.clip(round_away(real / scales), -(2**61), 2**61).astype(np.int64), codes)
-    )
+    rescaled = np.clip(round_away(real / scales), -(2**61), 2**61).astype(np.int64)
+    return View.of(np.where(wrong, rescaled, codes))
 
 
 class Sums(NamedTuple):
@@ -139,9 +138,7 @@ def accumulate(
     offset = View.of(0, dtype) if bias is None else bias
     if zero_point:
         totals = _totals(program, weights, axes, dtype)
-        offset = precompute(
-            program, lambda base, total: base.astype(dtype) - total * zero_point, offset, totals
-        )
+        offset = precompute(program, lambda base, n: base.astype(dtype) - n * zero_point, offset, totals)
     return program.contract(x, weights, axes, dtype), offset
 
 
@@ -152,10 +149,10 @@ def quantize_rows(program: Program, x: View, asymmetric: bool, axes: int = 1) ->
         return program.reduce(ufunc, values, range(-axes, 0))[(..., *[None] * axes)]
 
     if not asymmetric:
-        reach = extreme(np.maximum, program.map(np.abs, x))
-        inverse = program.map(lambda top: np.float32(127) / np.where(top > 0, top, np.float32(1)), reach)
+        largest = extreme(np.maximum, program.map(np.abs, x))
+        inverse = program.map(lambda top: np.float32(127) / np.where(top > 0, top, np.float32(1)), largest)
         codes = program.map(lambda value, factor: _to_int8(value * factor), x, inverse)
-        return Rows(codes, View.of(0, np.int8), program.map(lambda top: top / np.float32(127), reach))
+        return Rows(codes, View.of(0, np.int8), program.map(lambda top: top / np.float32(127), largest))
 
     def step(low: Value, high: Value) -> Value:
         width = np.maximum(high, 0) - np.minimum(low, 0)
@@ -187,15 +184,10 @@ def hybrid_product(program: Program, rows: Rows, weights: View, scales: Operand,
     per_row = (*rows.scale.shape, *[1] * sums.ndim)[: sums.ndim]
     if rows.zero.ndim:
         totals = _totals(program, weights, axes, np.int32)
-        sums = program.map(
-            lambda raw, code, total: raw - code * total, sums, rows.zero.reshape(*per_row), totals
-        )
-    return program.map(
-        lambda total, row, column: total.astype(np.float32) * column * row,
-        sums,
-        rows.scale.reshape(*per_row),
-        scales,
-    )
+        zeros = rows.zero.reshape(*per_row)
+        sums = program.map(lambda raw, code, total: raw - code * total, sums, zeros, totals)
+    factors = rows.scale.reshape(*per_row), scales
+    return program.map(lambda total, row, column: total.astype(np.float32) * column * row, sums, *factors)
 
 
 def channel_scales(weights: Tensor, axis: int) -> Array:
@@ -232,12 +224,11 @@ class Linear:
         node.expect(x, *WEIGHT_TYPES)
         node.expect(weights, *WEIGHT_TYPES[x.dtype.name])
         self.x, self.weights, self.bias, self.output = x, weights, bias, node.output
-        self.activation = getattr(node.options, "fused_activation_function", "NONE")
+        self.activation = fused_activation(node.options)
         self.is_hybrid = x.dtype.kind == "f" and weights.dtype.kind != "f"
         if scales is None:
-            scales = (
-                np.ones(1, np.float32) if weights.dtype.kind == "f" else channel_scales(weights, channel_axis)
-            )
+            is_float = weights.dtype.kind == "f"
+            scales = np.ones(1, np.float32) if is_float else channel_scales(weights, channel_axis)
         self.scales, self.rescales_in_float64 = scales, rescales_in_float64
         if self.is_hybrid:
             expect_hybrid_symmetric(weights)
@@ -264,7 +255,7 @@ class Linear:
         scales = self.x.scale * self.scales.astype(np.float64)
         self.ratio = scales / step if scales.size > 1 else scales.reshape(()) / step
         # BATCH_MATMUL's weights may have batch axes, which only make this bound on the sums looser.
-        by_channel = weights.transpose(axis, *(other for other in range(weights.ndim) if other != axis))
+        by_channel = weights.move_axis(axis, 0)
         bias = bias_codes(node, self.bias, scales, step)
         return plan_sums(node, self.x, by_channel, bias, self.ratio, self.accumulator is np.int64)
 

@@ -24,9 +24,9 @@ def tabulate(x: Tensor, output: Tensor, function: Function) -> Formula:
 
 
 def corrected(node: Node, function: Function, real: Function) -> Function:
-    """A fixed-point `function` for `tabulate`, with the `real` function's answer wherever it strays.
+    """A fixed-point `function` for `tabulate`, with the `real` function's answer wherever it is far off.
 
-    Fixed-point kernels are accurate only for the usual scales, where they are within two steps and 11 bits.
+    Fixed-point kernels are accurate only for the usual scales: there, to 2 steps plus 1/2048 of the value.
     """
     x, output = node.input(0), node.output
 

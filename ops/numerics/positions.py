@@ -1,4 +1,4 @@
-"""Finding where a value stands among others."""
+"""Finding the position of a value in a row."""
 
 import numpy as np
 

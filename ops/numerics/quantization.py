@@ -35,7 +35,7 @@ class Multiplier(NamedTuple):
 
 
 class CodeLimits(NamedTuple):
-    """Where an output's codes lie: the last arguments of `requantize`."""
+    """An output's zero point and the bounds of its codes: the last arguments of `requantize`."""
 
     zero_point: int
     low: int
@@ -72,10 +72,8 @@ def saturating_requantize(
     x: Value, mantissa: Value, shift: Value, zero_point: int, low: int, high: int
 ) -> Value:
     """`requantize` for any int64 and any shift. It gives the same answer wherever that does not overflow."""
-    if (
-        isinstance(shift, np.ndarray)
-        and ((shift <= 0) & (mantissa * 2.0**shift > 2 * (high - low + abs(zero_point)))).all()
-    ):
+    beyond = 2 * (high - low + abs(zero_point))
+    if isinstance(shift, np.ndarray) and ((shift <= 0) & (mantissa * 2.0**shift > beyond)).all():
         narrow = np.clip(x, INT32_MIN + 1, INT32_MAX).astype(np.int32)  # all beyond that saturates anyway
         return requantize(narrow, mantissa, shift, zero_point, low, high)
     shift = shift.astype(np.int64)
@@ -94,7 +92,7 @@ def saturating_requantize_wide(x: Value, mantissa: Value, shift: Value, *codes: 
 
 
 def split_float64(ratio: Array) -> tuple[Array, Array, Array]:
-    """Positive factors as `(high + low / 2**26) / 2**right`, exactly: the arguments of the next function."""
+    """Positive factors as `(high + low / 2**26) / 2**right`, exactly, for `requantize_as_float64`."""
     fraction, exponent = np.frexp(np.minimum(ratio, 2**17))  # at which all but 0 saturates
     high, low = np.divmod(np.ldexp(fraction, 53).astype(np.int64), 1 << 26)
     return np.asarray(high), np.asarray(low), np.asarray(27 - exponent, np.int64)

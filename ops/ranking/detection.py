@@ -77,8 +77,8 @@ def eval_detection(node: Node, program: Program, detector: Detector) -> None:
         return
     groups = scores.transpose(1, 0) if detector.regular else program.reduce(np.maximum, scores, [1])[None]
     corners = _decode(node, program, detector.divisors)
-    merits = program.map(_merit(node.input(1), detector.least_score), groups)
-    picks = _suppress(program, detector, merits, corners)
+    keys = program.map(_sort_key(node.input(1), detector.least_score), groups)
+    picks = _suppress(program, detector, keys, corners)
     candidates = program.take(scores, 0, picks.boxes[:, None])
     if detector.regular:
         labels, slots = picks.groups[:, None], 1
@@ -89,9 +89,8 @@ def eval_detection(node: Node, program: Program, detector: Detector) -> None:
 
     def report(output: Tensor, values: View, real: Formula) -> None:
         """Write values, by [pick, label, ...], into the rows of the boxes that were kept."""
-        rows = output.view[0].reshape(output.shape[1] // slots, slots, -1)[
-            : labels.shape[0], : labels.shape[1]
-        ]
+        by_slot = output.view[0].reshape(output.shape[1] // slots, slots, -1)
+        rows = by_slot[: labels.shape[0], : labels.shape[1]]
         program.map(
             lambda value, row, count: np.where(row < count, real(value), 0),
             *(values, positions_below(labels.shape[0])[:, None, None], picks.found),
@@ -111,7 +110,7 @@ def _real(tensor: Tensor) -> Formula:
     return lambda codes: dequantize(codes, tensor.scale, tensor.zero_point)
 
 
-def _merit(scores: Tensor, least: np.float32) -> Formula:
+def _sort_key(scores: Tensor, least: np.float32) -> Formula:
     """From scores to unsigned integers in the same order, with 0 for all that are below the threshold."""
     if scores.dtype == np.float32:
 
@@ -144,27 +143,27 @@ def _decode(node: Node, program: Program, divisors: Array) -> View:
     return program.map(edge, *halves, np.array([-0.5, 0.5], np.float32)[:, None, None]).reshape(4, -1)
 
 
-def _suppress(program: Program, detector: Detector, merits: View, corners: View) -> Picks:
+def _suppress(program: Program, detector: Detector, keys: View, corners: View) -> Picks:
     """Keep the best box that is left and strike out those of its group that it overlaps, again and again.
 
-    `merits` are by [group, box]. Ties go to the earlier group, then to the earlier box.
+    `keys` are by [group, box]. Ties go to the earlier group, then to the earlier box.
     """
-    groups, boxes = merits.shape
+    groups, boxes = keys.shape
     turns = min(detector.most_boxes, groups * min(boxes, detector.most_of_a_class))
     picks = Picks(*(program.fill(View.scratch(shape, np.int32), 0) for shape in ([turns], [turns], [])))
-    leaders, wins = program.reduce(np.maximum, merits, [1]), program.fill(View.scratch([groups], np.int32), 0)
+    leaders, wins = program.reduce(np.maximum, keys, [1]), program.fill(View.scratch([groups], np.int32), 0)
 
-    def strike(merit: Value, *sides: Value) -> Value:
-        return np.where(intersection_over_union(sides[:4], sides[4:]) > detector.most_overlap, 0, merit)
+    def strike(key: Value, *sides: Value) -> Value:
+        return np.where(intersection_over_union(sides[:4], sides[4:]) > detector.most_overlap, 0, key)
 
-    def unless_full(merit: Value, won: Value) -> Value:
-        return np.where(won < detector.most_of_a_class, merit, 0)
+    def unless_full(key: Value, won: Value) -> Value:
+        return np.where(won < detector.most_of_a_class, key, 0)
 
     with program.each(picks.groups, picks.boxes) as (group, box):
         best = program.reduce(np.maximum, leaders, [0])
-        with program.when(program.map(lambda merit: merit > 0, best)):
+        with program.when(program.map(lambda key: key > 0, best)):
             program.copy(first_position(program, leaders, best), group)
-            rivals, leader, won = (program.take(view, 0, group)[0] for view in (merits, leaders, wins))
+            rivals, leader, won = (program.take(view, 0, group)[0] for view in (keys, leaders, wins))
             program.copy(first_position(program, rivals, best), box)
             program.fill(program.take(rivals, 0, box), 0)  # a box without area does not overlap itself
             kept = program.take(corners, 1, box)

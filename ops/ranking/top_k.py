@@ -33,7 +33,7 @@ def top_positions(program: Program, rows: View, out: View) -> None:
 
 
 def _tournament(program: Program, ranks: View, out: View) -> None:
-    """Rows are cut into blocks. In each round the best of their leaders wins, and its block finds another.
+    """Rows are cut into blocks, each with its best key. A round takes the best of those, and replaces it.
 
     A key has a rank in its high bits and a place in its low bits, so no two keys of a row are equal.
     """
@@ -58,10 +58,8 @@ def _tournament(program: Program, ranks: View, out: View) -> None:
         program.map(lambda winner: winner & place_mask, winners, out=place)
         numbers = program.map(lambda winner: (winner & place_mask) // width, winners)
         rivals = program.take(blocks, 1, numbers[..., None])[:, 0]
-        heirs = program.reduce(np.minimum, program.map(key_if_behind, rivals, winners, cells), [1])[:, None]
-        program.map(
-            lambda old, won, new: np.where(old == won, new, old), leaders, winners, heirs, out=leaders
-        )
+        nexts = program.reduce(np.minimum, program.map(key_if_behind, rivals, winners, cells), [1])[:, None]
+        program.map(lambda x, won, new: np.where(x == won, new, x), leaders, winners, nexts, out=leaders)
 
 
 def prepare_top_k(node: Node) -> int:

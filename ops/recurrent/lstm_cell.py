@@ -22,7 +22,7 @@ class Lstm(LstmOperands, ABC):
             totals = dict(
                 zip(self.gates, split_view(recur(given), 1, [self.cells] * len(self.gates)), strict=True)
             )
-            # The output gate peeps at the new cell state, and the others at the old.
+            # The output gate's peephole sees the new cell state, and the other gates' the old one.
             gates = [
                 self._refine(program, gate, totals[gate]) for gate in (FORGET, CELL, INPUT) if gate in totals
             ]
@@ -95,9 +95,8 @@ class FloatLstm(Lstm):
 
     def normalize(self, program: Program, index: int, total: View) -> View:
         count = np.float32(self.cells)
-        centred = program.map(
-            lambda x, whole: x - whole / count, total, program.reduce(np.add, total, [1])[:, None]
-        )
+        sums = program.reduce(np.add, total, [1])[:, None]
+        centred = program.map(lambda x, whole: x - whole / count, total, sums)
         squares = program.reduce(np.add, program.map(lambda x: x * x, centred), [1])[:, None]
         return program.map(
             lambda x, square, weight, bias: x * (1 / np.sqrt(square / count + 1e-8)) * weight + bias,

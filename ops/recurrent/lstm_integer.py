@@ -120,15 +120,13 @@ class IntegerLstm(Lstm):
 
     def peep(self, program: Program, gate: int, total: View) -> View:
         weights = self.peepholes[gate]
-        factor = multiplier(
-            self.factor(2.0**self.exponent, weights.scale, self.gate_scales[self.gates.index(gate)])
-        )
-        return program.map(
-            lambda total, cell, weight: _saturate(
-                total + requantize(cell.astype(np.int32) * weight, *factor)
-            ),
-            *(total, self.cell.view, weights.view),
-        )
+        gate_scale = self.gate_scales[self.gates.index(gate)]
+        factor = multiplier(self.factor(2.0**self.exponent, weights.scale, gate_scale))
+
+        def add(total: Value, cell: Value, weight: Value) -> Value:
+            return _saturate(total + requantize(cell.astype(np.int32) * weight, *factor))
+
+        return program.map(add, total, self.cell.view, weights.view)
 
     def normalize(self, program: Program, index: int, total: View) -> View:
         """The mean has 10 more fraction bits than the gate."""
@@ -158,17 +156,14 @@ class IntegerLstm(Lstm):
     def next_cell(self, cell: Value, forget: Value, candidate: Value, admit: Value = None) -> Value:
         keep = self.logistic(forget)
         added = (INT16[1] - keep if admit is None else self.logistic(admit)) * self.tanh(candidate, -12)
-        total = self.blend(keep * cell, added)
-        return (
-            _saturate(total) if self.cell_limit is None else np.clip(total, -self.cell_limit, self.cell_limit)
-        )
+        total, limit = self.blend(keep * cell, added), self.cell_limit
+        return _saturate(total) if limit is None else np.clip(total, -limit, limit)
 
     def next_output(self, cell: Value, gate: Value) -> Value:
         limits = np.iinfo(self.x.dtype)
         product = self.logistic(gate) * self.tanh_of_cell(cell)
-        return requantize(product, *self.output_factor, self.output_zero, limits.min, limits.max).astype(
-            self.x.dtype
-        )
+        codes = requantize(product, *self.output_factor, self.output_zero, limits.min, limits.max)
+        return codes.astype(self.x.dtype)
 
     def projector(self, program: Program) -> Callable[[View], View]:
         weights, bias = self.projection, self.projection_bias.view if self.projection_bias else None
@@ -212,10 +207,8 @@ class MicroLstm(IntegerLstm):
 
     def prepare(self) -> None:
         self.gate_scales = [GATE_SCALE] * len(self.gates)
-        self.output_factor, self.output_zero = (
-            multiplier(2.0**-30 / self.hidden.scale),
-            self.hidden.zero_point,
-        )
+        self.output_factor = multiplier(2.0**-30 / self.hidden.scale)
+        self.output_zero = self.hidden.zero_point
         if not self.is_power_of_two:
             self.node.departs("rounds the cell state's scale to a power of two")
         self.blend_factors = [multiplier(2.0**-15), multiplier(2.0**-30 / self.cell.scale)]

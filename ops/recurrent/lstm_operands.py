@@ -35,7 +35,7 @@ TYPES = {  # by the input's type
 
 
 class LstmOperands:
-    """Lists have an item for each of `gates`, which lacks the input gate if that is 1 - forget."""
+    """Lists have an item for each of `gates`. A coupled (CIFG) layer has no input gate: it is 1 - forget."""
 
     def __init__(self, node: Node, direction: int, inputs: Sequence[Tensor]) -> None:
         x, base, bidirectional = inputs[0], BACKWARD * direction, len(node.operands) > AUXILIARY_INPUT
@@ -54,11 +54,10 @@ class LstmOperands:
             shaped(node, base + PROJECTION, (self.width, cells), *types.weights)
             if node.optional(base + PROJECTION + 1) is not None:
                 self.projection_bias = shaped(node, base + PROJECTION + 1, (self.width,), types.bias)
+        firsts = base + WEIGHTS, AUXILIARY_WEIGHTS + 4 * direction
         self.weights = [
             each_gate(first, (cells, source.shape[-1]), *types.weights)
-            for source, first in zip(
-                inputs, (base + WEIGHTS, AUXILIARY_WEIGHTS + 4 * direction), strict=False
-            )
+            for source, first in zip(inputs, firsts, strict=False)
         ]
         if getattr(node.options, "diagonal_recurrent_tensors", False) and x.dtype == np.float32:
             node.require(self.width == cells, "diagonal recurrent weights need as many outputs as cells")

@@ -1,6 +1,7 @@
 """Plain recurrent layers: RNN, and its forms for whole sequences."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -42,19 +43,15 @@ class Rnn:
     def run(self, program: Program, inputs: Sequence[View], out: View) -> None:
         state, activate = self.state.view, activation(self.node)
         recur = real_product(self.node, program, [self.recurrent])
-        with program.each(project(self.node, program, inputs, self.weights, self.bias.view), out) as (
-            given,
-            result,
-        ):
+        projected = project(self.node, program, inputs, self.weights, self.bias.view)
+        with program.each(projected, out) as (given, result):
             program.map(lambda a, b: activate(a + b), given, recur(state), out=state)
             program.copy(state, result)
 
 
 def prepare_rnn(node: Node) -> list[Pass]:
     auxiliary = AUXILIARY_INPUT if len(node.operands) > AUXILIARY_INPUT else None
-    return plan_passes(
-        node, lambda direction, inputs: Rnn(node, direction, inputs), auxiliary, AUXILIARY_WEIGHTS
-    )
+    return plan_passes(node, partial(Rnn, node), auxiliary, AUXILIARY_WEIGHTS)
 
 
 register("RNN", prepare_rnn, inputs=5, stateful=True)(eval_passes)

@@ -89,9 +89,8 @@ def real_product(node: Node, program: Program, weights: Sequence[Tensor]) -> Cal
 
     def product(x: View) -> View:
         rows = quantize_rows(program, x, node.options.asymmetric_quantize_inputs)
-        return hybrid_product(
-            program, rows._replace(codes=rows.codes[..., None, :]), matrix.bitcast(np.int8), scales
-        )
+        rows = rows._replace(codes=rows.codes[..., None, :])
+        return hybrid_product(program, rows, matrix.bitcast(np.int8), scales)
 
     return product
 

@@ -87,14 +87,11 @@ def prepare_filter_bank(node: Node) -> tuple[Array, Array]:
     node.context.limits.check_memory(8 * (channels + 2) * x.size, "its matrix of filters")
     weights, unweights, *layout = (node.value(table) for table in tables)
     filters = np.zeros((channels + 2, x.size), np.int64)
-    for band, (first_bin, first, width) in enumerate(
-        zip(*(t[: channels + 1].tolist() for t in layout), strict=True)
-    ):
+    bands = zip(*(table[: channels + 1].tolist() for table in layout), strict=True)
+    for band, (first_bin, first, width) in enumerate(bands):
         room = min(x.size - first_bin, weights.size - first, unweights.size - first)
-        node.require(
-            min(first_bin, first, width) >= 0 and width <= room,
-            f"band {band} lies outside {x} or the weights",
-        )
+        is_inside = min(first_bin, first, width) >= 0 and width <= room
+        node.require(is_inside, f"band {band} lies outside {x} or the weights")
         for channel, slope in enumerate((weights, unweights), band):
             filters[channel, first_bin : first_bin + width] += slope[first : first + width]
     filters = filters[1:-1]
@@ -141,9 +138,8 @@ def prepare_subtraction(node: Node) -> Attributes:
 def eval_subtraction(node: Node, program: Program, options: Attributes) -> None:
     """Track each channel's noise with a low-pass filter, and take it away."""
     x, (cleaned, estimate) = node.input(0).view, (output.view for output in node.outputs)
-    headroom, bits = (
-        options.integer(f"{name}_bits", high=31) for name in ("smoothing", "spectral_subtraction")
-    )
+    headroom = options.integer("smoothing_bits", high=31)
+    bits = options.integer("spectral_subtraction_bits", high=31)
     least, clamping = options.integer("min_signal_remaining"), options.flag("clamping")
     gains = (  # odd channels have their own
         np.resize(np.array([options.integer(name), options.integer(f"alternate_{name}")], np.uint64), x.size)

@@ -64,11 +64,9 @@ class FixedFft:
         return self._round(x.astype(self.wide) * ((self.one - 1) // divisor))
 
     def _unit(self, phase: Array) -> Array:
-        """The cosine and sine, stacked, as the nearest multiples of the largest code's reciprocal."""
-        turned = self.direction * phase
-        return np.asarray(
-            np.floor(0.5 + (self.one - 1) * np.stack([np.cos(turned), np.sin(turned)])), self.wide
-        )
+        """The cosine and sine, stacked, in fixed point: 1.0 is the largest code."""
+        waves = np.stack([np.cos(self.direction * phase), np.sin(self.direction * phase)])
+        return np.asarray(np.floor(0.5 + (self.one - 1) * waves), self.wide)
 
     def _rotate(self, x: View, twiddles: Array, divisor: int | None = None) -> View:
         """The complex product, rounded once; `x` is first divided if there is a divisor."""
@@ -117,20 +115,10 @@ class FixedFft:
             )
         return total
 
-    def _add_pair(
-        self,
-        total: Value,
-        a: Value,
-        b: Value,
-        other_a: Value,
-        other_b: Value,
-        cos: Value,
-        sin: Value,
-        sign: Value,
-    ) -> Value:
-        return (total + self._round((a + b) * cos) + sign * self._round((other_a - other_b) * sin)).astype(
-            self.dtype
-        )
+    def _add_pair(self, total: Value, *operands: Value) -> Value:
+        a, b, other_a, other_b, cos, sin, sign = operands
+        total = total + self._round((a + b) * cos) + sign * self._round((other_a - other_b) * sin)
+        return total.astype(self.dtype)
 
     def _untangle(self, x: View, out: View) -> None:
         """Mix bin k with the conjugate of bin -k, for all but bin 0: it converts packed to real, and back."""
@@ -148,11 +136,8 @@ class FixedFft:
         def joined(even: Value, odd: Value, even_sign: Value, odd_sign: Value) -> Value:
             return (even.astype(np.int32) * even_sign + odd.astype(np.int32) * odd_sign) >> halving
 
-        even, odd = (
-            mixed(1),
-            self._rotate(mixed(-1), self._unit(np.pi * (np.arange(1, half + 1) / length + 0.5))),
-        )
+        twiddles = self._unit(np.pi * (np.arange(1, half + 1) / length + 0.5))
+        even, odd = mixed(1), self._rotate(mixed(-1), twiddles)
         self.program.map(joined, even, odd, np.int32(1), np.int32(1), out=out[:, :, 1 : half + 1])
-        self.program.map(
-            joined, even, odd, conjugate, -conjugate, out=out[:, :, :length][:, :, : -half - 1 : -1]
-        )
+        upper_bins = out[:, :, :length][:, :, : -half - 1 : -1]
+        self.program.map(joined, even, odd, conjugate, -conjugate, out=upper_bins)

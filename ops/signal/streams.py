@@ -124,7 +124,7 @@ def prepare_circular_buffer(node: Node) -> None:
     node.require(fits, f"{x} must be one slot of {node.output}, whose shape is [1, slots, width, depth]")
     # Without the option, Micro guesses it from the number of slots.
     if (Attributes(node).integer("cycles_max") or (1 if shape[1] in (5, 13, 25) else 2)) != 1:
-        raise UnsupportedError("a stride in time abandons invocations half-way; use cycles_max=1")
+        raise UnsupportedError("cycles_max over 1 stops some invocations half-way; use cycles_max=1")
     node.define(shape, x.dtype)
 
 

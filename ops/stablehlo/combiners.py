@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...schema import fused_activation
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
 from ..numerics.quantization import expect_unquantized
@@ -42,7 +43,7 @@ def read_body(node: Node, subgraph: int) -> np.ufunc | None:
     if len(body.operators) == 1:
         (operator,) = body.operators
         ufunc = COMBINERS.get(model.operator_name(operator))
-        is_plain = getattr(operator.options, "fused_activation_function", "NONE") == "NONE"
+        is_plain = fused_activation(operator.options) == "NONE"
         is_whole_body = sorted(operator.inputs) == sorted(body.inputs) and operator.outputs == body.outputs
         if ufunc and is_plain and is_whole_body:
             return ufunc

@@ -67,9 +67,8 @@ def prepare_scatter(node: Node) -> Scatter:
     vectors = _index_vectors(node, "scatter_dims_to_operand_dims")
     batch, window_axes = vectors.shape[:-1], _other_axes(node, "inserted_window_dims", x.ndim)
     node.expect(updates, rank=len(batch) + len(window_axes))
-    rows = updates.view.transpose(
-        *_batch_then_window(node, "update_window_dims", len(batch), len(window_axes))
-    )
+    order = _batch_then_window(node, "update_window_dims", len(batch), len(window_axes))
+    rows = updates.view.transpose(*order)
     node.require(
         rows.shape[: len(batch)] == batch,
         f"{updates}, of shape {list(updates.shape)}, lacks a window for each of {list(batch)} in {indices}",
@@ -81,10 +80,8 @@ def prepare_scatter(node: Node) -> Scatter:
         for axis in options.scatter_dims_to_operand_dims:
             margins[axis] = window[axis] - 1, window[axis] - 1
     node.context.limits.check_tensor(padded_shape(x.shape, margins), x.dtype.itemsize, f"padded, {x}")
-    output, combine = (
-        node.define(x.shape, x.dtype),
-        read_body(node, options.update_computation_subgraph_index),
-    )
+    output = node.define(x.shape, x.dtype)
+    combine = read_body(node, options.update_computation_subgraph_index)
     return Scatter(vectors, rows, margins, combine and checked_combiner(node, combine, x, updates, output))
 
 
@@ -140,7 +137,7 @@ def _index_vectors(node: Node, option: str) -> View:
     node.require(
         view.shape[axis] == depth, f"{indices} indexes {view.shape[axis]} axes, but {option} has {depth}"
     )
-    return view.transpose(*(other for other in range(view.ndim) if other != axis), axis)
+    return view.move_axis(axis, -1)
 
 
 def _other_axes(node: Node, option: str, rank: int) -> list[int]:

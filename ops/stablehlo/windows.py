@@ -74,9 +74,8 @@ def prepare_stablehlo_reduce_window(node: Node) -> Reduction:
     options, rank = node.options, node.input(0).ndim
     amounts = options.padding or (0, 0) * rank
     padded = _padded(node, amounts[::2], amounts[1::2], options.base_dilations or (1,) * rank)
-    window = Window(
-        options.window_dimensions, options.window_strides or None, options.window_dilations or None
-    )
+    strides, dilations = options.window_strides or None, options.window_dilations or None
+    window = Window(options.window_dimensions, strides, dilations)
     if (combine := read_body(node, options.body_subgraph_index)) is None:
         raise UnsupportedError(f"its body, subgraph {options.body_subgraph_index}, must combine its inputs")
     return _reduction(node, padded, window, combine)

@@ -23,7 +23,7 @@ def test_blocks_alive_together_never_overlap(alignment):
     for _ in range(100):
         blocks = aligned(unaligned := random_blocks(rng), alignment)
         quick, tight = plan(unaligned, alignment), tight_plan(unaligned, alignment, effort=200)
-        for offsets in (quick, tight, plan(unaligned, alignment, patience=2)):
+        for offsets in (quick, tight, plan(unaligned, alignment, most_ranges=2)):
             assert_apart(blocks, offsets)
             assert all(offset >= 0 and offset % alignment == 0 for offset in offsets)
         assert max(loads(blocks).values(), default=0) <= extent(blocks, tight) <= extent(blocks, quick)

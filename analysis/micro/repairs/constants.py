@@ -19,7 +19,7 @@ SMALL_BYTES = 1024  # a constant of this size costs less flash than the kernel t
 
 
 def close_open_dimensions(model: Model) -> Model:
-    """The other repairs hold for one size. Tensors that only a run can size stay open."""
+    """Fix each open dimension at its stored size, since the other repairs hold for that size alone."""
     result, changed = editable(model), False
     for graph, nodes in zip(result.subgraphs, diagnose(model).nodes, strict=True):
         dynamic = {index for node in nodes for index in node.dynamic_writes}
@@ -30,7 +30,7 @@ def close_open_dimensions(model: Model) -> Model:
 
 
 def store_shapes(model: Model) -> Model:
-    """The converter leaves placeholders wherever a size depends on an open batch."""
+    """Store the computed shapes. The converter leaves placeholders where a size depends on an open batch."""
     shapes: dict[tuple[int, int], tuple[int, ...]] = {}
     for number, nodes in enumerate(diagnose(model).nodes):
         for node in (node for node in nodes if node.prepared):
@@ -40,9 +40,7 @@ def store_shapes(model: Model) -> Model:
                 # The arguments are the last inputs, since IF has its condition in front.
                 pairs = zip(model.subgraphs[callee].inputs[::-1], node.prepared.inputs[::-1], strict=False)
                 shapes |= {(callee, index): argument.shape for index, argument in pairs}
-    if all(
-        model.subgraphs[number].tensors[index].shape == shape for (number, index), shape in shapes.items()
-    ):
+    if all(model.subgraphs[n].tensors[index].shape == shape for (n, index), shape in shapes.items()):
         return model
     result = editable(model)
     for (number, index), shape in shapes.items():
@@ -84,7 +82,7 @@ def _outputs_as_constants(node: PreparedNode, b: Builder, *_: TensorRef) -> list
 
 
 def drop_dead_operators(model: Model) -> Model:
-    """Other repairs leave these behind."""
+    """Drop the operators whose results nothing reads, which other repairs leave behind."""
     result, changed = editable(model), False
     for graph, nodes in zip(result.subgraphs, diagnose(model).nodes, strict=True):
         used = set(graph.outputs)
@@ -112,14 +110,13 @@ def densify(model: Model) -> Model:
 
 @mends("", "indices")
 def narrow_indices(fault: Fault) -> Rebuilt:
-    """Sizes beyond int32 only ever mean "to the end", as its largest value does too."""
+    """Store indices as int32. Clipping is safe, as a value beyond int32 only ever means "to the end"."""
     inputs, limits = list(fault.inputs), np.iinfo(np.int32)
     for position, tensor in enumerate(fault.prepared.operands):
         if tensor and position not in fault.node.registration.data and tensor.dtype != np.int32:
             if not is_constant(fault.b.model, tensor.spec):
                 return None
-            inputs[position] = np.clip(tensor.view.array().astype(np.int64), limits.min, limits.max).astype(
-                np.int32
-            )
+            indices = tensor.view.array().astype(np.int64)
+            inputs[position] = indices.clip(limits.min, limits.max).astype(np.int32)
     narrowed: TensorRef = fault.same_operator(*inputs)
     return narrowed if any(isinstance(each, np.ndarray | np.generic) for each in inputs) else None

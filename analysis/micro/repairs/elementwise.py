@@ -15,8 +15,8 @@ from .faults import Fault, Rebuilt, is_arithmetic, mends, reshape
 @mends()
 def separate_activation(fault: Fault) -> Rebuilt:
     """The operator's result already has the output's scale, so an activation after it only clamps."""
-    activation = fault.node.option("fused_activation_function", "NONE")
-    if activation == "NONE" or activation not in ACTIVATION_BOUNDS or not fault.says("fused activation"):
+    activation = fault.node.activation
+    if activation == "NONE" or activation not in ACTIVATION_BOUNDS or not fault.mentions("fused activation"):
         return None
     return fault.b.op(activation, fault.same_operator(*fault.inputs, fused_activation_function="NONE"))
 

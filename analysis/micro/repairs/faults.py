@@ -19,7 +19,7 @@ from ..findings import Finding, Kind
 _PICKING = ("MAXIMUM", "MINIMUM", "SELECT", "SELECT_V2")  # these keep their scale, but are elementwise
 
 Repair = Callable[[Model], Model]
-"""It returns the very model that it was given if it finds nothing to do."""
+"""If a repair finds nothing to do, it returns the same object that it was given."""
 Rebuilt = TensorRef | Any | None
 """The tensor that replaces an operator's output, as the builder returns it, or None to leave it alone."""
 
@@ -80,7 +80,7 @@ class Fault:
         """The builder's keywords for a result of the output's type and quantization."""
         return keywords_like(self.output)
 
-    def says(self, words: str) -> bool:
+    def mentions(self, words: str) -> bool:
         return any(words in finding.message for finding in self.findings)
 
     def same_operator(self, *inputs: Any, quantization: Any = None, **fields: Any) -> Any:

@@ -51,8 +51,7 @@ def narrow_arg_max(model: Model) -> Model:
         readers = [other for other in stored if index in other.reads]
         if all(x.name == "CAST" or (x.name in ("GATHER", "GATHER_ND") and x.data != index) for x in readers):
             result.subgraphs[0].tensors[index] = replace(node.output, type="INT32")
-            result.subgraphs[0].operators[position].options = Options(
-                node.registration.options or "", output_type="INT32"
-            )
+            options = Options(node.registration.options or "", output_type="INT32")
+            result.subgraphs[0].operators[position].options = options
             result, changed = without_interface_metadata(result) if index in graph.outputs else result, True
     return result if changed else model

@@ -55,10 +55,10 @@ def dense_as_convolution(fault: Fault) -> Rebuilt:
     if not _has_constant_parameters(fault) or weights.zero_points.any():
         return None
     units, depth = weights.shape
-    filters = _like(fault, 1, weights.view.array().reshape(units, 1, 1, depth), np.arange(units))
+    filters = _new_parameter(fault, 1, weights.view.array().reshape(units, 1, 1, depth), np.arange(units))
     picture = reshape(b, x, [1, 1, x.trials[0].size // depth, depth])
-    activation = fault.node.option("fused_activation_function", "NONE")
     bias = fault.inputs[2] if fault.node.has(2) else _zero_bias(fault)
+    activation = fault.node.activation
     return b.conv_2d(picture, filters, bias, padding="VALID", activation=activation, **fault.like_output)
 
 
@@ -71,7 +71,8 @@ def split_groups(fault: Fault) -> Rebuilt:
     results = []
     parts = b.split(3, fault.x, outputs=groups)
     for x, rows in zip(parts, np.split(np.arange(weights.shape[0]), groups), strict=True):
-        parameters = [_like(fault, at, fault.prepared.input(at).view.array()[rows], rows) for at in (1, 2)]
+        values = {at: fault.prepared.input(at).view.array()[rows] for at in (1, 2)}
+        parameters = [_new_parameter(fault, at, part, rows) for at, part in values.items()]
         results.append(fault.same_operator(x, *parameters))
     return b.concatenation(*results, axis=3)
 
@@ -102,14 +103,14 @@ def transpose_conv_as_convolution(fault: Fault) -> Rebuilt:
     whole = np.pad(weights.array(), [(0, 0), *((0, more) for more in taps * strides - size), (0, 0)])
     phases = whole.reshape(filters, taps[0], strides[0], taps[1], strides[1], depth)[:, ::-1, :, ::-1]
     rows = np.tile(np.arange(filters), strides.prod())
-    kernel = _like(fault, 1, phases.transpose(2, 4, 0, 1, 3, 5).reshape(len(rows), *taps, depth), rows)
+    by_offset = phases.transpose(2, 4, 0, 1, 3, 5).reshape(len(rows), *taps, depth)
+    kernel = _new_parameter(fault, 1, by_offset, rows)
     bias = (fault.inputs[3] if fault.node.has(3) else _zero_bias(fault)).trials[0]
     biases = b.constant(bias.view.array().ravel()[rows], quantization=_picked(bias.spec.quantization, rows))
 
     after = np.maximum(blocks - x.shape[1:3], 0)
     x = b.pad(x, [[0, 0], *np.transpose([taps - 1, after]).tolist(), [0, 0]])
-    activation = fault.node.option("fused_activation_function", "NONE")
-    y = b.conv_2d(x, kernel, biases, padding="VALID", activation=activation, **fault.like_output)
+    y = b.conv_2d(x, kernel, biases, padding="VALID", activation=fault.node.activation, **fault.like_output)
     (height, width), (down, across) = y.shape[1:3], window.strides
     y = b.transpose(reshape(b, y, [batch * height, width, down, across * filters]), [0, 2, 1, 3])
     y = reshape(b, y, [batch, height * down, width * across, filters])
@@ -120,14 +121,14 @@ def _has_constant_parameters(fault: Fault) -> bool:
     return all(is_constant(fault.b.model, x.spec) for x in fault.inputs[1:] if x and x is not fault.x)
 
 
-def _like(fault: Fault, position: int, values: np.ndarray, rows: np.ndarray) -> TensorRef:
+def _new_parameter(fault: Fault, position: int, values: np.ndarray, rows: np.ndarray) -> TensorRef:
     """New weights or a new bias, whose output channels are these `rows` of the old."""
     old = fault.node.input(position)
     return fault.b.constant(values, old.type, quantization=_picked(old.quantization, rows))
 
 
 def _picked(quantization: Quantization | None, rows: np.ndarray) -> Quantization | None:
-    """A convolution wants a scale for each of its channels."""
+    """The quantization of these rows, with a scale for each, as a convolution needs."""
     if not quantization or not quantization.scale.size:
         return None
     scales, zero_points = quantization.scale, np.resize(quantization.zero_point, quantization.scale.size)

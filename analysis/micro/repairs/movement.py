@@ -20,8 +20,7 @@ _AVERAGING = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 
 def _only_moves(fault: Fault) -> bool:
     node = fault.node
-    has_activation = node.option("fused_activation_function", "NONE") != "NONE"
-    computes = node.name in _AVERAGING or has_activation or node.registration.stateful
+    computes = node.name in _AVERAGING or node.activation != "NONE" or node.registration.stateful
     return node.registration.scales == "kept" and not computes
 
 
@@ -59,9 +58,8 @@ def pad_before_batching(fault: Fault) -> Rebuilt:
 def nest_concatenation(fault: Fault) -> Rebuilt:
     parts = fault.inputs
     while len(parts) > 1:
-        groups = [
-            parts[at : at + MAX_CONCATENATION_INPUTS] for at in range(0, len(parts), MAX_CONCATENATION_INPUTS)
-        ]
+        starts = range(0, len(parts), MAX_CONCATENATION_INPUTS)
+        groups = [parts[at : at + MAX_CONCATENATION_INPUTS] for at in starts]
         parts = [fault.same_operator(*group) if group[1:] else group[0] for group in groups]
     return parts[0]
 
@@ -143,6 +141,7 @@ def transpose_by_axis(fault: Fault) -> Rebuilt:
 
 @mends("", "type")
 def move_as_floats(fault: Fault) -> Rebuilt:
+    """A kernel that lacks int16 or bool can move the same values as float32, which holds them exactly."""
     b, kernel = fault.b, KERNELS[fault.node.name]
     data = [at for at, x in enumerate(fault.inputs) if x and at in fault.node.registration.data]
     if not _only_moves(fault) or fault.output.type not in ("INT16", "BOOL") or "FLOAT32" not in kernel.types:

@@ -31,11 +31,8 @@ def _chain(nodes: Sequence[PreparedNode], start: int, names: str) -> list[int]:
 
 def _is_link(node: PreparedNode, names: str) -> bool:
     keeps_codes = bool(node.registration.weights) or coding(node.input(0)) == coding(node.output)
-    return (
-        bool(node.prepared)
-        and keeps_codes
-        and (node.name in names.split() or node.registration.role == "reshape")
-    )
+    is_wanted = node.name in names.split() or node.registration.role == "reshape"
+    return bool(node.prepared) and keeps_codes and is_wanted
 
 
 @replacing
@@ -65,11 +62,8 @@ def _dilated_window(
     if layer.input(0).type == "FLOAT32" != layer.input(1).type:
         return None
     is_plain = layer.option("padding") == "VALID" and all(layer.option(name) == 1 for name in factors)
-    if (
-        not is_plain
-        or block != integers(model, last.input(1))
-        or not len(block) == len(paddings) == len(crops)
-    ):
+    is_undone = block == integers(model, last.input(1)) and len(block) == len(paddings) == len(crops)
+    if not (is_plain and is_undone):
         return None
     # A 1-D convolution runs on a picture of one row, or of one column.
     for axes in {1: ([1], [0]), 2: ([0, 1],)}.get(len(block), ()):

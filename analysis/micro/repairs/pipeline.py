@@ -83,7 +83,6 @@ def _operator_counts(model: Model) -> Counter[str]:
 
 
 def _describe(counts: Counter[str]) -> str:
-    listed = ", ".join(
-        f"{count:+} {name}" for name, count in sorted(counts.items(), key=lambda x: x[1]) if count
-    )
+    removed_first = sorted(counts, key=counts.__getitem__)
+    listed = ", ".join(f"{counts[name]:+} {name}" for name in removed_first if counts[name])
     return f" ({listed})" if listed else ""

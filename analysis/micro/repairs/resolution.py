@@ -38,7 +38,8 @@ def with_input_shapes(model: Model, shapes: Shapes) -> tuple[Model, list[str]]:
     sized = with_computed_shapes(model)
     if _objection(sized, result):
         for position, old in enumerate(nodes(sized, sized.subgraphs[0])):
-            followers += [old.name] * _follow(result, position, old)
+            if _follow(result, position, old):
+                followers.append(old.name)
     if objection := _objection(sized, result):
         raise ModelError(f"the model cannot take that shape, so convert it again at that size: {objection}")
     return drop_unused(result), followers
@@ -66,26 +67,21 @@ def _objection(old: Model, new: Model) -> str | None:
     before, after = old.subgraphs[0], with_computed_shapes(new, prepared).subgraphs[0]
     first, batch = before.tensors[before.inputs[0]], after.tensors[after.inputs[0]].shape[:1]
     for was, now in ((before.tensors[index], after.tensors[index]) for index in before.outputs):
-        is_batched = (
-            len(was.shape) > 1 and was.shape[:1] == first.shape[:1] and -1 not in first.shape_signature[1:]
-        )
-        if is_batched and now.shape[:1] not in (batch, was.shape[:1]):
+        is_batched = len(was.shape) > 1 and was.shape[:1] == first.shape[:1]
+        if is_batched and -1 not in first.shape_signature[1:] and now.shape[:1] not in (batch, was.shape[:1]):
             return f"its output '{escape_controls(now.name)}' would have the shape {list(now.shape)}"
     return None
 
 
 def _follow(model: Model, position: int, old: StoredNode) -> bool:
     """Rewrite, in place, a size that the converter worked out from that of the operator's old input."""
-    is_global_pool = (
-        old.registration.window_padding and not old.registration.weights and old.output.shape[1:3] == (1, 1)
-    )
+    is_pool = old.registration.window_padding and not old.registration.weights
+    is_global_pool = is_pool and old.output.shape[1:3] == (1, 1)
     if not (is_global_pool or old.name in ("RESHAPE", "TRANSPOSE_CONV") or old.registration.role == "resize"):
         return False
-    graph, before = model.subgraphs[0], old.graph.tensors[old.data].shape
-    operator, after = (
-        graph.operators[position],
-        with_computed_shapes(model).subgraphs[0].tensors[old.data].shape,
-    )
+    graph, operator = model.subgraphs[0], model.subgraphs[0].operators[position]
+    before = old.graph.tensors[old.data].shape
+    after = with_computed_shapes(model).subgraphs[0].tensors[old.data].shape
     if after == before:
         return False
     if is_global_pool and operator.options:
@@ -95,9 +91,8 @@ def _follow(model: Model, position: int, old: StoredNode) -> bool:
     if (sizes := _followed_sizes(old, before, after)) is None:
         return False
     inputs, at = list(operator.inputs), 0 if old.name == "TRANSPOSE_CONV" else 1
-    inputs[at : at + 1] = [
-        add_constant(model, graph, Tensor(type="INT32", name=f"sizes_{position}"), np.array(sizes))
-    ]
+    like = Tensor(type="INT32", name=f"sizes_{position}")
+    inputs[at : at + 1] = [add_constant(model, graph, like, np.array(sizes))]
     operator.inputs = tuple(inputs)
     if old.name == "RESHAPE":
         operator.options = None

@@ -36,7 +36,7 @@ def table_lookup(b: Builder, x: TensorRef, function: Callable[[Builder, TensorRe
 def _answers(
     function: Callable[[Builder, TensorRef], TensorRef], x: TensorRef, codes: np.ndarray
 ) -> dict[int, TensorRef]:
-    """The results for runs of codes, by their first. Codes that it refuses, as a root may, are left out."""
+    """The function's results for each run of codes, by its first code. Codes that it refuses are left out."""
     scratch = Builder()
     try:
         return {int(codes[0]): function(scratch, scratch.constant(codes, quantization=x.spec.quantization))}
@@ -84,15 +84,11 @@ def _replay(
     for node in operators:
         for index in set(node.reads) - values.keys():
             scalar = node.graph.tensors[index]
-            values[index] = b.constant(
-                np.full(codes.shape, np.asarray(model.constant(scalar)).flat[0]),
-                quantization=scalar.quantization,
-            )
+            repeated = np.full(codes.shape, np.asarray(model.constant(scalar)).flat[0])
+            values[index] = b.constant(repeated, quantization=scalar.quantization)
         inputs = [values[index] for index in node.reads]
-        values[node.writes[0]] = result = b.op(
+        result: TensorRef = b.op(
             node.name, *inputs, options=node.operator.options, **keywords_like(node.output)
         )
-    last: TensorRef = (
-        b.cast(result, dtype=np.int8) if result.dtype == np.bool_ else result
-    )  # GATHER takes no BOOL
-    return last
+        values[node.writes[0]] = result
+    return b.cast(result, dtype=np.int8) if result.dtype == np.bool_ else result  # GATHER takes no BOOL
