@@ -25,7 +25,7 @@ class Step:
     origins: tuple[Hashable, ...] = ()  # the operators that it works for, to name in errors and profiles
 
     def views(self) -> Iterable[View]:
-        return (part for view in self.outputs + self.inputs for part in view.parts())
+        return [part for view in self.outputs + self.inputs for part in view.parts()]
 
     def reads(self) -> list[View]:
         """Its inputs, and the indices of all its views."""

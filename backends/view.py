@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
@@ -95,11 +95,12 @@ class View:
         axes = zip(self.shape, self.strides, wanted, strict=True)
         return not self.shifts and all(size == 1 or stride == step for size, stride, step in axes)
 
-    def parts(self) -> Iterator[View]:
+    def parts(self) -> list[View]:
         """This view and the views that index it."""
-        yield self
+        parts = [self]
         for shift in self.shifts:
-            yield from shift.indices.parts()
+            parts += shift.indices.parts()
+        return parts
 
     def varies(self, axis: int) -> bool:
         """Whether a step along the axis reaches another element, unlike a step along a broadcast one."""
@@ -109,10 +110,14 @@ class View:
 
     def extent(self) -> tuple[int, int]:
         """The first byte that the view can touch, and the one after the last."""
-        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
-        reaches += [(shift.limit - 1) * shift.stride for shift in self.shifts]
-        low = self.offset + sum(reach for reach in reaches if reach < 0)
-        return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
+        low = high = self.offset
+        shifts = [(shift.limit, shift.stride) for shift in self.shifts] if self.shifts else ()
+        for size, stride in (*zip(self.shape, self.strides, strict=True), *shifts):
+            if (reach := (size - 1) * stride) < 0:
+                low += reach
+            else:
+                high += reach
+        return low, high + self.dtype.itemsize
 
     def prove_in_bounds(self) -> None:
         """Generated code checks no addresses, so this runs even under `python -O`."""
@@ -189,11 +194,15 @@ class View:
 
     def compact(self) -> View:
         """Undo broadcasting: the axes along which nothing changes get size 1."""
+        if 0 not in self.strides:
+            return self
         shape = [size if self.varies(axis) else min(size, 1) for axis, size in enumerate(self.shape)]
         return self.remap(shape, [(axis, 1) for axis in range(self.ndim)])
 
     def merges(self, outer: int, inner: int) -> bool:
         """Whether two axes can be walked as one."""
+        if not self.shifts:
+            return self.strides[outer] == self.strides[inner] * self.shape[inner]
         return all(part.strides[outer] == part.strides[inner] * self.shape[inner] for part in self.parts())
 
     def reshape(self, *shape: int) -> View:

@@ -84,14 +84,19 @@ def _check_quantization(tensor: Tensor, quantization: Quantization) -> None:
             axis = 0  # early converters gave a bias the axis of its weights
         if not 0 <= axis < len(tensor.shape) or tensor.shape[axis] != len(scale):
             raise ModelError(f"has {len(scale)} scales for axis {axis} of its shape {list(tensor.shape)}")
-    if not (scale.min() > 0 and scale.max() < np.inf):
+    if not all(0 < extreme < np.inf for extreme in _extremes(scale)):
         wrong = scale[~(np.isfinite(scale) & (scale > 0))][0]
         raise ModelError(f"has the scale {wrong}, but a scale must be positive and finite")
     bits = PACKED_BITS.get(tensor.type, 8 * tensor.dtype.itemsize)
     lowest = -(2 ** (bits - 1)) if tensor.dtype.kind == "i" else 0
-    for extreme in (int(zero_point.min()), int(zero_point.max())):
+    for extreme in _extremes(zero_point):
         if not lowest <= extreme < lowest + 2**bits:
             raise ModelError(f"has the zero point {extreme}, which is outside the range of {tensor.type}")
+
+
+def _extremes(values: np.ndarray) -> tuple[float, ...]:
+    """Most tensors have one value, for which NumPy's reductions are slow."""
+    return (values.item(),) if values.size == 1 else (values.min().item(), values.max().item())
 
 
 def _check_operators(model: Model, subgraph: SubGraph, where: str) -> None:

@@ -105,6 +105,6 @@ class Tensor:
     @property
     def zero_point(self) -> int:
         """The code that stands for a real 0."""
-        if self.zero_points.min() != self.zero_points.max():
+        if self.zero_points.size > 1 and self.zero_points.min() != self.zero_points.max():
             raise ModelError(f"{self} has several zero points, where one is needed")
         return int(self.zero_points[0])

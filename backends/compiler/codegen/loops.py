@@ -191,8 +191,13 @@ class _TileEmitter:
             for vector, corner in zip(sums, self.corners, strict=True):
                 cursors.store(vector, self.in_memory, block, corner)
             return
+        lanes = block[-1]
+        while dtype.kind != "f" and lanes > 16:  # integers combine in any order, and halves compile fastest
+            lanes //= 2
+            pairs = [[builder.pick(x, range(first, first + lanes)) for first in (0, lanes)] for x in sums]
+            sums = [self.arithmetic.apply(self.combiner.__name__, dtype, dtype, *pair) for pair in pairs]
         joined = builder.join(sums)  # combine neighbouring lanes, until each vector is down to one
-        for _ in range(block[-1].bit_length() - 1):
+        for _ in range(lanes.bit_length() - 1):
             halves = [builder.pick(joined, range(first, joined.type.count, 2)) for first in (0, 1)]
             joined = self.arithmetic.apply(self.combiner.__name__, dtype, dtype, *halves)
         builder.store(builder.pick(joined, range(len(sums))), self.stack, align=1)

@@ -43,20 +43,22 @@ class Access(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def lane_offsets(block: Shape, strides: Shape) -> tuple[int, ...]:
     """A vector holds a small block of the nest's cells, in order. Each one's distance from the first."""
-    steps = [[lane * stride for lane in range(lanes)] for lanes, stride in zip(block, strides, strict=True)]
-    return tuple(map(sum, itertools.product(*steps)))
+    offsets = [0]
+    for lanes, stride in zip(block, strides, strict=True):
+        offsets = [offset + lane * stride for offset in offsets for lane in range(lanes)]
+    return tuple(offsets)
 
 
 @functools.lru_cache(maxsize=4096)
 def runs(offsets: tuple[int, ...], itemsize: int, storing: bool) -> list[range]:
     """The contiguous stretches that cover the offsets. A load may pass over a few unwanted elements."""
     widest_step = itemsize if storing else 4 * itemsize
-    found: list[range] = []
-    for offset in sorted(set(offsets)):
-        step = offset - found[-1][-1] if found else 0
-        start = found.pop().start if 0 < step <= widest_step and step % itemsize == 0 else offset
-        found.append(range(start, offset + itemsize, itemsize))
-    return found
+    ordered = sorted(set(offsets))
+    gaps = [(a, b) for a, b in itertools.pairwise(ordered) if b - a > widest_step or (b - a) % itemsize]
+    edges = [ordered[0], *itertools.chain.from_iterable(gaps), ordered[-1]]
+    return [
+        range(first, last + itemsize, itemsize) for first, last in zip(edges[::2], edges[1::2], strict=True)
+    ]
 
 
 def starts(size: int, step: int) -> list[int]:

@@ -82,7 +82,7 @@ class Nest(Step):
         return factor.detail if factor.op == "load" and factor.detail.is_constant else None
 
     def with_views(self, change: Callable[[View], View], output_rank: int) -> Nest:
-        code = [i._replace(detail=change(i.detail)) if i.op in MEMORY_OPS else i for i in self.code]
+        code = [Instruction(*i[:3], change(i.detail)) if i.op in MEMORY_OPS else i for i in self.code]
         return Nest.of(code, output_rank, self.origins)
 
     def remap(
@@ -112,9 +112,8 @@ class Nest(Step):
         moved = {old: new for new, old in enumerate(needed(self.code, stores))}
         if len(moved) == len(self.code):
             return self
-        code = [
-            self.code[at]._replace(args=tuple([moved[arg] for arg in self.code[at].args])) for at in moved
-        ]
+        kept = [self.code[at] for at in moved]
+        code = [Instruction(i.op, i.dtype, tuple([moved[arg] for arg in i.args]), i.detail) for i in kept]
         return Nest.of(code, self.output_rank, self.origins)
 
 

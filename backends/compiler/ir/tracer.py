@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -42,6 +43,7 @@ def require(condition: bool) -> None:
         raise UntraceableError
 
 
+@functools.cache
 def traceable(dtype: DTypeLike) -> DType:
     dtype = np.dtype(dtype)
     if dtype.kind not in DIRECT or dtype in (np.float16, np.longdouble):
@@ -167,4 +169,5 @@ def _type_of(value: Value) -> Any:
 def _fits(value: Value, dtype: DType) -> bool:
     if type(value) is not int or dtype.kind not in "iu":
         return True
-    return bool(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max)
+    lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
+    return bool(0 <= value - lowest < 1 << 8 * dtype.itemsize)

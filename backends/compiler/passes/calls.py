@@ -25,9 +25,11 @@ def make_calls(steps: list[Step], isa: InstructionSet, threads: int, scheduler: 
     outlines = list(dict.fromkeys(draft.outline for draft in drafts.values()))
     plans = dict(zip(outlines, scheduler(outlines, isa), strict=True))
     packed: Packings = WeakKeyDictionary()
+    kernels: dict[Kernel, Kernel] = {}
     for at in list(drafts):
         draft = drafts.pop(at)
-        steps[at] = draft.call(plans[draft.outline], packed, threads)
+        call = steps[at] = draft.call(plans[draft.outline], packed, threads)
+        call.kernel = kernels.setdefault(call.kernel, call.kernel)  # like layers share one object
 
 
 class _Draft:
@@ -38,8 +40,9 @@ class _Draft:
         self._origins = nest.origins
         self._slots: dict[Hashable, int] = {}
         self._pointers: list[tuple[Buffer, int]] = []
+        weights = nest.weights
         self._weights = {
-            at: i.detail for at, i in enumerate(nest.code) if i.op == "load" and i.detail == nest.weights
+            at: i.detail for at, i in enumerate(nest.code) if i.op == "load" and i.detail == weights
         }
         code = [
             Instruction(i.op, i.dtype, i.args, self._access(i.detail, at in self._weights))

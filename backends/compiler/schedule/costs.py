@@ -1,5 +1,6 @@
 """What straight-line code costs on vectors of different shapes, in rough CPU cycles."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -52,15 +53,7 @@ class Work:
         """The cost of loading or storing one block."""
         if access.shifts and access.is_gathered(block):
             return 2.0 * math.prod(block)
-        width, offsets = access.dtype.itemsize, lane_offsets(block, access.strides)
-        first, *others = stretches = runs(offsets, width, storing)
-        sizes = [divmod(len(run) * width, self._vector_bytes) for run in stretches]
-        vectors, scraps = sum(whole for whole, _ in sizes), sum(rest.bit_count() for _, rest in sizes)
-        each = STORE if storing else BROADCAST if len(first) == 1 else LOAD
-        cost = (vectors + scraps) * each + LOAD * (scraps - (not vectors))
-        if not others and (len(first) == 1 or tuple(first) == offsets):
-            return cost
-        return cost + vectors + scraps + -(-len(offsets) * width // self._vector_bytes)  # shuffles
+        return _moving(access.strides, access.dtype.itemsize, block, storing, self._vector_bytes)
 
     def best_block(self, shape: Shape, *more: Access, along_one_axis: bool = False) -> tuple[float, Shape]:
         """The cost of running over `shape` with the cheapest block, and that block."""
@@ -80,6 +73,19 @@ class Work:
             if len(lanes) < 2 or not along_one_axis
         }
         return min((cost(block), block) for block in blocks)
+
+
+@functools.lru_cache(maxsize=4096)
+def _moving(strides: Shape, width: int, block: Shape, storing: bool, vector_bytes: int) -> float:
+    offsets = lane_offsets(block, strides)
+    first, *others = stretches = runs(offsets, width, storing)
+    sizes = [divmod(len(run) * width, vector_bytes) for run in stretches]
+    vectors, scraps = sum(whole for whole, _ in sizes), sum(rest.bit_count() for _, rest in sizes)
+    each = STORE if storing else BROADCAST if len(first) == 1 else LOAD
+    cost = (vectors + scraps) * each + LOAD * (scraps - (not vectors))
+    if not others and (len(first) == 1 or tuple(first) == offsets):
+        return cost
+    return cost + vectors + scraps + -(-len(offsets) * width // vector_bytes)  # shuffles
 
 
 def _lanes(shape: Shape, native: int, most: int) -> Iterator[dict[int, int]]:

@@ -70,12 +70,18 @@ class _TileSearch:
 
     def best(self) -> Schedule:
         tilings: list[_Candidate] = []
-        for block in {block_of(len(self.shape), lanes) for lanes in self._lanes()}:
+        for block in sorted({block_of(len(self.shape), x) for x in self._lanes()}, key=self._least_cost):
+            if len(tilings := sorted(tilings)[:4]) == 4 and self._least_cost(block) > tilings[-1].cost:
+                break
             columns = max(range(self.output_rank), key=lambda axis: (block[axis] > 1, axis), default=None)
             others = [axis for axis in range(self.output_rank) if axis != columns][-3:]
             for rows in others or (None,):
                 tilings += self._tilings(block, rows, columns)
         return min(map(self._finished, sorted(tilings)[:4]))[1]
+
+    def _least_cost(self, block: Shape) -> float:
+        """No tiling with these vectors costs less than their arithmetic, so most need no search."""
+        return pieces(self.shape, block) * -(-math.prod(block) // self.native) * (0.5 + self.terms.arithmetic)
 
     def _lanes(self) -> Iterator[dict[int, int]]:
         shape, native = self.shape, self.native
