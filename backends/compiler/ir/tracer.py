@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -43,10 +42,9 @@ def require(condition: bool) -> None:
         raise UntraceableError
 
 
-@functools.cache
 def traceable(dtype: DTypeLike) -> DType:
     dtype = np.dtype(dtype)
-    if dtype.kind not in DIRECT or dtype in (np.float16, np.longdouble):
+    if dtype.kind not in DIRECT or dtype.char in "eg":  # float16 and long double
         raise UntraceableError(dtype)
     return dtype
 
