@@ -50,9 +50,8 @@ def check_stored_plan(model: Model) -> None:
                 continue
             for other in live[max(place - 1, 0) : place + 1]:
                 if other[0] < block[1] and block[0] < other[1]:
-                    names = (
-                        f"{i} '{escape_controls(subgraph.tensors[i].name)}'" for i in (other[2], block[2])
-                    )
+                    pair = other[2], block[2]
+                    names = (f"{i} '{escape_controls(subgraph.tensors[i].name)}'" for i in pair)
                     raise ModelError(
                         f"the stored memory plan overlaps tensors {' and '.join(names)} while both are in "
                         f"use; remove the {PLAN_METADATA} metadata, or plan the model again"

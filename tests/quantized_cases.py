@@ -118,6 +118,15 @@ MASK = np.array([[True, False, True], [False, False, True]])
 MOVEMENTS = {
     "BATCH_TO_SPACE_ND": ([(4, 2, 2, 1), [2, 2], [[0, 1], [0, 0]]], {}),
     "BROADCAST_TO": ([(1, 9), [2, 9]], {}),
+    "REDUCE_WINDOW": ([(9,), (), [3], [2], [1]], {"reduce_function": "MAXIMUM"}),
+    "STABLEHLO_GATHER": (
+        [(9,), [[5], [1]]],
+        {"offset_dims": [1], "start_index_map": [0], "index_vector_dim": 1, "slice_sizes": [3]},
+    ),
+    "STABLEHLO_PAD": (
+        [(5,), ()],
+        {"edge_padding_low": [2], "edge_padding_high": [-1], "interior_padding": [1]},
+    ),
     "CONCATENATION": ([(2, 9), (3, 9)], {"axis": 0}),
     "DEPTH_TO_SPACE": ([(1, 2, 2, 4)], {"block_size": 2}),
     "DILATE": ([(3, 3), [2, 1], ()], {}),
@@ -185,6 +194,27 @@ def pad_with_a_value(d):
     x, real = d.tensor(9)
     value, frame = d.tensor(quantization=(quantization := d.calibrate(real)))
     d.expect(np.pad(real, (1, 2), constant_values=frame), x, [[1, 2]], value, quantization=quantization)
+
+
+def _maximum_body(d):
+    body = d.builder.subgraph()
+    body.output(body.maximum(body.input([], d.dtype), body.input([], d.dtype)))
+    return body
+
+
+@case("STABLEHLO_REDUCE_WINDOW")
+def reduce_window(d):
+    (x, real), (start, least) = d.tensor(8), d.tensor()
+    options = {"window_dimensions": [2], "window_strides": [2], "body_subgraph_index": _maximum_body(d)}
+    d.expect(np.maximum(real.reshape(4, 2).max(1), least), x, start, **options)
+
+
+@case("STABLEHLO_SCATTER")
+def scatter_window(d):
+    (x, real), (updates, new) = d.tensor(8), d.tensor(1, 3)
+    real[2:5] = np.maximum(real[2:5], new[0])
+    options = {"update_window_dims": [1], "scatter_dims_to_operand_dims": [0], "index_vector_dim": 1}
+    d.expect(real, x, [[2]], updates, update_computation_subgraph_index=_maximum_body(d), **options)
 
 
 @case("CIRCULAR_BUFFER")

@@ -20,13 +20,8 @@ SHARED = [
     for source in (ROOT / folder).rglob("*.py")
     if "micro" not in source.relative_to(ROOT).parts
 ]
-BUILDS_BY_NAME = {
-    "op",
-    "add",
-    "StripeOperator",
-    "make_operator",
-    "_added_state",
-}  # calls that name an operator to write
+# The calls that name an operator in order to write one.
+BUILDS_BY_NAME = {"op", "add", "StripeOperator", "make_operator", "_added_state"}
 
 
 def operator_names_in(tree):
@@ -47,6 +42,7 @@ def operator_names_in(tree):
 def test_no_shared_code_tests_an_operators_name():
     assert operator_names_in(ast.parse('name == "ADD" or name in "MUL SUB".split() or b.op("PAD")'))[1:]
     found = {source.name: operator_names_in(ast.parse(source.read_text("utf-8"))) for source in SHARED}
+    found["header.py"] = {*found["header.py"]} - {"RANK", "SHAPE"}  # these end the names of C macros
     assert not {file: names for file, names in found.items() if names}
 
 

@@ -84,9 +84,8 @@ class Port:
         """Give `data` this input's shape, by adding, merging or splitting axes. Open ones follow the data."""
         wanted = self.open_shape
         padded = (1,) * (len(wanted) - data.ndim) + data.shape
-        if padded == self.shape or (
-            len(padded) == len(wanted) and all(w in (-1, n) for w, n in zip(wanted, padded, strict=True))
-        ):
+        matches = all(want in (-1, size) for want, size in zip(wanted, padded, strict=False))
+        if padded == self.shape or (matches and len(padded) == len(wanted)):
             return data.reshape(padded)
         fixed = math.prod(size for size in wanted if size != -1)
         if data.size == self.size:

@@ -68,11 +68,9 @@ def stand_ins(names: Iterable[str], core: Core) -> bytes:
         _, operands, result, body = HELPERS[name]
         parameters = ", ".join(f"{kind} %{letter}" for kind, letter in zip(operands, "ab", strict=False))
         functions.append(f"define {result} @{name}({parameters}) nounwind {{ {body}  ret {result} %r }}")
-    triple, cpu, features, abi = (
-        ("thumbv7em-unknown-none-eabi", "cortex-m7", "", "")
-        if is_thumb(core)
-        else (core.architecture, core.cpu, "+m,+c,+f,+d", "ilp32")
-    )
+    triple, cpu, features, abi = core.architecture, core.cpu, "+m,+c,+f,+d", "ilp32"
+    if is_thumb(core):
+        triple, cpu, features, abi = "thumbv7em-unknown-none-eabi", "cortex-m7", "", ""
     machine = llvm.Target.from_triple(triple).create_target_machine(
         cpu, features, reloc="static", codemodel="small", abiname=abi
     )

@@ -90,10 +90,8 @@ def profile_on_target(
         raise ValueError(f"the clock's rate must be positive, not {clock_hz}")
     model, preparation, core = open_model(model), preparation or Preparation(), find_core(target, fpu)
     program, model = program_for(model, core, preparation.signature, shapes)
-    main, ports = (
-        signature_subgraph(model, preparation.signature),
-        find_ports(model, preparation.signature)[0],
-    )
+    main = signature_subgraph(model, preparation.signature)
+    ports = find_ports(model, preparation.signature)[0]
     prepared = prepare_inputs(model, inputs, preparation)
     for port, array, view in zip(ports, prepared.runs[0], program.inputs, strict=True):
         if array.shape != view.shape:
@@ -136,9 +134,8 @@ def _invoke(
     end = align(arena + firmware.arena_bytes + stack_bytes + SPARE_STACK_BYTES, ARENA_ALIGNMENT)
     if end - START > MOST_MEMORY_BYTES:
         raise ValueError(f"it takes {end - START:,} bytes, and the emulator has {MOST_MEMORY_BYTES:,}")
-    machine: Machine = (QemuMachine if firmware.core.cpu in NEED_QEMU else UnicornMachine)(
-        firmware.core, image, end
-    )
+    emulator = QemuMachine if firmware.core.cpu in NEED_QEMU else UnicornMachine
+    machine: Machine = emulator(firmware.core, image, end)
     with closing(machine):
         machine.call("net_init", arena)
         for index, array in enumerate(inputs):

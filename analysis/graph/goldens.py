@@ -39,10 +39,8 @@ def record_goldens(
     fewest: int = 1,
 ) -> Goldens:
     """Every window of every sample is an invocation, with no reset between them. Too few are repeated."""
-    samples, most = (
-        Samples(model, inputs, preparation, backend, batches=True),
-        invocations or USUAL_INVOCATIONS,
-    )
+    samples = Samples(model, inputs, preparation, backend, batches=True)
+    most = invocations or USUAL_INVOCATIONS
     windows: list[list[np.ndarray]] = []
     notes = list(samples.notes)
     for number, sample in enumerate(samples):

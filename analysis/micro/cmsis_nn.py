@@ -72,16 +72,14 @@ def _fully_connected(node: StoredNode, earlier_buffers: int) -> Iterator[Reason]
 def _is_pointwise(node: StoredNode) -> bool:
     """Whether a FULLY_CONNECTED is run as a 1x1 convolution."""
     data, weights, _, output = operands(node)
-    return (
-        data.type == weights.type == "INT8" and len(output.shape) > 2 and element_count(weights, -1) % 4 == 0
-    )
+    is_int8 = data.type == weights.type == "INT8"
+    return is_int8 and len(output.shape) > 2 and element_count(weights, -1) % 4 == 0
 
 
 def _uses_convolution(node: StoredNode) -> bool:
     """Whether a TRANSPOSE_CONV is run as a convolution with reversed weights."""
-    return (
-        max(node.option("stride_h"), node.option("stride_w")) <= 2 and element_count(node.input(2), -1) > 16
-    )
+    stride = max(node.option("stride_h"), node.option("stride_w"))
+    return bool(stride <= 2 and element_count(node.input(2), -1) > 16)
 
 
 def _fits_rolling_buffer(node: StoredNode) -> bool:
@@ -133,9 +131,7 @@ def scratch_buffers(node: StoredNode, helium: bool) -> list[int]:
         case "TRANSPOSE_CONV" if is_int8 and _uses_convolution(node):
             return [columns(depth), element_count(weights)]
         case "TRANSPOSE_CONV" if is_int8:
-            rows, width = (
-                max(element_count(weights, axis, axis + 1), node.option("stride_h")) for axis in (1, 2)
-            )
+            rows, width = (max(element_count(weights, at, at + 1), node.option("stride_h")) for at in (1, 2))
             return [4 * rows * ((element_count(data, 2, 3) - 1) * node.option("stride_w") + width) * filters]
         case "AVERAGE_POOL_2D" if not helium:
             return [4 * depth]

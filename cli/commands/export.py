@@ -41,7 +41,7 @@ def command(
     backend: str,
     as_json: bool,
 ) -> None:
-    """Write a model as a C array, with all that TFLite Micro needs to run it.
+    """Write a model as a C array, ready to run on TFLite Micro.
 
     The header has the arena's size, a function that fills the resolver, and each tensor's scale and zero
     point. With INPUTs (as for `minirt run`) or --fill, it adds those inputs, the outputs that they must give

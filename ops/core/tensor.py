@@ -37,11 +37,8 @@ class Tensor:
         return dataclasses.replace(self, shape=view.shape, bound=view)
 
     def __str__(self) -> str:
-        return (
-            f"tensor {self.index} '{escape_controls(self.spec.name)}'"
-            if self.spec.name
-            else f"tensor {self.index}"
-        )
+        name = escape_controls(self.spec.name)
+        return f"tensor {self.index} '{name}'" if name else f"tensor {self.index}"
 
     @property
     def ndim(self) -> int:

@@ -85,10 +85,8 @@ def prepare_mul(node: Node) -> Formula:
     a, b = define_broadcast(node, *NUMBERS, *COMPLEX)
     if not a.holds_codes:
         return with_activation(node, np.multiply)
-    codes, largest = (
-        output_codes(node.output, node.options.fused_activation_function),
-        max_centred(a) * max_centred(b),
-    )
+    codes = output_codes(node.output, node.options.fused_activation_function)
+    largest = max_centred(a) * max_centred(b)
     finish = scale_by(node, a.scale * b.scale / node.output.scale, largest, codes)
     left_zero, right_zero, dtype = a.zero_point, b.zero_point, integer_type(largest)
     return lambda a, b: finish(centred(a, left_zero, dtype) * centred(b, right_zero, dtype))

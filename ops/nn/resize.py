@@ -58,10 +58,8 @@ def eval_nearest_neighbor(node: Node, program: Program, _: None) -> None:
     rows, columns = (snap(positions(node, axis)) for axis in (HEIGHT, WIDTH))
     batch, height, width, depth = image.shape
     down, across = len(rows) // height, len(columns) // width
-    if all(
-        np.array_equal(pixels, np.arange(size).repeat(times))
-        for pixels, size, times in ((rows, height, down), (columns, width, across))
-    ):
+    repeats_rows = np.array_equal(rows, np.arange(height).repeat(down))
+    if repeats_rows and np.array_equal(columns, np.arange(width).repeat(across)):
         repeated = image[:, :, None, :, None].broadcast_to((batch, height, down, width, across, depth))
         node.output.assign(program, repeated)
         return

@@ -72,9 +72,8 @@ def same_codes(x: Tensor, output: Tensor) -> bool:
         return True  # a tensor without a scale holds codes of the other's
     if x.scales.size > 1 or output.scales.size > 1:
         return False
-    return (
-        x.zero_point == output.zero_point and abs(x.scale - output.scale) * max_centred(x) < output.scale / 2
-    )
+    largest_error = abs(x.scale - output.scale) * max_centred(x)
+    return x.zero_point == output.zero_point and largest_error < output.scale / 2
 
 
 def expect_same_codes(x: Tensor, output: Tensor) -> None:

@@ -13,12 +13,8 @@ def positions_below(count: int) -> Array:
 def first_position(program: Program, rows: View, wanted: View) -> View:
     """Where each row first holds its wanted value, or else the rows' length."""
     count = rows.shape[-1]
-    found = program.map(
-        lambda x, value, place: np.where(x == value, place, count),
-        rows,
-        wanted[..., None],
-        positions_below(count),
-    )
+    operands = rows, wanted[..., None], positions_below(count)
+    found = program.map(lambda x, value, position: np.where(x == value, position, count), *operands)
     return program.reduce(np.minimum, found, [-1])
 
 
