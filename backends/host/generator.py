@@ -3,11 +3,12 @@
 import ctypes
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -47,13 +48,13 @@ def generate(target: Target, modules: Sequence[Emit]) -> list[bytes]:
 
     Only LLVM's code generator runs: the vectors and loops are explicit, so its optimizer adds little.
     """
-    threads, compile_text = min(usable_cores(), MOST_THREADS, len(modules)), partial(_object_code, target)
+    threads = min(usable_cores(), MOST_THREADS, len(modules))
     with _generating:
         if threads > 1:
-            # Python refuses new threads while it shuts down, and a system may have none left.
-            with suppress(RuntimeError), _pool(threads) as pool:
-                return list(pool.map(compile_text, map(_text, modules)))
-        return list(map(compile_text, map(_text, modules)))
+            with suppress(RuntimeError):  # the system has no threads left, or Python is shutting down
+                return _in_threads(target, modules, threads)
+        jobs = (_Job(target, emit) for emit in modules)
+        return [job.run().finish() for job in jobs]
 
 
 def target_machine(target: Target) -> Any:
@@ -65,40 +66,53 @@ def target_machine(target: Target) -> Any:
     )
 
 
-def _pool(threads: int) -> ThreadPoolExecutor:
-    """Each thread gets its own share of the cores, as Linux may else leave them all on one for a second."""
-    shares = list(range(threads))
+class _Job:
+    """One module on its way through LLVM. Other threads do only `run`, as each call costs them the GIL."""
+
+    def __init__(self, target: Target, emit: Emit) -> None:
+        def with_data(module: Any) -> None:
+            emit(module)
+            # llvmlite's allocator aborts on x86 without writable data to put its table of imports beside.
+            room = ir.GlobalVariable(module, ir.IntType(8), "room")
+            room.linkage, room.initializer = "internal", ir.IntType(8)(1)
+
+        self._resources = ExitStack()
+        self._machine = self._resources.enter_context(target_machine(target))
+        self._module = self._resources.enter_context(parsed_module(self._machine, module_text(with_data)))
+
+    def run(self) -> Self:
+        """This is `emit_object` without llvmlite's lock, which lets only one thread into LLVM at a time.
+
+        LLVM allows several, as long as each has its own context and target machine.
+        """
+        emit_object, self._error = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, ffi.OutputString()
+        self._buffer = emit_object(self._machine, self._module, True, self._error)
+        return self
+
+    def finish(self) -> bytes:
+        with self._resources:
+            assert self._buffer, str(self._error)
+            self._resources.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, self._buffer)
+            start, size = (
+                ffi.lib.LLVMPY_GetBufferStart(self._buffer),
+                ffi.lib.LLVMPY_GetBufferSize(self._buffer),
+            )
+            return ctypes.string_at(start, size)
+
+
+def _in_threads(target: Target, modules: Sequence[Emit], threads: int) -> list[bytes]:
+    shares, objects = list(range(threads)), []
 
     def settle() -> None:
+        """Give each thread its own share of the cores: Linux may leave new threads on one for a second."""
         if hasattr(os, "sched_setaffinity"):
             with suppress(OSError):
                 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[shares.pop() :: threads])
 
-    return ThreadPoolExecutor(threads, "minirt-compiler", settle)
-
-
-def _text(emit: Emit) -> str:
-    def with_data(module: Any) -> None:
-        emit(module)
-        # llvmlite's allocator aborts on x86 unless it has writable data to put its table of imports beside.
-        room = ir.GlobalVariable(module, ir.IntType(8), "room")
-        room.linkage, room.initializer = "internal", ir.IntType(8)(1)
-
-    return module_text(with_data)
-
-
-def _object_code(target: Target, text: str) -> bytes:
-    """`emit_object` without llvmlite's lock, which lets only one thread into LLVM at a time.
-
-    LLVM allows several, as long as each has its own context and target machine.
-    """
-    with (
-        target_machine(target) as machine,
-        parsed_module(machine, text) as module,
-        ffi.OutputString() as error,
-    ):
-        if not (buffer := ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, True, error)):
-            raise AssertionError(str(error))
-    code = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-    return code
+    with ThreadPoolExecutor(threads, "minirt-compiler", settle) as pool:
+        waiting: deque[Future[_Job]] = deque()
+        for emit in modules:
+            waiting.append(pool.submit(_Job(target, emit).run))
+            if len(waiting) > 2 * threads:  # more would only take memory
+                objects.append(waiting.popleft().result().finish())
+        return objects + [future.result().finish() for future in waiting]
