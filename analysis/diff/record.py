@@ -59,14 +59,12 @@ class Record:
 
 def _port(model: Model, index: int, entry: object) -> Port:
     tensor = model.subgraphs[0].tensors[index]
-    plain, channels = Port(model, 0, index, tensor.name, frozenset()), tensor.shape[-1] if tensor.shape else 0
-    if not (
-        isinstance(entry, bytes)
-        and entry
-        and len(entry) in (4 * channels, 8 * channels)
-        and plain.quantization
-    ):
-        return plain
+    port = Port(model, 0, index, tensor.name, frozenset())
+    channels = tensor.shape[-1] if tensor.shape else 0
+    # A float32 gain for each channel, and perhaps an offset for each after them.
+    sizes = (4 * channels, 8 * channels) if channels and port.quantization else ()
+    if not isinstance(entry, bytes) or len(entry) not in sizes:
+        return port
     gain, offset, *_ = *np.frombuffer(entry, "<f4").reshape(-1, channels), np.zeros(channels)
     return StretchedPort(model, 0, index, tensor.name, frozenset(), Stretch(gain, offset))
 
