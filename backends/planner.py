@@ -1,6 +1,5 @@
 """Finds lifetimes, and lays blocks out in one arena so that those alive together never overlap."""
 
-import random
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -48,6 +47,8 @@ def tight_plan(blocks: Sequence[Block], alignment: int = 16, effort: int = 30_00
 
     It gives up after placing `effort` blocks in all, and always gives the same answer.
     """
+    import random  # here, since running a model needs only `plan`
+
     blocks = aligned(blocks, alignment)
     bound = max(loads(blocks).values(), default=0)
     order = _largest_first(blocks)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 TURNS = 3
 IMPORTS = {
-    "minirt": "from minirt import Interpreter; import minirt.backends.host.dispatcher",
+    "minirt": "from minirt import Interpreter",
     "LiteRT": "from ai_edge_litert.interpreter import Interpreter",
 }
 MEASURE = """

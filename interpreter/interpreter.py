@@ -67,10 +67,10 @@ class Interpreter:
             hook,
             experimental_preserve_all_tensors,
             expected_runs,
-            is_on_disk=_is_path(model_path),
         )
         with collector_paused():
-            self._open(Recorder(_load(model_path, model_content), settings))
+            model = _load(model_path, model_content)
+            self._open(Recorder(model, settings._replace(is_on_disk=_is_on_disk(model_path))))
 
     @property
     def backend(self) -> str:
@@ -269,6 +269,11 @@ class InterpreterWithCustomOps(Interpreter):
                 "minirt cannot load LiteRT's kernels; pass operators=[minirt.custom_operator(...)]"
             )
         super().__init__(**keywords)
+
+
+def _is_on_disk(path: Any) -> bool:
+    """A pipe or a file in memory has a path too, but that leads to no file."""
+    return _is_path(path) and os.path.isfile(os.path.realpath(path))  # noqa: PTH113 - it never raises
 
 
 def _is_path(source: object) -> bool:

@@ -45,7 +45,8 @@ class Policy:
             self._ran[stretch] += previous_runs > 0
             runs = self._expected_runs(stretch, previous_runs)
             self._seen[stretch] += 1
-            self._verdicts[identity] = runs >= self._break_even(steps) and self._grant(steps)
+            repays = runs == math.inf or runs >= self._break_even(steps)
+            self._verdicts[identity] = repays and self._grant(steps)
         return self._verdicts[identity] and not obstacle()
 
     def runs_until_compiled(self, steps: Sequence[Step]) -> float:

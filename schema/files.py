@@ -37,7 +37,8 @@ def load(source: Source) -> Model:
     try:
         with Path(source).open("rb") as file:
             _check_identifier(file.peek(_HEAD_SIZE))  # the wrong file may be huge
-            return _parse(file.read())
+            size = os.fstat(file.fileno()).st_size  # knowing it saves a copy, but a pipe's is 0
+            return _parse(file.read(size) + file.read())
     except OSError as error:
         raise ModelError(f"Could not open '{escape_controls(str(source))}': {error.strerror}") from error
     except ModelError as error:

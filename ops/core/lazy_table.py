@@ -51,11 +51,16 @@ class LazyTable(MutableMapping[str, Entry]):
 
 
 def _modules(package: str, text: bytes) -> Iterator[str]:
-    """The modules whose source holds the text, and then all of them."""
-    yield from (module for module, source in _sources(package).items() if text in source)
+    """The modules whose source holds the text, first those with it in a decorator, and then all of them."""
+    found = {module: source for module, source in _sources(package).items() if text in source}
+    yield from sorted(found, key=lambda module: not _is_in_decorator(found[module], text))
     import pkgutil
 
-    yield from (found.name for found in pkgutil.walk_packages(sys.modules[package].__path__, f"{package}."))
+    yield from (module.name for module in pkgutil.walk_packages(sys.modules[package].__path__, f"{package}."))
+
+
+def _is_in_decorator(source: bytes, text: bytes) -> bool:
+    return any(b"\n@" in before[-20:] for before in source.split(text)[:-1])
 
 
 @functools.cache

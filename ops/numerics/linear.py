@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...backends import Array, Formula, Operand, Program, Value, View, convert, round_away
+from ...backends.bounds import value_range
 from ...schema import ModelError, fused_activation
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
@@ -106,9 +107,10 @@ def plan_sums(node: Node, x: Tensor, weights: View, bias: View | None, ratio: Ar
     channels, offsets = weights.shape[0], np.zeros(1)
     if bias is not None and bias.is_constant:
         offsets = np.abs(bias.array().astype(np.float64)).reshape(-1)
-    largest = offsets + float(
-        max_centred(x) * (weights.size // max(channels, 1)) << 8 * weights.dtype.itemsize - 1
-    )
+    peak = 1 << 8 * weights.dtype.itemsize - 1
+    if weights.dtype == np.int16 and weights.size:  # centred bytes use little of that range
+        peak = max(map(abs, value_range(weights)))
+    largest = offsets + float(max_centred(x) * (weights.size // max(channels, 1)) * peak)
     if weights.is_constant and overflows(factor, largest, wide):  # the cheap bound is too loose
         totals = np.abs(weights.array(), dtype=np.int32).sum(tuple(range(1, weights.ndim)), np.float64)
         largest = offsets + max_centred(x) * totals

@@ -1,5 +1,6 @@
 """Opening a model again: what the cache may skip, what it may hold, and what gets imported."""
 
+import gc
 import os
 import platform
 import subprocess
@@ -64,6 +65,10 @@ def test_only_weights_that_were_on_disk_are_written_and_only_for_their_owner(bui
         return [entry for entry in cache.folder().iterdir() if WEIGHTS[3, 5].tobytes() in entry.read_bytes()]
 
     Interpreter(model_content=network())(X)
+    if hasattr(os, "memfd_create"):
+        with os.fdopen(os.memfd_create("model"), "wb", buffering=0) as memory:
+            memory.write(network())
+            Interpreter(f"/proc/self/fd/{memory.fileno()}")(X)
     assert not holders()
     Interpreter(path)(X)
     (entry,) = holders()
@@ -86,6 +91,16 @@ def test_a_cached_build_calls_this_interpreters_python_steps(built, path):
         scaling = custom_operator("LEAKY_RELU", lambda _, x, n=gain: x * n, lambda node: node.define((4, 16)))
         assert Interpreter(path, operators=[scaling])(X) == pytest.approx(gain * X @ WEIGHTS.T, abs=1e-4)
     assert len(built) == 1
+
+
+@pytest.mark.parametrize("state", [gc.disable, gc.enable])
+def test_the_collector_is_left_as_it_was(state, path):
+    state()
+    try:
+        Interpreter(path)(X)
+        assert gc.isenabled() == (state is gc.enable)
+    finally:
+        gc.enable()
 
 
 def python(script, *arguments):
