@@ -34,6 +34,7 @@ from .write.conversion import convert
 
 ACTIVATION_TYPES = {"int8": "INT8", "int16": "INT16"}
 IO_TYPES = {**ACTIVATION_TYPES, "uint8": "UINT8", "float": "FLOAT32"}
+POOR_DB = 10  # at this ratio an output's error is about a third of its size
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Quantized(Fidelity):
     measured_on: int
     worst: LayerDiff | None  # the layer that `minirt diff` blames
     reason: str
-    widened: list[str]  # the tensors that `min_snr` made int16
+    widened: list[str]  # the tensors that `min_snr` made int16, the worst first
     reaches_min_snr: bool
     notes: list[str]
 
@@ -195,6 +196,8 @@ class _Job:
         scheme, model, fidelity = attempt
         self.notes += [f"left in float32: {line}" for line in left_float(scheme.model, scheme.network.entry)]
         self.notes += [f"left in int8: {describe(alike)} has no int16 form" for alike in _left_narrow(scheme)]
+        if fidelity.snr_db < POOR_DB and min_snr is None and scheme.type == "INT8":
+            self.notes.append("warning: int8 damages this model; try --min-snr, or --activations int16")
         worst, reason = worst_layer(scheme.model, model, self.signature, self.split)
         micro = check_micro(model)
         if (
@@ -211,7 +214,7 @@ class _Job:
             measured_on=self.split.kept_windows,
             worst=worst,
             reason=reason,
-            widened=[place.tensor(scheme.model).name for place in sorted(scheme.wide)],
+            widened=[place.tensor(scheme.model).name for place in scheme.wide],
             reaches_min_snr=min_snr is None or fidelity.snr_db >= min_snr,
             notes=self.notes + micro.notes,
         )

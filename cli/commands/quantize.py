@@ -125,7 +125,6 @@ def _show(result: Quantized, output: Path) -> None:
             escape_controls(f"Worst layer: {result.worst} '{shorten(result.worst.name)}': {result.reason}")
         )
     if result.widened:
-        click.echo(
-            escape_controls(f"Widened to int16: {', '.join(shorten(name, 40) for name in result.widened)}")
-        )
+        click.echo(f"Widened to int16, the worst first ({len(result.widened)} tensors):")
+        click.echo("\n".join(f"  {escape_controls(shorten(name))}" for name in result.widened))
     click.echo(escape_controls(f"Wrote {output} ({len(result.data):,} bytes)"))

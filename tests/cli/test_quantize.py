@@ -116,6 +116,15 @@ def test_state_that_the_caller_keeps_is_fed_back(options):
     )
 
 
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_few_pictures_give_the_input_the_range_of_pixels(white):
+    b = Builder()
+    b.output(b.relu(b.input((1, 8, 8, 3))))
+    pictures = np.random.default_rng(0).uniform(0.02, 0.95, (10, 8, 8, 3)).astype(np.float32) * white
+    ((port,), _) = find_ports(schema.load(quantize_model(b.build(), pictures).data))
+    assert port.real_range == pytest.approx((0, white))
+
+
 def test_min_snr_widens_only_the_layer_that_needs_it():
     b, rng = Builder(), np.random.default_rng(0)
     x = b.fully_connected(b.input((1, 8)), np.eye(8, dtype=np.float32), name="fine")

@@ -24,6 +24,7 @@ from .groups import Partition
 MOST_GAIN = 16  # a channel that calibration found dead, or nearly, may come alive on other data
 STRENGTH = 0.8  # a power of each gain: the full one would cost the next layer's weights more than it saves
 TRIAL_VALUES = 512  # an operator is tried on enough runs to give this many
+TRIAL_PERIOD = 4099  # a prime, after which its random inputs repeat
 FIXED, ZEROS = 0, -1  # the class of the channels that must stay as they are, and of those that are padding
 
 Bounds = tuple[np.ndarray, np.ndarray]
@@ -186,9 +187,8 @@ class ChannelClasses:
         plain = {}
         for x in self._variable_operands(node):
             # Values of several sizes find both a curve near zero and a clamp far from it.
-            values = self.random.normal(size=(runs, *x.shape)) * 10 ** self.random.uniform(
-                -1, 1.5, (runs, *x.shape)
-            )
+            values = self.random.normal(size=TRIAL_PERIOD) * 10 ** self.random.uniform(-1, 1.5, TRIAL_PERIOD)
+            values = np.resize(values, (runs, *x.shape))
             plain[x.index] = values > 0 if x.dtype == bool else values * size
         stretched = plain | {x.index: plain[x.index] * gains[at] + offsets[at] for x, at in inputs.items()}
         results = zip(outputs.values(), self._run(node, plain), self._run(node, stretched), strict=True)

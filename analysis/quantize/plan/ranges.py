@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from ...data.pixels import USUAL_RANGES, input_layout
+from ...data.ports import Port
 from ...graph.prepared import PreparedNode
 from ..calibrate.extremes import Range
 from ..graphs import Place, Runs, floats, run_operator
@@ -69,7 +71,7 @@ class Ranges:
             elif seen := network.calibration.extremes.get(place):
                 fitted = Range(*np.clip(seen.fitted(STEPS[self.own_type(place)]), *network.limits(place)))
                 if place in network.ports:  # users see their values clipped as a fault, whatever it saves
-                    yield from (fitted, seen.seen())
+                    yield from (self._pixel_range(place, seen.seen()) or fitted, seen.seen())
                 else:
                     yield (needed := self._trim(place, fitted))
                     if needed != fitted or any(seen.masked):
@@ -79,6 +81,14 @@ class Ranges:
             if (node := network.writers.get(place)) and node.registration.scales == "kept":
                 # Other data may pick other rows of a table.
                 yield from (constant_range(table) for table in network.constants_read(node) if table.size > 1)
+
+    def _pixel_range(self, place: Place, seen: Range) -> Range | None:
+        """The usual range that an input of pictures nearly fills. Each pixel value then has its own code."""
+        port = Port(self.network.model, place.subgraph, place.index, "", frozenset())
+        if place in self.network.writers or not input_layout(port):
+            return None
+        holding = (Range(low, high) for low, high in USUAL_RANGES if low <= seen.low and seen.high <= high)
+        return next((x for x in holding if seen.high - seen.low > 0.8 * (x.high - x.low)), None)
 
     def _trim(self, place: Place, span: Range) -> Range:
         """The range without the ends that make no difference to its readers, as a sigmoid's flat ones."""

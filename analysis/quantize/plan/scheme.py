@@ -22,7 +22,7 @@ class Scheme:
 
     def __init__(self, network: Network, type: str, io: str, wide: Collection[Group] = ()) -> None:
         self.network, self.model, self.type, self.io = network, network.model, type, io
-        self.wide = {place for group in wide for place in group}
+        self.wide = dict.fromkeys(place for group in wide for place in group)  # in their order
         self.ranges = Ranges(network, self.own_type)
 
     def operator_type(self, site: Site) -> str:
