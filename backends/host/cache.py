@@ -10,6 +10,7 @@ import hashlib
 import os
 import stat
 import sys
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -25,7 +26,7 @@ MOST_BYTES = 256 << 20
 MOST_ENTRY_BYTES = 64 << 20
 MOST_ENTRIES = 2000
 SUFFIX = ".minirt-code"
-SEAL_BYTES = 32
+SEAL_BYTES = 4
 LAYERS = "schema", "backends", "ops"  # the parts of minirt that decide what steps compile to
 
 Parts: TypeAlias = Sequence[bytes | memoryview]
@@ -103,10 +104,11 @@ def _stamps(top: str) -> Iterator[tuple[str, int, int]]:
 
 
 def _seal(key: bytes, pieces: Parts) -> bytes:
-    digest = hashlib.sha256(key)
+    """It only has to reveal damage. The folder's owner is what keeps forgeries out."""
+    checksum = zlib.crc32(key)
     for piece in pieces:
-        digest.update(piece)
-    return digest.digest()
+        checksum = zlib.crc32(piece, checksum)
+    return checksum.to_bytes(SEAL_BYTES)
 
 
 def _private_folder() -> Path:

@@ -76,7 +76,7 @@ def bias_codes(node: Node, bias: Tensor | None, scales: Array | float, step: flo
     own, zero_points = bias.scales.astype(np.float64), bias.zero_points
     if own.size not in (1, bias.size):
         return bias.view
-    if np.allclose(own, scales, BIAS_TOLERANCE, 0) and not zero_points.any():
+    if (np.abs(own - scales) <= BIAS_TOLERANCE * np.abs(scales)).all() and not zero_points.any():
         return bias.view
     if not bias.is_constant:
         raise ModelError(
