@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..schema import Model, ModelError, Tensor, dump, escape_controls, validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
+from .data.ports import Shapes
 from .diff.runtimes import FLOAT_TOLERANCE, diff_runtime
 from .graph.entry import entered_at
 from .graph.verify import verify
@@ -15,7 +16,7 @@ from .micro.check import operator_names, resolver_lines
 from .micro.operands import scale, zero_point
 from .micro.repairs import repair
 from .micro.repairs.interface import with_integer_io
-from .micro.repairs.resolution import Shapes, with_input_shapes
+from .micro.repairs.resolution import with_input_shapes
 from .run import run_model
 
 IO_TYPES = ("int8", "int16")

@@ -1,7 +1,7 @@
 """Running a model on what the user has."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,13 +79,15 @@ def run_samples(
     if threshold is not None and np.isnan(threshold):
         raise ValueError("--threshold takes a number")
     model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
+    if read_as == "yolo":
+        preparation = replace(preparation, letterbox=True)
     samples, caller = Samples(model, inputs, preparation, backend, batches=True), None
     for number, sample in enumerate(samples):
         runs = len(samples) * sample.count
         caller = caller or ModelCaller(model, preparation.signature, backend, threads, runs)
         outputs = _gather(_invoke(caller, sample, progress), sample.count, caller.outputs)
         notes = sample.notes if number else samples.notes + sample.notes
-        scene = Scene(sample, outputs, names, threshold, notes)
+        scene = Scene(sample, preparation, outputs, names, threshold, notes)
         found = read_outputs(scene, read_as, top)
         _refuse_unused(scene, found, {"labels": names, "top": top, "threshold": threshold})
         scene.notes += _remarks(outputs, found)

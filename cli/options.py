@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ..analysis.data.ports import Shapes
 from ..analysis.data.preparation import Preparation
 from ..analysis.data.sources import split_name
 from .files import INPUT_FILE, OUTPUT_FILE, will_read
@@ -53,16 +54,6 @@ class ByteCount(click.ParamType):  # type: ignore[type-arg]
         return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
 
 
-class ShapeType(click.ParamType):  # type: ignore[type-arg]
-    """Sizes joined by commas, or nothing for a scalar."""
-
-    name = "shape"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        sizes = re.split(r"[,x]", value.strip("[]() ").removesuffix(","))
-        return tuple(click.INT(size, param, ctx) for size in sizes if sizes != [""])
-
-
 # Settings for a command whose INPUT may be a number like -1.5, which click would take for an option.
 NEGATIVE_INPUTS = {"ignore_unknown_options": True}
 
@@ -98,6 +89,18 @@ def _split_names(ctx: click.Context, param: click.Parameter, text: str | None) -
     return tuple(map(str.strip, next(csv.reader([text], skipinitialspace=True)) or [""]))
 
 
+def _parse_shapes(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> Shapes:
+    """Each is [NAME=]SIZES, with commas or x between the sizes. One with no name is for its own position."""
+    shapes: dict[str | int, tuple[int, ...]] = {}
+    for position, text in enumerate(texts):
+        name, _, sizes = text.rpartition("=")
+        if name in shapes:
+            raise click.BadParameter(f"{name!r} is given twice")
+        parts = re.split(r"[,xX]", sizes.strip("[]() ").removesuffix(","))
+        shapes[name or position] = tuple(click.INT(part, param, ctx) for part in parts if parts != [""])
+    return shapes if any(isinstance(key, str) for key in shapes) else list(shapes.values())
+
+
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
 inputs_argument = click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=_check_inputs)
 data_argument = click.argument("data", metavar="DATA...", nargs=-1, required=True, callback=_check_data)
@@ -109,9 +112,10 @@ labels_option = click.option(
 shape_option = click.option(
     "--shape",
     "shapes",
-    type=ShapeType(),
     multiple=True,
-    help="An input's shape, as in 1,96,96,3; once for each input, in order. [default: the stored one]",
+    callback=_parse_shapes,
+    metavar="[NAME=]SIZES",
+    help="An input's shape, as in 1,96,96,3 or 1x96x96x3; by name, or once for each input in order.",
 )
 fpu_option = click.option(
     "--no-fpu", is_flag=True, help="Use neither the FPU nor Helium, for soft-float firmware."

@@ -11,7 +11,7 @@ from ...backends.device.header import TensorFacts, failures, header
 from ...backends.device.self_test import self_test
 from ...schema import Model
 from ..data.c_arrays import ModelSource, open_model
-from ..data.ports import find_ports
+from ..data.ports import Shapes, find_ports
 from ..data.preparation import Preparation
 from ..data.sources import Sources
 from ..graph.goldens import Goldens, record_goldens, wants_goldens
@@ -48,7 +48,7 @@ def compile_model(
     *,
     name: str = "net",
     header_name: str = "net.h",
-    shapes: Sequence[Sequence[int]] = (),
+    shapes: Shapes = (),
     fpu: bool = True,
     ram_bytes: int | None = None,
 ) -> CompiledFiles:

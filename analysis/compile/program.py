@@ -1,6 +1,6 @@
 """A model as one static program, or the reasons why a microcontroller cannot run it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...backends import Shape, Step, View
@@ -15,7 +15,7 @@ from ...interpreter.support import record_checked
 from ...models import drop_constant_channels
 from ...ops import NeedsValue, UnsupportedError
 from ...schema import Model, ModelError, escape_controls, validate
-from ..data.ports import Port, find_ports
+from ..data.ports import Port, Shapes, assign_shapes, find_ports
 from ..graph.entry import entered_at, signature_subgraph, with_shapes
 from ..graph.prepared import prepare_nodes
 
@@ -62,7 +62,7 @@ def find_core(target: str, fpu: bool = True) -> Core:
 
 
 def program_for(
-    model: Model, core: Core, signature: str | None, shapes: Sequence[Sequence[int]]
+    model: Model, core: Core, signature: str | None, shapes: Shapes
 ) -> tuple[StaticProgram, Model]:
     """Also gives the model with these input shapes stored, so that samples are made to fit them."""
     ports = find_ports(model, signature)[0]
@@ -76,15 +76,14 @@ def program_for(
     return _static_program(entered, sizes), with_shapes(model, signature_subgraph(model, signature), by_index)
 
 
-def _input_shapes(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> list[Shape]:
-    if shapes and len(shapes) != len(ports):
+def _input_shapes(ports: Sequence[Port], shapes: Shapes) -> list[Shape]:
+    given = assign_shapes(shapes, ports)
+    if given and len(given) < len(ports) and not isinstance(shapes, Mapping):
         raise ValueError(
-            f"the model has {len(ports)} inputs, but {len(shapes)} shapes were given: give one for each"
+            f"the model has {len(ports)} inputs, but {len(given)} shapes were given: "
+            "give one for each, or name the input, as in --shape NAME=1,96,96,3"
         )
-    for port, shape in zip(ports, shapes, strict=False):
-        if not all(0 < size < 2**31 for size in shape):
-            raise ValueError(f"{port} cannot have the shape {list(shape)}")
-    return [tuple(map(int, shape)) for shape in shapes] or [port.shape for port in ports]
+    return [given.get(port, port.shape) for port in ports]
 
 
 def _static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:

@@ -8,10 +8,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ...backends import Shape
 from .arrays import reading_file
-from .pixels import RANGE_SLACK, find_layout, input_layout, pixel_scaling
+from .pixels import RANGE_SLACK, find_layout, input_layout, is_letterboxed, letterbox, pixel_scaling
 from .ports import Port
 from .preparation import OptionError, Preparation
 
+LETTERBOX_GREY = 114
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  # for Pillow's terse modes
 
@@ -38,6 +39,7 @@ class ImageReader:
         self.mean, self.std, self.gives_codes, self.explanation = pixel_scaling(port, preparation)
         if {self.mean.size, self.std.size} - {1, layout.channels} or not self.std.all():
             raise OptionError(f"{port} needs a mean and a nonzero std, for all channels or for each")
+        self.is_letterboxed = is_letterboxed(port, preparation)
         self.wraps = preparation.raw and port.dtype == np.int8
         self.table: np.ndarray | None = None  # the tensor's value for each byte, if all channels agree
         with suppress(ValueError):
@@ -55,7 +57,7 @@ class ImageReader:
         if image.mode != mode or "transparency" in image.info:
             image = _convert(image, mode, notes)
         if old_size != size:
-            image = image.resize(size, Image.Resampling.BILINEAR)
+            image = self._resize(image, size, notes)
         if image.mode == mode:
             pixels = np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
         else:  # 16-bit or float grey, which is repeated in each colour and is opaque
@@ -67,6 +69,16 @@ class ImageReader:
         if min(height, width) > 0 and values.size == self.port.size:
             return values.reshape(self.port.shape)
         return self.port.fit(values[..., 0] if axes == "HW" else values)
+
+    def _resize(self, image: Image.Image, size: tuple[int, int], notes: list[str]) -> Image.Image:
+        corner, inner = letterbox(image.size, size) if self.is_letterboxed else ((0, 0), size)
+        image = image.resize(inner, Image.Resampling.BILINEAR)
+        if inner == size:
+            return image
+        notes.append("letterboxed")
+        frame = Image.new("L", size, LETTERBOX_GREY).convert(image.mode)
+        frame.paste(image, corner)
+        return frame
 
     def from_pixels(self, pixels: np.ndarray, notes: list[str]) -> np.ndarray:
         """An array of 0..255 as the tensor. One of another size or layout is fitted as a picture is."""

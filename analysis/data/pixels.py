@@ -13,6 +13,7 @@ from .preparation import OptionError, Preparation
 USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 RANGE_SLACK = 5  # codes by which a calibrated range may miss a usual one
 SMALLEST_SIDE = 8  # a tensor with a shorter side is more often a window of sensor readings than a picture
+LETTERBOXED_TASKS = ("detect", "segment", "pose", "obb")
 
 
 class PictureLayout(NamedTuple):
@@ -51,6 +52,18 @@ def input_layout(port: Port) -> PictureLayout | None:
         if side > 3 and side * side * channels == port.size:
             layout = PictureLayout(side, side, channels, "HWC")
     return layout if port.dtype.kind in "iuf" else None
+
+
+def is_letterboxed(port: Port, preparation: Preparation) -> bool:
+    """Whether pictures keep their proportions in this input, as Ultralytics' detectors are trained on."""
+    return preparation.letterbox or ultralytics_metadata(port.model).get("task") in LETTERBOXED_TASKS
+
+
+def letterbox(size: Shape, frame: Shape) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The corner and the size, x first, of a picture that is centred in a frame and as large as fits."""
+    ratio = min(frame[0] / size[0], frame[1] / size[1])
+    width, height = (max(round(side * ratio), 1) for side in size)
+    return ((frame[0] - width) // 2, (frame[1] - height) // 2), (width, height)
 
 
 def holds_pixels(array: np.ndarray, port: Port, layout: PictureLayout, preparation: Preparation) -> bool:

@@ -1,17 +1,22 @@
 """A model's inputs and outputs as users meet them: names, shapes, and conversion of real values to codes."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from operator import mul
+from typing import Any
 
 import numpy as np
 
 from ...backends import Shape
 from ...ops.numerics.quantization import dequantize, quantize
-from ...schema import Model, Tensor
+from ...schema import Model, ModelError, Tensor
 from ...schema.metadata import TensorMetadata, tensor_metadata
+
+Shapes = Sequence[int] | Sequence[Sequence[int]] | Mapping[str | int, Sequence[int]]
+"""The shape of the only input, the inputs' shapes in order, or shapes by an input's name or position."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,3 +188,28 @@ def find_ports(model: Model, signature: str | None = None) -> tuple[list[Port], 
         return [Port(model, subgraph, index, name, frozenset(aliases[index])) for index, name in named]
 
     return side("inputs"), side("outputs")
+
+
+def port_named(name: str, ports: Sequence[Port]) -> Port | None:
+    matches = [port for port in ports if port.name == name] or [x for x in ports if name in x.aliases]
+    return matches[0] if matches else None
+
+
+def assign_shapes(shapes: Shapes, ports: Sequence[Port]) -> dict[Port, Shape]:
+    """The inputs that are given a shape, and those shapes."""
+    known = ", ".join(f"'{port.name}'" for port in ports)
+    keyed: Mapping[Any, Any] = shapes if isinstance(shapes, Mapping) else dict(enumerate(shapes))
+    if any(np.ndim(shape) == 0 for shape in keyed.values()):
+        if len(ports) != 1:
+            raise ModelError(f"say which input the shape is for: its inputs are {known}")
+        keyed = {0: shapes}
+    by_position, assigned = {str(at): port for at, port in enumerate(ports)}, {}
+    for key, sizes in keyed.items():
+        if not (port := port_named(key, ports) or by_position.get(str(key))):
+            raise ModelError(f"the model has no input {key!r}: its inputs are {known}")
+        if port in assigned:
+            raise ModelError(f"{port} is given two shapes")
+        if not all(0 < size < 2**31 for size in sizes):
+            raise ModelError(f"{port} cannot have the shape {list(sizes)}")
+        assigned[port] = tuple(map(int, sizes))
+    return assigned

@@ -44,6 +44,7 @@ class Preparation:
     frame_hop: int | None = None  # samples from one of the front end's frames to the next
     columns: tuple[str, ...] | None = None  # the names of a table's columns, in the model's order
     label_column: str | None = None
+    letterbox: bool = False  # pictures are padded to the input's proportions, as `--as yolo` has them
 
     def __post_init__(self) -> None:
         if self.raw + bool(self.pixel_range) + bool(self.mean or self.std) > 1:

@@ -17,6 +17,9 @@ from .windows import Windows, WindowTiming, convert_each, cut_windows
 BLOCK_SAMPLES = 2**17
 MAX_CHANNELS = 8
 FRONTEND_RATE = 16_000  # that of TFLite Micro's audio front end, whose file does not state it
+FRONTEND_FRAMES = range(320, 641)  # the 20 to 40 ms that such front ends take at that rate
+ONE_SECOND_WINDOWS = (16_000, 22_050, 44_100)  # 48,000 samples are as often three seconds
+HIGHEST_USUAL_RATE = 22_050  # of models; phones and computers record at higher ones
 
 
 class SoundReader:
@@ -35,7 +38,8 @@ class SoundReader:
         self.shape = [1 if size < 0 else size for size in self.sound_input.open_shape]
         if self.length < 0:
             self.shape[_time_axis(self.sound_input)] = -1
-        assumed_rate = FRONTEND_RATE if preparation.frontend else 0
+        is_usual_frontend = preparation.frontend and self.length in (*FRONTEND_FRAMES, FRONTEND_RATE)
+        assumed_rate = FRONTEND_RATE if is_usual_frontend else 0
         self.rate = preparation.rate or self.sound_input.metadata.sample_rate or assumed_rate
         self.first_rate = 0  # of the files, which must all agree if the model's rate is unknown
         self.options = {"pixel_range", "raw", "rate", "frontend"} | ({"hop"} if self.length > 0 else set())
@@ -50,7 +54,7 @@ class SoundReader:
         hop = self.preparation.hop
         frames, frame_hop, stride = 1, hop or frame, 1
         if self.preparation.frontend:
-            frames, frame_hop, stride = self._plan_frames(frame, total)
+            frames, frame_hop, stride = self._plan_frames(frame, total, rate)
         timing = WindowTiming(frame + (frames - 1) * frame_hop, stride * frame_hop, total, rate)
         number, needed = _count_windows(timing, notes)
         blocks = convert_each(self._blocks(path, rate, total, needed), self._encode, notes)
@@ -75,12 +79,25 @@ class SoundReader:
                 raise OptionError(
                     f"there is sound at {self.first_rate} and {rate} Hz: give the model's --rate"
                 )
+            if not self._may_be_model_rate(rate, samples):
+                raise OptionError(
+                    f"{path} is at {rate} Hz, and the model does not say what it was trained on: "
+                    f"give its rate, as in --rate 16000, or --rate {rate} to take the sound as it is"
+                )
             notes.append("taken as the model's rate (else give --rate)")
         elif rate != self.rate:
             notes.append(f"resampled to {self.rate:g} Hz")
         if not (total := round(samples * (self.rate or rate) / rate)):
             raise ValueError(f"{path} holds no sound")
         return total, self.rate or rate
+
+    def _may_be_model_rate(self, rate: int, samples: int) -> bool:
+        """Whether a file's rate is likely enough to be that of a model that does not state its own."""
+        if samples == self.length:
+            return True
+        if self.preparation.frontend:
+            return rate == FRONTEND_RATE
+        return rate == self.length if self.length in ONE_SECOND_WINDOWS else rate <= HIGHEST_USUAL_RATE
 
     def _blocks(self, path: Path, rate: float, total: int, needed: int) -> Iterator[np.ndarray]:
         """Samples of -1..1 by channel, at the model's rate, and then silence until there are enough."""
@@ -107,7 +124,7 @@ class SoundReader:
     def _shape(self, frame: np.ndarray) -> np.ndarray:
         return (frame.T if self.channels_first else frame).reshape(self.shape)
 
-    def _plan_frames(self, frame: int, total: int) -> tuple[int, int, int]:
+    def _plan_frames(self, frame: int, total: int, rate: float) -> tuple[int, int, int]:
         """The frames in a window, the samples from frame to frame, and the frames from window to window."""
         hop, frame_hop = self.preparation.hop, self.preparation.frame_hop
         if self.frontend is None:
@@ -122,7 +139,7 @@ class SoundReader:
         frames = self.port.size // size
         if hop and not frame_hop and (hop <= frame or frames == 1):  # a hop this short means --frame-hop
             hop, frame_hop = None, hop
-        frame_hop = frame_hop or (frame if frames == 1 else min(max(int(self.rate) // 50, 1), frame))
+        frame_hop = frame_hop or (frame if frames == 1 else min(max(int(rate) // 50, 1), frame))
         return frames, frame_hop, max(round(hop / frame_hop), 1) if hop else frames
 
     def _extract(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

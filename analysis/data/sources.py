@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import StoredArray, open_npz
-from .ports import Port
+from .ports import Port, port_named
 
 DataSource = str | Path | np.ndarray  # a str is written as on the command line: [NAME=]FILE or [NAME=]LITERAL
 Sources = DataSource | Sequence[DataSource] | Mapping[str, DataSource]
@@ -65,7 +65,7 @@ def assign(group: list[Given], ports: list[Port]) -> dict[Port, Given]:
     assigned: dict[Port, Given] = {}
     for given in group:
         if given.name is not None:
-            if not (port := _port_named(given.name, ports)):
+            if not (port := port_named(given.name, ports)):
                 raise ValueError(f"the model has no input '{given.name}'; it has {[x.name for x in ports]}")
             if port in assigned:
                 raise ValueError(f"{port} is given twice")
@@ -79,11 +79,6 @@ def assign(group: list[Given], ports: list[Port]) -> dict[Port, Given]:
     return assigned | dict(zip(free, (given for given in group if given.name is None), strict=False))
 
 
-def _port_named(name: str, ports: list[Port]) -> Port | None:
-    matches = [port for port in ports if port.name == name] or [x for x in ports if name in x.aliases]
-    return matches[0] if matches else None
-
-
 def unpack(group: list[Given], ports: list[Port], notes: list[str]) -> tuple[list[Given], StoredArray | None]:
     """The sources with each .npz opened into its arrays, and the array that may hold labels."""
     unpacked, labels = [], None
@@ -93,7 +88,7 @@ def unpack(group: list[Given], ports: list[Port], notes: list[str]) -> tuple[lis
             continue
         if not (arrays := open_npz(Path(given.origin))):
             raise ValueError(f"{given.origin} holds no arrays")
-        named = [key for key in arrays if _port_named(key, ports) and given.name in (None, key)]
+        named = [key for key in arrays if port_named(key, ports) and given.name in (None, key)]
         keys = named or (_find_samples(arrays, given.origin) if len(ports) == 1 else list(arrays))
         for key in keys:
             unpacked.append(Given(key if named else given.name, f"{given.origin}[{key}]", arrays.pop(key)))

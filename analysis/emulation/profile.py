@@ -17,7 +17,7 @@ from ...backends.planner import align
 from ...ops import Site
 from ..compile.program import StaticProgram, find_core, program_for
 from ..data.c_arrays import ModelSource, open_model
-from ..data.ports import find_ports
+from ..data.ports import Shapes, find_ports
 from ..data.preparation import Preparation
 from ..data.samples import prepare_inputs
 from ..data.sources import Sources
@@ -77,7 +77,7 @@ def profile_on_target(
     preparation: Preparation | None = None,
     *,
     clock_hz: float | None = None,
-    shapes: Sequence[Sequence[int]] = (),
+    shapes: Shapes = (),
     fpu: bool = True,
     ram_bytes: int | None = None,
 ) -> DeviceProfile:

@@ -88,7 +88,7 @@ def to_detections(
     corners: np.ndarray, classes: np.ndarray, scores: np.ndarray, names: list[str] | None, scene: Scene
 ) -> list[Detection]:
     """Boxes within the photo, best first."""
-    pixels = (corners.astype(float).clip(0, 1) * (scene.photo.size * 2)).round(2)
+    pixels = scene.in_photo(corners.reshape(-1, 2, 2)).clip(0, scene.photo.size).reshape(-1, 4)
     is_finite = np.isfinite(pixels).all(axis=1) & np.isfinite(classes)
     best_first = [at for at in np.argsort(-scores.astype(float), kind="stable") if is_finite[at]]
     indices = {at: round(float(classes[at])) for at in best_first}

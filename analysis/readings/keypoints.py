@@ -58,7 +58,7 @@ def to_keypoints(
     if not names and points.shape[1] == len(BODY_POINTS):
         scene.notes.append("17 keypoints are named and joined as the COCO data set's body points")
         names = BODY_POINTS
-    pixels = (points[..., :2].astype(float) * scene.photo.size).round(2)
+    pixels = scene.in_photo(points[..., :2])
     is_kept = (points[..., 2] > threshold) & np.isfinite(pixels).all(axis=2)
     return [
         Keypoint(body, at, label_of(at, names), float(points[body, at, 2]), pixels[body, at].tolist())

@@ -9,8 +9,9 @@ import numpy as np
 
 from ...backends import Shape
 from ..data.labels import labels_for, stored_labels
-from ..data.pixels import PictureLayout, find_layout
+from ..data.pixels import PictureLayout, find_layout, is_letterboxed, letterbox
 from ..data.ports import Port
+from ..data.preparation import Preparation
 from ..data.reader import is_picture_file
 from ..data.samples import Sample
 from ..graph.nodes import StoredNode, nodes
@@ -74,6 +75,7 @@ class Scene:
     """One sample and its outputs. `used` gathers the options that took effect."""
 
     sample: Sample
+    preparation: Preparation
     outputs: list[Output]
     given_labels: list[str] | None
     given_threshold: float | None
@@ -128,6 +130,14 @@ class Scene:
         if given and is_picture_file(given.source):
             return to_rgb(open_picture(Path(given.origin)))
         return tensor_picture(port.decode(array), layout)[0].convert("RGB")
+
+    def in_photo(self, points: np.ndarray) -> np.ndarray:
+        """Pairs of x and y that run from 0 to 1 over the first input picture, in the photo's pixels."""
+        points = points.astype(float)
+        if is_letterboxed(self._first_picture[0], self.preparation):
+            corner, size = letterbox(self.photo.size, self.input_size)
+            points = (points * self.input_size - corner) / size
+        return np.asarray(points * self.photo.size).round(2)
 
     def covers_an_input(self, height: int, width: int) -> bool:
         """Whether a map has an input picture's proportions, and at least a quarter of its height."""

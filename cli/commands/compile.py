@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ...analysis.compile import TARGETS, CompiledFiles, compile_model
+from ...analysis.data.ports import Shapes
 from ...analysis.data.preparation import Preparation
 from ...backends.device.c_text import identifier_from
 from ...schema import escape_controls, write_atomically
@@ -38,7 +39,7 @@ def command(
     target: str,
     output: Path,
     name: str | None,
-    shapes: tuple[tuple[int, ...], ...],
+    shapes: Shapes,
     no_fpu: bool,
     ram: int | None,
     flash: int | None,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from ...analysis.data.ports import Shapes
 from ...analysis.data.preparation import Preparation
 from ...analysis.profile import Location, OperatorRow, Profile, profile_model
 from ...schema import escape_controls, write_atomically
@@ -57,7 +58,7 @@ def command(
     trace: Path | None,
     target: str | None,
     clock: float | None,
-    shapes: tuple[tuple[int, ...], ...],
+    shapes: Shapes,
     no_fpu: bool,
     ram: int | None,
     inputs: tuple[str, ...],

@@ -73,6 +73,12 @@ def test_names_stay_inert_and_the_source_is_also_cpp():
     assert shell("./program", ".").stdout == name
 
 
+@pytest.mark.parametrize("shape", ["2,3", "2x3", "x=2x3", "x=2,3"])
+def test_a_shape_is_spelled_as_for_fix(shape):
+    assert compile_(running_total(), "--target", "c", "-o", "net.c", "--shape", shape).exit_code == 0
+    assert "NET_INPUT_0_SHAPE {2, 3}" in " ".join(Path("net.h").read_text().split())
+
+
 def test_a_header_that_the_user_wrote_is_not_replaced():
     Path("main.h").write_text("int mine;")
     result = compile_(DIGITS, "--target", "cortex-m4", "-o", "main.o")

@@ -64,9 +64,9 @@ def test_shape_and_io_keep_the_names(shape):
     ("options", "words"),
     [
         ([], "give one with --shape"),
-        (["--shape", "4"], "needs 2 positive sizes"),
+        (["--shape", "4"], "needs 2 sizes"),
         (["--shape", "z=1x4"], "its inputs are 'x'"),
-        (["--shape", "1x-4"], "needs 2 positive sizes"),
+        (["--shape", "1x-4"], "cannot have the shape"),
         (["--shape", "big"], "not a valid integer"),
     ],
 )

@@ -1,6 +1,5 @@
 """Giving a model's inputs other sizes."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,9 @@ from ....backends import Shape
 from ....models import drop_unused, with_batch_size
 from ....models.edit import add_constant, editable
 from ....schema import Model, ModelError, Options, Tensor, escape_controls
+from ...data.ports import Shapes, assign_shapes, find_ports
 from ...graph.nodes import StoredNode, nodes
 from ...graph.prepared import prepare_nodes, with_computed_shapes
-
-Shapes = Sequence[int] | Mapping[str | int, Sequence[int]]
-"""The shape of the only input, or shapes by an input's name or position."""
 
 
 def with_input_shapes(model: Model, shapes: Shapes) -> tuple[Model, list[str]]:
@@ -21,14 +18,13 @@ def with_input_shapes(model: Model, shapes: Shapes) -> tuple[Model, list[str]]:
 
     If the model can take the shapes as it is, it answers as it does after `resize_tensor_input`.
     """
-    given = shapes if isinstance(shapes, Mapping) else {None: shapes}
-    wanted = {_input_position(model, key): tuple(map(int, shape)) for key, shape in given.items()}
+    ports = find_ports(model)[0]
+    wanted = {ports.index(port): shape for port, shape in assign_shapes(shapes, ports).items()}
     for position, shape in wanted.items():
-        x = model.subgraphs[0].tensors[model.subgraphs[0].inputs[position]]
-        if len(shape) != len(x.shape) or min(shape, default=1) < 1:
-            name = escape_controls(x.name)
-            raise ModelError(f"the input '{name}' needs {len(x.shape)} positive sizes, not {list(shape)}")
-        if position == 0 and shape[:1] != x.shape[:1] and x.shape_signature[:1] != (-1,):
+        x = ports[position]
+        if len(shape) != len(x.shape):
+            raise ModelError(f"{x} needs {len(x.shape)} sizes, not {list(shape)}")
+        if position == 0 and shape[:1] != x.shape[:1] and x.open_shape[:1] != (-1,):
             model = with_batch_size(model, shape[0])  # a fixed batch size is also stored in the reshapes
     result, followers = editable(model), []
     graph = result.subgraphs[0]
@@ -43,20 +39,6 @@ def with_input_shapes(model: Model, shapes: Shapes) -> tuple[Model, list[str]]:
     if objection := _objection(sized, result):
         raise ModelError(f"the model cannot take that shape, so convert it again at that size: {objection}")
     return drop_unused(result), followers
-
-
-def _input_position(model: Model, key: str | int | None) -> int:
-    graph = model.subgraphs[0]
-    positions: dict[str | int | None, int] = {None: 0} if len(graph.inputs) == 1 else {}
-    named = [entry for each in model.signature_defs if each.subgraph_index == 0 for entry in each.inputs]
-    for position, index in enumerate(graph.inputs):
-        names = [graph.tensors[index].name, *(entry.name for entry in named if entry.tensor_index == index)]
-        positions |= dict.fromkeys([position, str(position), *names], position)
-    if key not in positions:
-        known = ", ".join(f"'{escape_controls(graph.tensors[index].name)}'" for index in graph.inputs)
-        problem = "say which input the shape is for" if key is None else f"the model has no input {key!r}"
-        raise ModelError(f"{problem}: its inputs are {known}")
-    return positions[key]
 
 
 def _objection(old: Model, new: Model) -> str | None:

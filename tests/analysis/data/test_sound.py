@@ -51,6 +51,25 @@ def test_resampling_keeps_a_tone_and_drops_what_would_alias():
         np.testing.assert_allclose(heard[200:-200], tone(440, 16000)[200:-200], atol=1e-3)
 
 
+@pytest.mark.parametrize(("length", "rate"), [(60, 44100), (-1, 48000), (16000, 8000), (44100, 16000)])
+def test_a_doubtful_rate_is_asked_for(length, rate):
+    model = echo([1, length], np.int16)
+    with pytest.raises(ValueError, match=f"--rate {rate}"):
+        windows(model, MONO, rate)
+    assert windows(model, MONO, rate, rate=rate).ravel()[:100].tolist() == [*MONO]
+
+
+def test_a_file_of_exactly_one_window_may_have_any_rate():
+    assert windows(echo([100], np.int16), MONO, 48000).tolist() == [[*MONO]]
+
+
+def test_only_a_front_end_with_usual_frames_is_taken_to_be_for_16_khz():
+    sound = np.tile(MONO, 144)
+    assert len(windows(echo([480]), sound, 48000, frontend=saved(echo([480])))) == 10
+    with pytest.raises(ValueError, match="--rate"):
+        windows(echo([1440]), sound, 48000, frontend=saved(echo([1440])))
+
+
 def test_top_ranks_the_mean_of_the_windows():
     soundfile.write("sound.wav", MONO, 8000)
     (output,) = run_model(echo([1, 20]), ["sound.wav"]).outputs

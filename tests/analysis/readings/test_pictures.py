@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from minirt import Builder, schema
+from minirt.analysis import prepare_inputs
 from workbench import command, command_json, describe, refusal, saved
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -26,7 +27,7 @@ def photo(in_scratch_folder):
 def giving(*outputs, last=lambda b, *tensors: tensors):
     """A model of a 64x64 picture that gives these values for a black one."""
     b = Builder()
-    zero = b.mean(b.input([1, 64, 64, 3]), [0, 1, 2, 3])
+    zero = b.reduce_min(b.input([1, 64, 64, 3]), [0, 1, 2, 3])
     b.output(*last(b, *(b.add(zero, np.float32(values)) for values in outputs)))
     return b.build()
 
@@ -127,20 +128,22 @@ def test_yolo_is_suggested_and_read_only_when_named(layout):
     line = "run", saved(giving(*([values] for values in YOLO_OUTPUTS[layout]))), *PHOTO
     assert "detections" not in command_json(*line)
     assert "--as yolo" in command(*line).stderr and "--as yolo" in refusal(*line, "--threshold", 0.5)
-    box = [50, 50, 150, 150]
+    box = [50, 0, 150, 200]  # the photo fills the input's width, and half of its height
     assert boxes(command_json(*line, "--as", "yolo")) == [(0, None, 0.9, box), (1, None, 0.4, box)]
 
 
 @pytest.mark.parametrize(("name", "write"), [("metadata.json", json.dumps), ("temp_meta.txt", str)])
 def test_ultralytics_metadata_gives_the_layout_the_labels_and_the_pixels_range(name, write):
-    model = giving([np.hstack([CANDIDATES, np.tile([0.5, 0.25, 0.8, 0, 0, 0.1], (84, 1))]).T])
+    model = giving([np.hstack([CANDIDATES, np.tile([0.5, 0.375, 0.8, 0, 0, 0.1], (84, 1))]).T])
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
         facts = {"author": "Ultralytics", "task": "pose", "names": {0: "ant", 1: "bee"}, "kpt_shape": [2, 3]}
         archive.writestr(name, write(facts))
     model.appendix = stream.getvalue()
     printed = command_json("run", saved(model), "photo.png", "--threshold", 0.5)
-    assert boxes(printed) == [(0, "ant", 0.9, [50, 50, 150, 150])]
+    assert boxes(printed) == [(0, "ant", 0.9, [50, 0, 150, 200])]
     assert [(each["index"], each["point"]) for each in printed["keypoints"]] == [(0, [200, 50])]
+    ((tensor,),) = prepare_inputs(model, "photo.png").runs
+    np.testing.assert_allclose(tensor[0].mean(axis=(1, 2)) * 255, [114] * 16 + [0] * 32 + [114] * 16, 1e-5)
 
 
 @pytest.mark.parametrize("is_multipose", [False, True])
