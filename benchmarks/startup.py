@@ -1,10 +1,9 @@
-"""Time a whole process to its first answer, with an empty code cache and a full one, beside LiteRT.
+"""Time a whole process to its first answer, with an empty code cache and a full one: the best of nine.
 
 Usage: python benchmarks/startup.py MODEL.tflite...
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -43,7 +42,7 @@ def main(models):
         for model in models:
             # The first turn only compiles Python's bytecode, as pip does when it installs a package.
             _, *turns = (list(turn(model, bytecode)) for _ in range(1 + TURNS))
-            empty, full, litert = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
+            empty, full, litert = (1e3 * min(times) for times in zip(*turns, strict=True))
             cells = f"{empty:.0f} | {full:.0f} | {litert:.0f} | {empty / litert:.2f} | {full / litert:.2f}"
             print(f"| {model.stem} | {cells} |", flush=True)
 
