@@ -36,13 +36,24 @@ def run(build, arrays, backend, threads=1):
 
 
 def emulate(isa, patch):
-    """Make the native back end generate code as for another CPU, with its dot products spelt out."""
+    """Make the native back end generate code as for another CPU, with its own instructions spelt out."""
     from minirt.backends.compiler.codegen import vectors
     from minirt.backends.host import cpu, executable
 
     host, usual = cpu.host_target(), vectors.Builder.intrinsic
 
     def intrinsic(builder, name, result, *args):
+        if "vfmadd" in name:  # rounded down, by way of float64
+            x, y, addend = (
+                builder.fpext(x, vectors.value_type(np.dtype("f8"), result.count)) for x in args[:3]
+            )
+            nearest = builder.fptrunc(exact := builder.fadd(builder.fmul(x, y), addend), result)
+            bits, one = builder.bits_of(nearest), vectors.integers((1,) * result.count)
+            below = builder.sub(bits, builder.or_(builder.ashr(bits, builder.splat(31, bits)), one))
+            is_above = builder.fcmp_ordered(">", builder.fpext(nearest, exact.type), exact)
+            return builder.select(is_above, builder.bitcast(below, result), nearest)
+        if "cvtps2dq" in name:
+            return builder.fptosi(usual(builder, "llvm.floor.{}", args[0].type, args[0]), result)
         if not re.search(r"vpdp|pmaddw|pmadd\.wd|sdot", name):
             return usual(builder, name, result, *args)
         *sums, a, b = args

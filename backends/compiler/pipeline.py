@@ -6,7 +6,9 @@ from typing import NamedTuple
 from ..layout import Layout, lay_out
 from ..steps import Step
 from ..view import Buffer
+from .ir.host_recipes import host_recipes
 from .passes.bands import band
+from .passes.biases import fold_biases
 from .passes.calls import Scheduler, make_calls
 from .passes.fusion import fuse
 from .passes.lowering import lower
@@ -27,8 +29,9 @@ def compile_steps(
     scheduler: Scheduler = schedule_all,
 ) -> Compilation:
     """`live_out` are the buffers that are used from outside. `scheduler` lets the caller cache the search."""
-    steps = lower(steps, isa)
+    steps = lower(steps, isa, host_recipes(isa))
     steps = fuse(steps, live_out)
+    steps = fold_biases(steps)
     steps = band(steps, live_out)
     layout = lay_out(steps, live_out)
     make_calls(steps, isa, threads, scheduler)

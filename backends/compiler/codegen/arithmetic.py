@@ -1,5 +1,7 @@
 """Each instruction of a nest, on LLVM vectors."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,12 @@ class Arithmetic:
                 return builder.bitcast(args[0], value_type(result, builder.lanes(args[0])))
             case "multiply_high":
                 return self.isa.multiply_high(builder, args[0], args[1], detail)
+            case "interleave":
+                return self._interleave(args, source, detail)
+            case "fma_down" | "floor_cast":
+                return builder.in_pieces(
+                    self.isa.vector_bytes // 4, partial(getattr(self.isa, op), builder), *args
+                )
             case "maximum" | "minimum" if source.kind == "f":
                 return self._float_extreme(">" if op == "maximum" else "<", *args)
         prefix = ("s", "u", "")[kind]
@@ -98,6 +106,13 @@ class Arithmetic:
 
     def lookup_byte(self, table: Vector, index: Vector, dtype: DType) -> Vector:
         return self.isa.lookup_byte(self.builder, table, index)
+
+    def _interleave(self, rows: Sequence[Vector], dtype: DType, group: int) -> Vector:
+        """Each 32-bit lane gets `group` elements, one from each row. The last row fills any that are left."""
+        builder, lanes = self.builder, rows[0].type.count
+        order = [min(row, len(rows) - 1) * lanes + lane for lane in range(lanes) for row in range(group)]
+        mixed = builder.pick(builder.join(rows), order)
+        return builder.relane(self.cast(mixed, dtype, np.dtype(f"i{4 // group}")), 32)
 
     def _float_extreme(self, beats: str, x: Vector, y: Vector) -> Vector:
         """A NaN on either side wins, as in NumPy. Against a constant number, that is one instruction."""

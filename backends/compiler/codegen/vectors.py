@@ -128,6 +128,13 @@ class Builder(LineBuilder):
         lanes = self.lanes(like)
         return integers((value,) * lanes, like.type.element) if lanes else integer(value, like.type)
 
+    def literal(self, value: int, bits: int) -> Vector:
+        return integer(value, ir.IntType(bits))
+
+    def bits_of(self, floats: Vector) -> Vector:
+        """A vector of float32 as int32."""
+        return self.bitcast(floats, vector_type(I32, floats.type.count))
+
     def relane(self, vector: Vector, bits: int) -> Vector:
         """The same bits, in integer lanes of another width."""
         lanes = vector.type.count * vector.type.element.width // bits

@@ -1,6 +1,6 @@
-"""Lowering a contraction: the fastest arithmetic that is exact for it, and operands in the form it needs.
+"""Lowering a contraction for the host: the fastest arithmetic that is exact for it.
 
-Converting an operand is an ordinary map, which fusion then moves into whatever wrote that operand.
+Throughout, `a` is the input and `b` the weights, and their axes after `output_rank` are summed over.
 """
 
 import math
@@ -12,31 +12,26 @@ from numpy.typing import DTypeLike
 from ...bounds import largest_sum, value_range
 from ...program import Program
 from ...steps import Contract, Step
-from ...view import Buffer, DType, View, coalesce
+from ...view import DType, View, coalesce
 from ..ir.nest import Nest, spread
 from ..ir.tracer import Trace, Tracer, traceable
 from ..targets import InstructionSet
+from .operands import LANE_BYTES, Operands, distinct_windows
 
-LANE_BYTES = 4  # a dot instruction reads its operands in groups of this size
 MEMORY_BOUND = ((1 << 12, 2), (1 << 17, 12))  # (least weights, most uses): such layers keep int8 weights
+FEWEST_COLUMNS = 16  # that repay one more sum over each window
+INT8, INT16 = np.dtype(np.int8), np.dtype(np.int16)
 
 
 class Contractions:
     def __init__(self, isa: InstructionSet) -> None:
-        self._isa = isa
-        self._converted: dict[Buffer, dict[tuple[DType, DType, int], Buffer]] = {}
-        self._weights: dict[tuple[View, DType, int], View] = {}
-        self._program = Program()
+        self._isa, self._operands = isa, Operands()
 
     def forget(self, written: Iterable[View] | None = None) -> None:
-        """Conversions are shared until their source changes."""
-        if written is None:
-            self._converted.clear()
-        for view in written or ():
-            self._converted.pop(view.buffer, None)
+        self._operands.forget(written)
 
     def lower(self, step: Contract) -> list[Step]:
-        self._program = Program(step.origins[0])
+        self._operands.program = program = Program(step.origins[0])
         (out,), (a, b) = step.outputs, step.inputs
         if a.is_constant and not b.is_constant:
             a, b = b, a
@@ -47,29 +42,22 @@ class Contractions:
             total = self._integer(a, b, output_rank, largest_sum(step), out.dtype)
         if total.dtype.kind == "f" and out.dtype.kind != "f":  # a whole number, known to be in range
             total = total.apply("cast", dtype=np.int32 if total.dtype == np.float32 else np.int64)
-        first_cells = out[(..., *(0,) * (out.ndim - output_rank))]
-        total.trace.store(total, spread(first_cells, total.trace.shape))
-        return [*self._program.steps, Nest.of(total.trace.instructions, output_rank, step.origins)]
+        nest = self._stored(total, out[(..., *(0,) * (out.ndim - output_rank))])
+        return [*program.steps, nest]
+
+    def _stored(self, total: Tracer, out: View) -> Nest:
+        total.trace.store(total, spread(out, total.trace.shape))
+        return Nest.of(total.trace.instructions, out.ndim, (self._operands.program.origin,))
 
     def _integer(self, a: View, b: View, output_rank: int, bound: int, dtype: DType) -> Tracer:
         isa, (low, high) = self._isa, value_range(b)
         fits_int32 = bound < 2**31 or dtype.itemsize <= 4  # or the output wraps in the same way
         shorts = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
-        byte_weights = b.is_constant and -128 <= low <= high < 128
-        if shorts and a.ndim > output_rank and a.strides[-1] == a.dtype.itemsize:
-            if isa.quad_type and a.dtype.itemsize == 1 and byte_weights:
-                return self._dot(a, b, output_rank, np.dtype(isa.quad_type), np.dtype(np.int8))
-            in_pairs = a.shape[-1] % 2 == 0 and b.varies(b.ndim - 1)
-            if isa.has_pair_dot and (b.is_constant or in_pairs):
-                weights = b.compact().size
-                narrow = byte_weights and any(
-                    weights > n and b.size <= uses * weights for n, uses in MEMORY_BOUND
-                )
-                if narrow and isa.has_psign_dot and a.dtype.itemsize == 1 and low > -128:
-                    return self._dot(a, b, output_rank, np.dtype(np.int8), np.dtype(np.int8))
-                return self._dot(
-                    a, b, output_rank, np.dtype(np.int16), np.dtype(np.int8 if narrow else np.int16)
-                )
+        if shorts and a.ndim > output_rank:
+            is_run = a.strides[-1] == a.dtype.itemsize
+            dots = (self._along_runs if is_run else self._across_channels)(a, b, output_rank, low, high)
+            if dots is not None:
+                return dots
         if shorts and isa.has_widening_mac:
             return self._multiply_add(a, b, output_rank, np.int16, np.int32)
         # Floats add whole numbers exactly while these fit their mantissa, and in half the instructions.
@@ -83,78 +71,111 @@ class Contractions:
         trace, dtype = Trace(a.shape), np.dtype(operands)
         is_reread = a.size > a.compact().size or a.size * a.dtype.itemsize > a.buffer.nbytes
         if is_reread:
-            a = self._convert(a, dtype)
-        left, right = trace.load(a), trace.load(self._arrange(b, a, output_rank, dtype))
+            a = self._operands.converted(a, dtype)
+        left, right = trace.load(a), trace.load(self._operands.arranged(b, a, output_rank, dtype))
         return left.astype(sums).apply("reduce", right, detail="fma")
+
+    def _along_runs(self, a: View, b: View, output_rank: int, low: int, high: int) -> Tracer | None:
+        """With a dot instruction, if the weights' range allows one, where each window is made of runs."""
+        isa, byte_weights = self._isa, b.is_constant and -128 <= low <= high < 128
+        if isa.quad_type and a.dtype.itemsize == 1 and b.is_constant:
+            if byte_weights:
+                return self._dot(a, b, output_rank, np.dtype(isa.quad_type), INT8)
+            if high - low < 256 and a.size >= FEWEST_COLUMNS * distinct_windows(a, output_rank).size:
+                return self._dot_with_offset(a, b, output_rank, high - 127)
+        if not isa.has_pair_dot or not (b.is_constant or (a.shape[-1] % 2 == 0 and b.varies(b.ndim - 1))):
+            return None
+        weights = b.compact().size
+        narrow = byte_weights and any(weights > n and b.size <= uses * weights for n, uses in MEMORY_BOUND)
+        if narrow and isa.has_psign_dot and a.dtype.itemsize == 1 and low > -128:
+            return self._dot(a, b, output_rank, INT8, INT8)
+        return self._dot(a, b, output_rank, INT16, INT8 if narrow else INT16)
 
     def _dot(self, a: View, b: View, output_rank: int, a_type: DType, b_type: DType) -> Tracer:
         """Take the innermost axis in groups that fill a lane, with zero weights to round it up."""
-        group = LANE_BYTES // a_type.itemsize
-        bias = int(np.iinfo(a_type).min - np.iinfo(a.dtype).min) if a_type.itemsize == 1 else 0
+        group, bias = LANE_BYTES // a_type.itemsize, _bias(a.dtype, a_type)
         trace = Trace((*a.shape[:-1], -(-a.shape[-1] // group)))
 
         def lanes(view: View) -> Tracer:
             moves = [*((axis, 1) for axis in range(view.ndim - 1)), (view.ndim - 1, group)]
             return trace.load(view.remap(trace.shape, moves).bitcast(f"i{group * view.dtype.itemsize}"))
 
-        left = lanes(self._convert(a, a_type, bias, slack=a.shape[-1] % group > 0))
+        left = lanes(self._operands.converted(a, a_type, bias, slack=a.shape[-1] % group > 0))
         if b.is_constant:
-            right = lanes(self._constant(b, b_type, -b.shape[-1] % group))
+            right = lanes(self._operands.constant(b, b_type, -b.shape[-1] % group))
         else:
-            pairs = self._arrange(b.reshape(*trace.shape, group), a, output_rank, b_type, inner=1)
+            pairs = self._operands.arranged(b.reshape(*trace.shape, group), a, output_rank, b_type, inner=1)
             right = trace.load(pairs[..., 0].bitcast(np.int32))
         total = trace.emit("reduce", np.int32, left, right, detail="quad_dot" if group == 4 else "pair_dot")
-        if not bias:
-            return total
-        weights = b.remap(
-            b.compact().shape[:output_rank] + b.shape[output_rank:], [(axis, 1) for axis in range(b.ndim)]
+        return _unbiased(total, b, output_rank, bias)
+
+    def _dot_with_offset(self, a: View, b: View, output_rank: int, offset: int) -> Tracer:
+        """Weights that had a zero point are bytes again, less an offset. The inputs' sum makes up for it."""
+        a_type, windows = np.dtype(self._isa.quad_type), distinct_windows(a, output_rank)
+        sums = View.scratch(windows.shape[:output_rank], np.int32)
+        ones = View.of(1, INT8).broadcast_to(windows.shape)
+        nest = self._stored(self._dot(windows, ones, output_rank, a_type, INT8) * offset, sums)
+        self._operands.program.steps.append(nest)
+        weights = View.of(b.compact().array() - offset, INT8).broadcast_to(b.shape)
+        total = self._dot(a, weights, output_rank, a_type, INT8)
+        whole: Tracer = total + total.trace.load(
+            spread(sums.broadcast_to(a.shape[:output_rank]), total.trace.shape)
         )
-        sums = weights.array().sum(tuple(range(output_rank, b.ndim)), np.int32, keepdims=True)
-        unbiased: Tracer = total - sums * np.int32(bias)
-        return unbiased
+        return whole
 
-    def _convert(self, a: View, dtype: DType, bias: int = 0, slack: bool = False) -> View:
-        """`a + bias` as `dtype`, in a buffer that can be read a little past its end if `slack` is asked."""
-        if a.dtype == dtype and not slack:
-            return a
+    def _across_channels(self, a: View, b: View, output_rank: int, low: int, high: int) -> Tracer | None:
+        """With a dot instruction for a depthwise layer: each lane takes one channel from several rows.
 
-        def converted(source: View) -> View:
-            out = View.scratch([source.size + LANE_BYTES], dtype)[: source.size].reshape(*source.shape)
-            return self._program.map((lambda x: x.astype(np.int16) + bias) if bias else None, source, out=out)
+        A tile moves along those rows, so it interleaves them once for all the windows that overlap there.
+        """
+        isa = self._isa
+        if not (isa.quad_type and b.is_constant and a.dtype.itemsize in a.strides[:output_rank]):
+            return None
+        are_bytes = a.dtype.itemsize == 1 and -128 <= low <= high < 128
+        if not (are_bytes or isa.has_pair_dot):
+            return None
+        a_type, b_type = (np.dtype(isa.quad_type), INT8) if are_bytes else (a.dtype, INT16)
+        bias, group = _bias(a.dtype, a_type), LANE_BYTES // b_type.itemsize
+        count, size, step = _row_groups(a.shape[output_rank], group)
 
-        count, distinct = a.buffer.nbytes // a.dtype.itemsize, a.compact()
-        if a.shifts or count > 2 * distinct.size:  # a small part of its buffer
-            return converted(distinct).broadcast_to(a.shape)
-        known, key = self._converted.setdefault(a.buffer, {}), (a.dtype, dtype, bias)
-        if key not in known:
-            known[key] = converted(View(a.buffer, a.dtype, (count,), (a.dtype.itemsize,))).buffer
-        offset, *strides = (place // a.dtype.itemsize * dtype.itemsize for place in (a.offset, *a.strides))
-        return View(known[key], dtype, a.shape, tuple(strides), offset)
+        weights = np.moveaxis(distinct_windows(b, output_rank).array(), output_rank, -1)
+        grouped = np.zeros((count, *weights.shape[:-1], group), b_type)
+        for number, start in enumerate(range(0, count * step, step)):
+            repeated = size - step if number else 0  # rows that the group before has counted
+            grouped[number, ..., repeated:size] = weights[..., start + repeated : start + size]
 
-    def _constant(self, b: View, dtype: DType, padding: int = 0) -> View:
-        """Constant weights as `dtype`, with zeros after each innermost run."""
-        if b.dtype == dtype and not padding and b.strides[-1] == dtype.itemsize:
-            return b
-        if (b, dtype, padding) not in self._weights:
-            values = b.compact().array()
-            converted = np.zeros((*values.shape[:-1], b.shape[-1] + padding), dtype)
-            converted[..., : b.shape[-1]] = values
-            shape = (*b.shape[:-1], b.shape[-1] + padding)
-            self._weights[b, dtype, padding] = View.of(converted).broadcast_to(shape)
-        return self._weights[b, dtype, padding]
+        windows = self._operands.converted(a, a_type, bias).windows(output_rank, count, size, step)
+        trace = Trace(windows.shape[:-1])
+        rows = [trace.load(windows[..., row]) for row in range(size)]
+        left = trace.emit("interleave", np.int32, *rows, detail=group)
+        right = trace.load(View.of(np.moveaxis(grouped.view(np.int32)[..., 0], 0, output_rank)))
+        total = trace.emit("reduce", np.int32, left, right, detail="quad_dot" if are_bytes else "pair_dot")
+        return _unbiased(total, b, output_rank, bias)
 
-    def _arrange(self, b: View, a: View, output_rank: int, dtype: DType, inner: int = 0) -> View:
-        """`b` as `dtype`. Run-time weights that are used often are copied with their columns adjacent."""
-        if b.is_constant:
-            return b if b.dtype == dtype or not b.ndim else self._constant(b, dtype)
-        distinct = b.compact()
-        order = list(range(b.ndim))
-        columns = [axis for axis in range(output_rank) if b.varies(axis) and not a.varies(axis)]
-        if columns and math.prod(b.shape) >= 8 * distinct.size:
-            order.insert(b.ndim - 1 - inner, order.pop(columns[-1]))
-        elif not inner:
-            return b
-        moved = distinct.transpose(*order)
-        if b.dtype != dtype or not moved.is_contiguous:
-            moved = self._program.copy(moved, View.scratch(moved.shape, dtype))
-        return moved.transpose(*map(order.index, range(b.ndim))).broadcast_to(b.shape)
+
+def _bias(source: DType, result: DType) -> int:
+    """What is added to a byte to make it signed, or unsigned."""
+    return int(np.iinfo(result).min - np.iinfo(source).min) if result.itemsize == 1 else 0
+
+
+def _unbiased(total: Tracer, b: View, output_rank: int, bias: int) -> Tracer:
+    if not bias:
+        return total
+    sums = (
+        distinct_windows(b, output_rank)
+        .array()
+        .sum(tuple(range(output_rank, b.ndim)), np.int32, keepdims=True)
+    )
+    unbiased: Tracer = total + sums * np.int32(-bias)
+    return unbiased
+
+
+def _row_groups(rows: int, most: int) -> tuple[int, int, int]:
+    """The fewest equal groups that end with the last row: their count, their size, and the step between."""
+    return next(
+        (count, size, step)
+        for count in range(math.ceil(rows / most), rows + 1)
+        for size in range(1, most + 1)
+        for step in range(1, size + 1)
+        if (count - 1) * step + size == rows
+    )

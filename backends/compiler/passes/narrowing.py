@@ -13,6 +13,7 @@ from ..ir.device_recipes import narrowest_type
 from ..ir.nest import Code, Nest, spread
 from ..ir.tracer import Trace, UntraceableError
 from ..targets.microcontroller import Core
+from .operands import distinct_windows
 
 FEWEST_COLUMNS = 8  # that repay one more sum over each window
 
@@ -53,9 +54,7 @@ def _lower(step: Contract, core: Core) -> list[Step]:
     else:
         total = left.astype(dtype).apply("reduce", right, detail="fma")
     if offset:
-        windows = a[
-            tuple(slice(None) if axis >= rank or a.varies(axis) else slice(1) for axis in range(a.ndim))
-        ]
+        windows = distinct_windows(a, rank)
         sums = program.reduce(np.add, windows, range(rank, a.ndim), dtype).broadcast_to(a.shape[:rank])
         total = total + trace.load(spread(sums, a.shape)) * offset
     trace.store(total, out)

@@ -15,6 +15,7 @@ from ...view import Array, Buffer, DType, Shape, View, dense
 from ..ir.kernel import DeviceSchedule
 from ..ir.nest import Nest
 from ..ir.statements import Operand
+from ..passes.operands import distinct_windows
 from .walk import WORD, Address, Argument, Walk
 
 PATCH_CELLS = 32  # copied in one turn
@@ -44,7 +45,7 @@ class Dots(ABC):
         self.schedule, self.walk, self.writer = schedule, walk, walk.writer
         self.x: View = nest.code[0].detail
         self.rank, self.window = nest.output_rank, nest.shape[nest.output_rank :]
-        values = self.stored_weights(_distinct(nest.weights, self.rank))
+        values = self.stored_weights(distinct_windows(nest.weights, self.rank).array())
         self.patch: Buffer | None = None
         self.weights = View.of(values).broadcast_to(nest.shape)
         if schedule.patch:  # whose cells lie along one further axis, and so do the weights
@@ -148,8 +149,3 @@ class Dots(ABC):
     def _patch_view(self, strides: Shape) -> View:
         assert self.patch
         return View(self.patch, self.cell_type(), (), (0,) * self.rank + strides)
-
-
-def _distinct(weights: View, rank: int) -> Array:
-    shape = weights.compact().shape[:rank] + weights.shape[rank:]
-    return weights.remap(shape, [(axis, 1) for axis in range(weights.ndim)]).array()

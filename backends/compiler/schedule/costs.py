@@ -47,7 +47,7 @@ class Work:
         self._width = max(i.dtype.itemsize for i in code if i.dtype.kind != "b" or i.op in MEMORY_OPS)
         self.accesses = [access for access, _ in self._memory]
         self.arithmetic = arithmetic(code)
-        self.length = len(code)
+        self.code = code
 
     def moving(self, access: Access, block: Shape, storing: bool = False) -> float:
         """The cost of loading or storing one block."""

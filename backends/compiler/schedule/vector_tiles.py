@@ -66,6 +66,7 @@ class _TileSearch:
     ) -> None:
         self.reduction, self.terms, self.epilogue = reduction, terms, epilogue
         self.shape, self.output_rank, self.isa = shape, output_rank, isa
+        self.interleaves = any(instruction.op == "interleave" for instruction in terms.code)
         self.native = isa.vector_bytes // reduction.dtype.itemsize
 
     def best(self) -> Schedule:
@@ -88,6 +89,8 @@ class _TileSearch:
         yield {}
         for axis in range(max(self.output_rank - 3, 0), self.output_rank):
             yield {axis: power_of_two(shape[axis], native)}
+            if self.interleaves:  # it loads bytes, which take a quarter of the room of its sums
+                yield {axis: power_of_two(shape[axis], 2 * native)}
             if shape[axis] < native:
                 yield {axis: shape[axis]}
                 if axis and native % shape[axis] == 0:
@@ -144,7 +147,7 @@ class _TileSearch:
         """By how many taps a short window moves from one row of a tile to the next, if they overlap."""
         strides = self.terms.accesses[0].strides
         if (
-            self.reduction.detail != "fma"
+            not (self.reduction.detail == "fma" or self.interleaves)
             or len(self.shape) == self.output_rank
             or self.shape[-1] > 7
             or not strides[-1]
@@ -176,7 +179,7 @@ class _TileSearch:
             finished % lanes == cells[last] % finished == 0
             and self._has_room(pieces(cells, block))
             and math.prod(self.shape[self.output_rank :]) <= SHORT_REDUCTION
-            and pieces(cells, epilogue) * self.epilogue.length <= UNROLLED_EPILOGUE
+            and pieces(cells, epilogue) * len(self.epilogue.code) <= UNROLLED_EPILOGUE
         )
 
     def _order(self) -> tuple[int, ...]:

@@ -26,11 +26,20 @@ class InstructionSet:
     quad_type: str = ""  # the type of the bytes that a dot instruction multiplies by int8, if there is one
     has_psign_dot: bool = False  # whether three instructions make up a dot of int8 by int8
     has_widening_mac: bool = False  # whether one instruction multiplies int16 lanes and adds to int32 ones
+    has_directed_rounding: bool = False  # whether a float instruction can round down by itself
 
     def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
         raise NotImplementedError
 
     def quad_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+        raise NotImplementedError
+
+    def fma_down(self, builder: Builder, x: Vector, y: Vector, addend: Vector) -> Vector:
+        """`x * y + addend` in float32, rounded once, and down."""
+        raise NotImplementedError
+
+    def floor_cast(self, builder: Builder, x: Vector) -> Vector:
+        """From float32 to int32, rounded down."""
         raise NotImplementedError
 
     def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:

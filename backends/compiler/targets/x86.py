@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..codegen.vectors import Builder, Vector
 
 PMADDWD = {16: "llvm.x86.sse2.pmadd.wd", 32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.d.512"}
+ROUND_DOWN = 9  # as AVX-512 encodes it, with exceptions off
 
 
 class X86(InstructionSet):
@@ -35,6 +36,15 @@ class X86(InstructionSet):
         signed = builder.intrinsic("llvm.x86.avx2.psign.b", b.type, b, a)
         pairs = builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", ones.type, builder.absolute(a), signed)
         return self.pair_dot(builder, sums, pairs, ones)
+
+    def fma_down(self, builder: Builder, x: Vector, y: Vector, addend: Vector) -> Vector:
+        name = "llvm.x86.avx512.vfmadd.ps.512"
+        return builder.intrinsic(name, x.type, x, y, addend, builder.literal(ROUND_DOWN, 32))
+
+    def floor_cast(self, builder: Builder, x: Vector) -> Vector:
+        name, spare = "llvm.x86.avx512.mask.cvtps2dq.512", builder.bits_of(x)
+        every_lane, rounding = builder.literal(-1, 16), builder.literal(ROUND_DOWN, 32)
+        return builder.intrinsic(name, spare.type, x, spare, every_lane, rounding)
 
     def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
         """A shuffle looks up a row of 16 bytes, and gives 0 for a negative index.
@@ -78,7 +88,13 @@ class X86(InstructionSet):
 SSE4 = X86("sse4", "x86_64", "sse4.1", 16, 16, has_pair_dot=True)
 AVX2 = X86("avx2", "x86_64", "avx avx2 fma bmi bmi2", 32, 16, has_pair_dot=True, has_psign_dot=True)
 AVX512 = X86(
-    "avx512", "x86_64", f"{AVX2.features} avx512f avx512bw avx512dq avx512vl", 64, 32, has_pair_dot=True
+    "avx512",
+    "x86_64",
+    f"{AVX2.features} avx512f avx512bw avx512dq avx512vl",
+    64,
+    32,
+    has_pair_dot=True,
+    has_directed_rounding=True,
 )
 AVX_VNNI = replace(AVX2, name="avxvnni", features=f"{AVX2.features} avxvnni", quad_type="uint8")
 AVX512_VNNI = replace(AVX512, name="avx512vnni", features=f"{AVX512.features} avx512vnni", quad_type="uint8")
