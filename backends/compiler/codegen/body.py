@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from ...view import Shape
@@ -103,6 +103,18 @@ class Body:
                 known[key] = self._value(instruction, operands, cursors, cell)
             values[position] = known[key]
         return values
+
+    def hoisted(self, cursors: Cursors, axes: Collection[int]) -> Known:
+        """Emit what stays the same along some axes, before their loops."""
+        steady: list[int] = []
+        for position in self._positions:
+            op, _, args, detail = self._code[position]
+            changes = op in ("reduce", "store") or (op in MEMORY_OPS and any(map(detail.varies, axes)))
+            if not changes and set(args).issubset(steady):
+                steady.append(position)
+        known: Known = {}
+        Body(self._code, steady, self._block, self._arithmetic).emit(cursors, known=known)
+        return known
 
     def _value(
         self, instruction: Instruction, operands: Sequence[Vector], cursors: Cursors, cell: Shape

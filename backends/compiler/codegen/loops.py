@@ -122,7 +122,7 @@ class _TileEmitter:
         else:
             cursors.start(self.in_memory, self.stack)
             self._store(cursors, sums)
-            self._epilogue_from_memory(0, cursors)
+            self._epilogue_from_memory(cursors)
 
     def _reduction_loops(self, axis: int, cursors: Cursors, sums: Sums) -> Sums:
         if axis == len(self.shape):  # the reduction has a single cell
@@ -172,18 +172,22 @@ class _TileEmitter:
             joined = self.builder.pick(self.builder.join(sums[first : first + count]), range(lanes))
             self.epilogue.emit(cursors, self.corners[first], known, joined)
 
-    def _epilogue_from_memory(self, axis: int, cursors: Cursors) -> None:
-        tile, epilogue = self.plan.tile, self.plan.epilogue
-        if axis == self.output_rank:
-            self.epilogue.emit(cursors, sums=cursors.load(self.in_memory, epilogue, ()))
-        else:
-            _cover(
-                cursors,
-                axis,
-                tile[axis],
-                epilogue[axis],
-                lambda moved: self._epilogue_from_memory(axis + 1, moved),
-            )
+    def _epilogue_from_memory(self, cursors: Cursors) -> None:
+        """Column by column, so that a column's bias and multiplier are loaded once for all its rows."""
+        tile, block = self.plan.tile, self.plan.epilogue
+        rows, columns = range(self.output_rank)[:-1], range(self.output_rank)[-1:]
+
+        def cover(axes: Sequence[int], cursors: Cursors, body: Callable[[Cursors], object]) -> None:
+            if axes:
+                _cover(cursors, axes[0], tile[axes[0]], block[axes[0]], lambda at: cover(axes[1:], at, body))
+            else:
+                body(cursors)
+
+        def column(cursors: Cursors) -> None:
+            known = self.epilogue.hoisted(cursors, rows)
+            cover(rows, cursors, lambda at: self.epilogue.emit(at, (), known, at.load(self.in_memory, block, ())))
+
+        cover(columns, cursors, column)
 
     def _store(self, cursors: Cursors, sums: Sums) -> None:
         builder, block, dtype = self.builder, self.plan.block, self.reduction.dtype
