@@ -8,10 +8,10 @@ from ..steps import Step
 from ..view import Buffer
 from .ir.host_recipes import host_recipes
 from .passes.bands import band
-from .passes.biases import fold_biases
 from .passes.calls import Scheduler, make_calls
 from .passes.fusion import fuse
 from .passes.lowering import lower
+from .passes.simplification import saturate_bytes, simplify
 from .schedule.vector_tiles import schedule_all
 from .targets import InstructionSet
 
@@ -31,7 +31,7 @@ def compile_steps(
     """`live_out` are the buffers that are used from outside. `scheduler` lets the caller cache the search."""
     steps = lower(steps, isa, host_recipes(isa))
     steps = fuse(steps, live_out)
-    steps = fold_biases(steps)
+    steps = saturate_bytes(simplify(steps))
     steps = band(steps, live_out)
     layout = lay_out(steps, live_out)
     make_calls(steps, isa, threads, scheduler)

@@ -106,6 +106,8 @@ class Body:
 
     def hoisted(self, cursors: Cursors, axes: Collection[int]) -> Known:
         """Emit what stays the same along some axes, before their loops."""
+        if math.prod(self._block).bit_count() > 1:  # LLVM carries such a vector into a loop lane by lane
+            return {}
         steady: list[int] = []
         for position in self._positions:
             op, _, args, detail = self._code[position]

@@ -185,7 +185,11 @@ class _TileEmitter:
 
         def column(cursors: Cursors) -> None:
             known = self.epilogue.hoisted(cursors, rows)
-            cover(rows, cursors, lambda at: self.epilogue.emit(at, (), known, at.load(self.in_memory, block, ())))
+            cover(
+                rows,
+                cursors,
+                lambda at: self.epilogue.emit(at, (), known, at.load(self.in_memory, block, ())),
+            )
 
         cover(columns, cursors, column)
 

@@ -143,6 +143,15 @@ class Builder(LineBuilder):
     def extend(self, vector: Vector, bits: int) -> Vector:
         return self.sext(vector, vector_type(ir.IntType(bits), self.lanes(vector)))
 
+    def narrowed(self, vector: Vector, bits: int, low: int, high: int) -> Vector:
+        """Clamp signed lanes, and keep their low bits."""
+        for name, bound in (("smax", low), ("smin", high)):
+            vector = self.intrinsic(f"llvm.{name}.{{}}", vector.type, vector, self.splat(bound, vector))
+        return self.trunc(vector, vector_type(ir.IntType(bits), vector.type.count))
+
+    def add_saturated(self, vector: Vector, term: int) -> Vector:
+        return self.intrinsic("llvm.sadd.sat.{}", vector.type, vector, self.splat(term, vector))
+
     def absolute(self, vector: Vector) -> Vector:
         return self.intrinsic("llvm.abs.{}", vector.type, vector, integer(0, BIT))
 

@@ -34,7 +34,7 @@ class Operands:
 
         def convert(source: View) -> View:
             out = View.scratch([source.size + LANE_BYTES], dtype)[: source.size].reshape(*source.shape)
-            return self.program.map((lambda x: x.astype(np.int16) + bias) if bias else None, source, out=out)
+            return self.program.map((lambda x: x.view(np.uint8) ^ 0x80) if bias else None, source, out=out)
 
         count, distinct = a.buffer.nbytes // a.dtype.itemsize, a.compact()
         if a.shifts or count > 2 * distinct.size:  # a small part of its buffer

@@ -97,7 +97,7 @@ def _lanes(shape: Shape, native: int, most: int) -> Iterator[dict[int, int]]:
         yield {axis: widest}
         if size % widest:
             yield {axis: max(widest // 2, 1)}
-            yield {axis: size if size < most else widest}
+            yield {axis: size if size < most and size % native else widest}
     for outer, inner in itertools.combinations(axes, 2):
         for short, long in ((inner, outer), (outer, inner)):
             if shape[short] <= min(most // 2, 2 * native):  # such as the three channels of a few pixels

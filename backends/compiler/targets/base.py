@@ -42,6 +42,12 @@ class InstructionSet:
         """From float32 to int32, rounded down."""
         raise NotImplementedError
 
+    def saturate_byte(self, builder: Builder, x: Vector, offset: int) -> Vector:
+        """From int32 to `clip(x + offset, 0, 255)` as bytes."""
+        if offset:
+            x = builder.add_saturated(builder.narrowed(x, 16, -(2**15), 2**15 - 1), offset)
+        return builder.narrowed(x, 8, 0, 255)
+
     def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
         """Look bytes up in a table of 256."""
         return builder.look_up(table, index, index.type.element)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,25 @@ class X86(InstructionSet):
         name, spare = "llvm.x86.avx512.mask.cvtps2dq.512", builder.bits_of(x)
         every_lane, rounding = builder.literal(-1, 16), builder.literal(ROUND_DOWN, 32)
         return builder.intrinsic(name, spare.type, x, spare, every_lane, rounding)
+
+    def saturate_byte(self, builder: Builder, x: Vector, offset: int) -> Vector:
+        """Two packs narrow four vectors, within each 16 bytes, and one shuffle puts the result in order."""
+        count = self.vector_bytes // 4
+        if x.type.count < 2 * count or self.vector_bytes == 16:
+            return super().saturate_byte(builder, x, offset)
+
+        def pack(name: str, bits: int, parts: Sequence[Vector]) -> Vector:
+            name = f"llvm.x86.avx2.{name}" if self.vector_bytes == 32 else f"llvm.x86.avx512.{name}.512"
+            return builder.intrinsic(name, builder.relane(parts[0], bits).type, parts[0], parts[-1])
+
+        def narrow(x: Vector) -> Vector:
+            parts = [builder.pick(x, range(at, at + count)) for at in range(0, x.type.count, count)]
+            shorts = [pack("packssdw", 16, parts[at : at + 2]) for at in range(0, len(parts), 2)]
+            packed = pack("packuswb", 8, [builder.add_saturated(y, offset) if offset else y for y in shorts])
+            order = [at for part in range(len(parts)) for at in range(part, count, 4)]
+            return builder.relane(builder.pick(builder.relane(packed, 32), order), 8)
+
+        return builder.in_pieces(2 * count if x.type.count == 2 * count else 4 * count, narrow, x)
 
     def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
         """A shuffle looks up a row of 16 bytes, and gives 0 for a negative index.

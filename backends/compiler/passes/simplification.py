@@ -1,0 +1,125 @@
+"""Simplifying the integer arithmetic of fused nests, where one operator often undoes another's last step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...steps import Step
+from ...view import Array, DType, Shape, View
+from ..ir.nest import Code, Instruction, Nest
+
+INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
+
+
+class _Clamp(NamedTuple):
+    """The int32 value `clip(source, low, high) + offset`."""
+
+    source: int
+    low: int
+    high: int
+    offset: int
+
+
+def simplify(steps: Sequence[Step]) -> list[Step]:
+    """Drop casts that change nothing, and add constants up beforehand."""
+    return _rewritten(steps, _Rewriter.simplified)
+
+
+def saturate_bytes(steps: Sequence[Step]) -> list[Step]:
+    """Clamp values as they are narrowed to bytes, which vector instructions do at once."""
+    return _rewritten(steps, _Rewriter.saturated)
+
+
+def _rewritten(steps: Sequence[Step], rule: Callable[[_Rewriter, Instruction], int]) -> list[Step]:
+    def rewrite(nest: Nest) -> Step:
+        code, moved = _Rewriter(nest.shape), list[int]()
+        for op, dtype, args, detail in nest.code:
+            moved.append(rule(code, Instruction(op, dtype, tuple([moved[arg] for arg in args]), detail)))
+        return Nest.of(code.instructions, nest.output_rank, nest.origins).storing(lambda _: True) or nest
+
+    return [
+        rewrite(step) if isinstance(step, Nest) and any(i.dtype == INT32 for i in step.code) else step
+        for step in steps
+    ]
+
+
+class _Rewriter(Code):
+    """Each rule adds an instruction in a better form, and gives the position of its value."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self._shape = shape
+
+    def simplified(self, instruction: Instruction) -> int:
+        op, dtype, args, _ = instruction
+        if op == "cast" and dtype.kind in "iu":
+            return self._cast(args[0], dtype)
+        if op in ("add", "subtract") and dtype == INT32 and (term := self._values(args[1])) is not None:
+            return self._plus(args[0], term if op == "add" else -term)
+        return self.add(*instruction)
+
+    def saturated(self, instruction: Instruction) -> int:
+        op, dtype, args, _ = instruction
+        clamp = self._clamp(args[0]) if op == "cast" and dtype in (np.int8, np.uint8) else None
+        if clamp is None or clamp.high - clamp.low > 255 or abs(clamp.low) > 2**14:
+            return self.add(*instruction)
+        byte = self.add("saturate_byte", UINT8, (clamp.source,), -clamp.low)
+        if clamp.high - clamp.low < 255:
+            byte = self.add("minimum", UINT8, (byte, self._constant(clamp.high - clamp.low, UINT8)))
+        if lowest := (clamp.low + clamp.offset) % 256:
+            byte = self.add("add", UINT8, (byte, self._constant(lowest, UINT8)))
+        return self._cast(byte, dtype)
+
+    def _plus(self, x: int, term: Array) -> int:
+        """Constants that are added one after another are added as one."""
+        op, _, args, _ = self.instructions[x]
+        if op == "add" and (earlier := self._values(args[1])) is not None:
+            if max(term.size, earlier.size) == np.broadcast(term, earlier).size:
+                x, term = args[0], np.asarray(term + earlier)
+        if term.ndim:
+            return self.add(
+                "add", INT32, (x, self.add("load", INT32, (), View.of(term).broadcast_to(self._shape)))
+            )
+        return self.add("add", INT32, (x, self._constant(int(term), INT32))) if term else x
+
+    def _cast(self, x: int, dtype: DType) -> int:
+        op, _, args, _ = self.instructions[x]
+        if op == "cast" and self._is_lossless(args[0], self.instructions[x].dtype):
+            x = args[0]
+        if self.instructions[x].dtype == dtype:
+            return x
+        return self.add("cast", dtype, (x,))
+
+    def _is_lossless(self, x: int, dtype: DType) -> bool:
+        clamp = self._clamp(x)
+        if clamp is None or dtype.kind not in "iu":
+            return False
+        _, low, high, offset = clamp
+        return bool(np.iinfo(dtype).min <= low + offset and high + offset <= np.iinfo(dtype).max)
+
+    def _clamp(self, x: int) -> _Clamp | None:
+        numbers = []
+        for wanted in ("add", "minimum", "maximum"):
+            op, dtype, args, _ = self.instructions[x]
+            if op == wanted and dtype == INT32 and self.instructions[args[1]].op == "constant":
+                numbers.append(int(np.frombuffer(self.instructions[args[1]].detail, INT32)[0]))
+                x = args[0]
+            elif wanted == "add":
+                numbers.append(0)
+            else:
+                return None
+        offset, high, low = numbers
+        return _Clamp(x, low, high, offset) if low <= high else None
+
+    def _values(self, x: int) -> Array | None:
+        """Those of a constant: a scalar if it is part of the code."""
+        op, dtype, _, detail = self.instructions[x]
+        if op == "constant":
+            return np.ndarray((), dtype, detail)
+        return detail.compact().array() if op == "load" and detail.is_constant and detail.ndim else None
+
+    def _constant(self, value: int, dtype: DType) -> int:
+        return self.add("constant", dtype, (), np.array(value).astype(dtype).tobytes())
