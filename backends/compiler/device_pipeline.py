@@ -14,6 +14,7 @@ from .passes.fusion import fuse
 from .passes.grouping import group_and_place
 from .passes.lowering import lower
 from .passes.narrowing import in_words, narrow_constants, narrow_contractions
+from .passes.simplification import simplify
 from .passes.sinking import sink_into_loops
 from .passes.splitting import split_reductions
 from .schedule.scalar_tiles import best_schedule, in_loop_order
@@ -46,7 +47,7 @@ def compile_for_device(
     steps = forward_copies(steps, pinned)
     steps = update_state_in_place(steps, pinned)
     steps = postpone_copies(steps)
-    steps = fuse(steps, outputs)
+    steps = simplify(fuse(steps, outputs))
     if left := [step for step in steps if not isinstance(step, Nest | Check | Jump | Label)]:
         raise NeedsPythonError(left)
     steps = sink_into_loops(steps, pinned)

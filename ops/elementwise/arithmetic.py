@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 
-from ...backends import Formula, Program, requantize
+from ...backends import Formula, Program, Value, requantize
 from ..core.node import Node
 from ..core.registry import ALL_INPUTS, Substitute, quantized, register
 from ..core.tensor import COMPLEX, NUMBERS, Tensor
+from ..numerics.byte_sums import fitted_sum
 from ..numerics.common_scale import CommonScale
 from ..numerics.quantization import (
     centred,
@@ -21,6 +22,8 @@ from ..numerics.quantization import (
     scale_by,
 )
 from .formula import define_broadcast, elementwise
+
+FITTED_SIZE = 32  # the fewest sums that repay the search for a cheaper formula
 
 
 def with_activation(node: Node, function: Formula) -> Formula:
@@ -55,7 +58,14 @@ def prepare_add(node: Node) -> Formula:
     activation = node.options.fused_activation_function
     if scale < node.output.scale:
         factor, codes = multiplier(scale / node.output.scale), output_codes(node.output, activation)
-        return lambda a, b: requantize(combine(left(a), right(b)), *factor, *codes)
+
+        def in_three_steps(a: Value, b: Value) -> Value:
+            return requantize(combine(left(a), right(b)), *factor, *codes)
+
+        if a.dtype.itemsize > 1 or node.output.size < FITTED_SIZE:
+            return in_three_steps
+        ratios = a.scale / node.output.scale, combine(0, b.scale) / node.output.scale
+        return fitted_sum(in_three_steps, a, b, ratios, codes)
     # The output is finer than TFLite's shared scale, as when calibration saw only the zeros of x - x.
     node.departs("aborts, as the output's scale is too fine for those of the inputs")
     common = CommonScale([node.output], [a, b], terms=2)

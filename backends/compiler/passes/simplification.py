@@ -76,9 +76,9 @@ class _Rewriter(Code):
     def _plus(self, x: int, term: Array) -> int:
         """Constants that are added one after another are added as one."""
         op, _, args, _ = self.instructions[x]
-        if op == "add" and (earlier := self._values(args[1])) is not None:
-            if max(term.size, earlier.size) == np.broadcast(term, earlier).size:
-                x, term = args[0], np.asarray(term + earlier)
+        earlier = self._values(args[1]) if op == "add" else None
+        if earlier is not None and np.broadcast(term, earlier).size == max(term.size, earlier.size):
+            x, term = args[0], np.asarray(term + earlier)
         if term.ndim:
             return self.add(
                 "add", INT32, (x, self.add("load", INT32, (), View.of(term).broadcast_to(self._shape)))
