@@ -52,6 +52,12 @@ def emulate(isa, patch):
             below = builder.sub(bits, builder.or_(builder.ashr(bits, builder.splat(31, bits)), one))
             is_above = builder.fcmp_ordered(">", builder.fpext(nearest, exact.type), exact)
             return builder.select(is_above, builder.bitcast(below, result), nearest)
+        if pack := re.search(r"pack(ss|us)", name):  # within each 16 bytes
+            bits, count = result.element.width, args[0].type.count
+            low = -(1 << bits - 1) if pack[1] == "ss" else 0
+            first, second = (builder.narrowed(x, bits, low, low + (1 << bits) - 1) for x in args)
+            order = np.arange(2 * count).reshape(2, -1, 64 // bits).transpose(1, 0, 2)
+            return builder.pick(first, order.ravel().tolist(), second)
         if "cvtps2dq" in name:
             return builder.fptosi(usual(builder, "llvm.floor.{}", args[0].type, args[0]), result)
         if not re.search(r"vpdp|pmaddw|pmadd\.wd|sdot", name):

@@ -10,23 +10,24 @@ import numpy as np
 
 from ...backends import Array, Formula
 from ..core.tensor import Tensor
-from .quantization import CodeLimits, centred
+from .quantization import CodeLimits, centred, max_centred
 
-NUDGES = 0, 1, -1, 2, -2  # that are tried on each weight
-FEWEST_BITS = 14  # of a weighted sum's fraction
+NUDGES = 0, 1, -1, 2, -2, 3, -3  # that are tried on each weight
+FEWEST_BITS, MOST_BITS = 14, 26  # of a weighted sum's fraction
 DOUBT = 4096
 """A weighted sum this far from a rounding threshold is on the same side of it as TFLite's.
 
-Rounding the weights moves it by at most 255, TFLite's own roundings by under 40, and nudges by 1,020.
+Rounding the weights moves it by at most 255, TFLite's own roundings by under 150, and nudges by 1,530.
 """
 
 
 def fitted_sum(
     exact: Formula, a: Tensor, b: Tensor, ratios: tuple[float, float], codes: CodeLimits
 ) -> Formula:
-    """A cheaper formula that equals `exact`, which rounds `ratios[0] * a + ratios[1] * b`; or else that one."""
-    bits = 30 - math.frexp(255 * (abs(ratios[0]) + abs(ratios[1])) + 1)[1]
-    if bits < FEWEST_BITS or bits > 26:
+    """`exact` rounds `ratios[0] * a + ratios[1] * b`. Gives a cheaper equal of it, or else itself."""
+    largest = max_centred(a) * abs(ratios[0]) + max_centred(b) * abs(ratios[1])
+    bits = min(31 - math.frexp(largest + 1)[1], MOST_BITS)
+    if bits < FEWEST_BITS:
         return exact
     (zero_point, low, high), half = codes, 1 << bits - 1
     first, second = (round(math.ldexp(ratio, bits)) for ratio in ratios)

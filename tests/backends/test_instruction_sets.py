@@ -1,10 +1,10 @@
-"""Contractions and reductions against NumPy, for every instruction set: really, or else emulated."""
+"""Contractions, rescaling and reductions against NumPy, for every instruction set: really, or else emulated."""
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minirt.backends import Program, View
+from minirt.backends import Program, View, requantize
 from oracles import random_array
 from programs import emulate, load, run
 
@@ -19,6 +19,8 @@ TYPES = ["float32 float32 float32", "int8 int8 int32", "uint8 int16 int32", "int
 CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
     (9, 11, 1, 3, 21, 3, 2),
     (7, 7, 20, 1, 1, 3, 1),
+    (13, 17, 35, 1, 1, 5, 2),  # depthwise, in groups of rows that overlap
+    (9, 9, 5, 1, 3, 4, 1),
     (5, 6, 1, 41, 3, 1, 1),
     (12, 11, 1, 32, 32, 3, 1),  # by Winograd's method, with a remainder
     (1, 1, 1, 130, 40, 1, 1),
@@ -76,6 +78,23 @@ def test_extreme_bytes_do_not_saturate(lowest, backend):
         lambda p, x, w: [p.contract(x[:, None], b, 1, np.int32) for b in (weights, w)], [x, weights], backend
     )
     np.testing.assert_array_equal(sums, [x.astype(int) @ weights.T] * 2)
+
+
+@pytest.mark.parametrize("shifts", [(-14, -1), (-15, -14), (-3, 2), (-31, -10)])
+@pytest.mark.parametrize("codes", [(-128, -128, 127), (-128, -128, 90), (17, -128, 127), (255, 0, 255)])
+def test_requantizing_is_exact_beside_every_threshold(codes, shifts, backend):
+    rng, dtype = np.random.default_rng(0), np.int8 if codes[1] else np.uint8
+    mantissas, shift = rng.integers(2**30, 2**31, 80, np.int32), rng.integers(*shifts, 80, np.int32, True)
+    mantissas[:3] = 0, 2**30, 2**31 - 1
+    steps = np.arange(-260, 260)[:, None, None] + 0.5
+    thresholds = steps / np.ldexp(np.maximum(mantissas, 1), shift - 31) + np.arange(-2, 3)[:, None]
+    x = np.clip(thresholds, -(2**31) >> max(shifts[1], 0), 2**31 - 1 >> max(shifts[1], 0)).astype(np.int32)
+
+    def formula(*operands):
+        return requantize(*operands, *codes).astype(dtype)
+
+    (result,) = run(lambda program, x: [program.map(formula, x, mantissas, shift)], [x], backend)
+    np.testing.assert_array_equal(result, formula(x, mantissas, shift))
 
 
 def test_reductions(backend):
