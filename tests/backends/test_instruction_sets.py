@@ -1,4 +1,4 @@
-"""Contractions, rescaling and reductions against NumPy, for every instruction set: really, or else emulated."""
+"""Contractions, rescaling and reductions against NumPy, on every instruction set, real or emulated."""
 
 import numpy as np
 import pytest
