@@ -58,6 +58,12 @@ def emulate(isa, patch):
             first, second = (builder.narrowed(x, bits, low, low + (1 << bits) - 1) for x in args)
             order = np.arange(2 * count).reshape(2, -1, 64 // bits).transpose(1, 0, 2)
             return builder.pick(first, order.ravel().tolist(), second)
+        if "vpermi2var" in name:
+            table, found = builder.pick(args[0], range(128), args[2]), args[1]
+            for lane in map(vectors.integer, range(64)):
+                index = builder.and_(builder.extract_element(args[1], lane), builder.literal(127, 8))
+                found = builder.insert_element(found, builder.extract_element(table, index), lane)
+            return found
         if "cvtps2dq" in name:
             return builder.fptosi(usual(builder, "llvm.floor.{}", args[0].type, args[0]), result)
         if not re.search(r"vpdp|pmaddw|pmadd\.wd|sdot", name):

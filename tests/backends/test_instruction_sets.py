@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minirt.backends import Program, View, requantize
+from minirt.backends import Program, View, lookup, requantize
 from oracles import random_array
 from programs import emulate, load, run
 
@@ -95,6 +95,14 @@ def test_requantizing_is_exact_beside_every_threshold(codes, shifts, backend):
 
     (result,) = run(lambda program, x: [program.map(formula, x, mantissas, shift)], [x], backend)
     np.testing.assert_array_equal(result, formula(x, mantissas, shift))
+
+
+@pytest.mark.parametrize("count", [5, 20, 300])
+def test_byte_tables(count, backend):
+    rng = np.random.default_rng(0)
+    table, index = random_array(rng, (256,), np.int8), rng.integers(256, size=count).astype(np.uint8)
+    (result,) = run(lambda program, x: [program.map(lambda at: lookup(table, at), x)], [index], backend)
+    np.testing.assert_array_equal(result, table[index])
 
 
 def test_reductions(backend):

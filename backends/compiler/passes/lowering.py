@@ -23,7 +23,7 @@ BOOLEAN_REDUCTIONS = {
 
 
 def lower(steps: Sequence[Step], isa: InstructionSet, recipes: Recipes | None = None) -> list[Step]:
-    contractions, tables, lowered = Contractions(isa), Tables(), []
+    contractions, tables, lowered = Contractions(isa), Tables(isa), []
     for step in steps:
         written = None if isinstance(step, Label | Jump) else step.outputs
         with np.errstate(all="ignore"):

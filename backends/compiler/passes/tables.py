@@ -10,7 +10,8 @@ from ...scalars import lookup
 from ...steps import Map, Step
 from ...view import Array, Buffer, View
 from ..ir.nest import Nest
-from ..schedule.costs import CYCLES, arithmetic
+from ..schedule.costs import arithmetic
+from ..targets import InstructionSet
 
 BYTES = (np.int8, np.uint8)
 
@@ -24,7 +25,8 @@ class _ByteFunction(NamedTuple):
 
 
 class Tables:
-    def __init__(self) -> None:
+    def __init__(self, isa: InstructionSet) -> None:
+        self._lookup_cycles = isa.byte_lookup_cycles
         self._functions: dict[View, _ByteFunction] = {}
         self._users: dict[Buffer, list[View]] = {}  # the entries that a write to a buffer outdates
 
@@ -41,7 +43,7 @@ class Tables:
         self._functions[out] = function
         for view in (out, function.source):
             self._users.setdefault(view.buffer, []).append(out)
-        if out.dtype not in BYTES or step.formula is None or function.cycles < CYCLES["lookup_byte"] + 1:
+        if out.dtype not in BYTES or step.formula is None or function.cycles < self._lookup_cycles:
             return None
         return Map(
             outputs=(out,),

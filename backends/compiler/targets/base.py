@@ -27,6 +27,7 @@ class InstructionSet:
     has_psign_dot: bool = False  # whether three instructions make up a dot of int8 by int8
     has_widening_mac: bool = False  # whether one instruction multiplies int16 lanes and adds to int32 ones
     has_directed_rounding: bool = False  # whether a float instruction can round down by itself
+    byte_lookup_cycles: float = 5  # code that costs more than this is worth replacing by a table
 
     def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
         raise NotImplementedError

@@ -105,6 +105,21 @@ class X86(InstructionSet):
         return builder.pick(even, [lane + (lanes if lane % 2 else 1) for lane in range(lanes)], odd)
 
 
+class Vbmi(X86):
+    def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
+        """One permutation looks up 128 entries."""
+
+        def sixty_four(index: Vector) -> Vector:
+            parts = [builder.load(builder.at(table, at), align=1, typ=index.type) for at in range(0, 256, 64)]
+            name = "llvm.x86.avx512.vpermi2var.qi.512"
+            lower, upper = (
+                builder.intrinsic(name, index.type, parts[n], index, parts[n + 1]) for n in (0, 2)
+            )
+            return builder.select(builder.icmp_signed("<", index, builder.splat(0, index)), upper, lower)
+
+        return builder.in_pieces(64, sixty_four, index)
+
+
 SSE4 = X86("sse4", "x86_64", "sse4.1", 16, 16, has_pair_dot=True)
 AVX2 = X86("avx2", "x86_64", "avx avx2 fma bmi bmi2", 32, 16, has_pair_dot=True, has_psign_dot=True)
 AVX512 = X86(
@@ -118,3 +133,9 @@ AVX512 = X86(
 )
 AVX_VNNI = replace(AVX2, name="avxvnni", features=f"{AVX2.features} avxvnni", quad_type="uint8")
 AVX512_VNNI = replace(AVX512, name="avx512vnni", features=f"{AVX512.features} avx512vnni", quad_type="uint8")
+AVX512_VBMI = replace(
+    Vbmi(**vars(AVX512_VNNI)),
+    name="avx512vbmi",
+    features=f"{AVX512_VNNI.features} avx512vbmi",
+    byte_lookup_cycles=1.5,
+)
