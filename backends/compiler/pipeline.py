@@ -11,6 +11,7 @@ from .passes.bands import band
 from .passes.calls import Scheduler, make_calls
 from .passes.fusion import fuse
 from .passes.lowering import lower
+from .passes.short_copies import merge_short_copies
 from .passes.simplification import saturate_bytes, simplify
 from .schedule.vector_tiles import schedule_all
 from .targets import InstructionSet
@@ -32,6 +33,7 @@ def compile_steps(
     steps = lower(steps, isa, host_recipes(isa))
     steps = fuse(steps, live_out)
     steps = saturate_bytes(simplify(steps))
+    steps = merge_short_copies(steps)
     steps = band(steps, live_out)
     layout = lay_out(steps, live_out)
     make_calls(steps, isa, threads, scheduler)

@@ -31,7 +31,7 @@ def pad(program: Program, x: View, paddings: Paddings, value: Operand, out: View
         out = View.scratch(padded_shape(x.shape, paddings), x.dtype)
     inside = interior(out.shape, paddings)
     program.copy(x, out[inside])
-    for axis, cells in enumerate(inside):
+    for axis, cells in reversed(list(enumerate(inside))):  # so that a pixel's own cells are written together
         for border in (slice(cells.start), slice(cells.stop, None)):
             program.copy(value, out[(*inside[:axis], border)])
     return out

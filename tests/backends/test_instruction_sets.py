@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from minirt import Builder, Interpreter
 from minirt.backends import Program, View, lookup, requantize
 from oracles import random_array
 from programs import emulate, load, run
@@ -103,6 +104,24 @@ def test_byte_tables(count, backend):
     table, index = random_array(rng, (256,), np.int8), rng.integers(256, size=count).astype(np.uint8)
     (result,) = run(lambda program, x: [program.map(lambda at: lookup(table, at), x)], [index], backend)
     np.testing.assert_array_equal(result, table[index])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_short_axes_are_padded_and_joined(seed, backend):
+    rng, b, inputs, answers = np.random.default_rng(seed), Builder(), [], []
+    for dtype, mode in zip(
+        rng.permutation(["int8", "int16", "float32"]), ["", "REFLECT", "SYMMETRIC"], strict=True
+    ):
+        value = random_array(rng, (int(rng.integers(64, 99)), *rng.integers(1, 6, 2)), str(dtype))
+        x, paddings = b.input(value.shape, value.dtype), np.zeros((3, 2), np.int32)
+        axis = int(rng.integers(1, 3))
+        paddings[axis] = rng.integers(0, value.shape[axis] + (mode != "REFLECT"), 2)
+        b.output(b.mirror_pad(x, paddings, mode=mode) if mode else b.pad(x, paddings))
+        b.output(b.concatenation(x, x, x, axis=axis))
+        inputs.append(value)
+        answers += [np.pad(value, paddings, mode.lower() or "constant"), np.concatenate([value] * 3, axis)]
+    for result, answer in zip(Interpreter(b.build(), backend=backend)(*inputs), answers, strict=True):
+        np.testing.assert_array_equal(result, answer)
 
 
 def test_reductions(backend):

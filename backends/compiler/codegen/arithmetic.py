@@ -109,6 +109,12 @@ class Arithmetic:
     def lookup_byte(self, table: Vector, index: Vector, dtype: DType) -> Vector:
         return self.isa.lookup_byte(self.builder, table, index)
 
+    def assemble(self, sources: Sequence[Vector], cells: int, picks: Sequence[tuple[int, int]]) -> Vector:
+        """Each cell's bytes are picked from those of the sources: by the source's number, and the byte's."""
+        sizes = [source.type.count // cells for source in sources]
+        lanes = [(number, cell * sizes[number] + byte) for cell in range(cells) for number, byte in picks]
+        return self.builder.mixed(sources, lanes, self.isa.vector_bytes)
+
     def _interleave(self, rows: Sequence[Vector], dtype: DType, group: int) -> Vector:
         """Each 32-bit lane gets `group` elements, one from each row. The last row fills any that are left."""
         builder, lanes = self.builder, rows[0].type.count

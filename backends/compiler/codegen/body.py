@@ -129,6 +129,8 @@ class Body:
             return operands[0]
         if op == "constant":
             return constant(detail, dtype, math.prod(self._block))
+        if op == "assemble":
+            return self._arithmetic.assemble(operands, math.prod(self._block), detail)
         if op in MEMORY_OPS:
             return getattr(self._arithmetic, op)(cursors.address(detail), operands[0], dtype)
         return self._arithmetic.apply(op, self._code[args[0]].dtype, dtype, *operands, detail=detail)

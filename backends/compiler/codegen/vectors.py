@@ -62,6 +62,13 @@ def undefined(kind: Any) -> Vector:
     return Line(kind, "undef")
 
 
+def in_numbers(offsets: tuple[int, ...], dtype: DType) -> tuple[tuple[int, ...], DType]:
+    """An element that is just some bytes takes a lane for each of them."""
+    if dtype.kind != "V":
+        return offsets, dtype
+    return tuple([offset + byte for offset in offsets for byte in range(dtype.itemsize)]), np.dtype(np.uint8)
+
+
 class Builder(LineBuilder):
     """llvmlite's builder, with the larger steps that kernels are made of."""
 
@@ -191,6 +198,27 @@ class Builder(LineBuilder):
         ]
         return self.join([*pairs, self.widen(vectors[-1], count)] if len(vectors) % 2 else pairs)
 
+    def mixed(self, vectors: Sequence[Vector], lanes: Sequence[tuple[int, int]], count: int) -> Vector:
+        """Shuffle several vectors. Each of `lanes` is a vector's number and one of its lanes.
+
+        It takes two registers of `count` lanes at a time. With more, LLVM would move each lane by itself.
+        """
+        results = []
+        for start in range(0, len(lanes), count):
+            wanted, result = (
+                lanes[start : start + count],
+                undefined(vector_type(vectors[0].type.element, count)),
+            )
+            for number, first in dict.fromkeys((number, lane - lane % count) for number, lane in wanted):
+                last, order = vectors[number].type.count, list(range(count))
+                for at, (source, lane) in enumerate(wanted):
+                    if source == number and first <= lane < first + count:
+                        order[at] = count + lane - first
+                register = self.pick(vectors[number], [min(first + lane, last) for lane in range(count)])
+                result = self.pick(result, order, register)
+            results.append(result)
+        return self.pick(self.join(results), range(len(lanes)))
+
     def in_pieces(self, count: int, operation: Callable[..., Vector], *vectors: Vector) -> Vector:
         """Apply an operation that takes exactly `count` lanes to vectors of any length."""
         lanes = vectors[0].type.count
@@ -200,6 +228,7 @@ class Builder(LineBuilder):
 
     def load_lanes(self, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> Vector:
         """Load whole runs, and shuffle the lanes out of them."""
+        offsets, dtype = in_numbers(offsets, dtype)
         element, pieces = stored_type(dtype), runs(offsets, dtype.itemsize, storing=False)
         width = 1 << (max(map(len, pieces)) - 1).bit_length()
         if width == 1:
@@ -217,6 +246,7 @@ class Builder(LineBuilder):
         return self.pick(loaded, [lane_of[offset] for offset in offsets])
 
     def store_lanes(self, vector: Vector, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> None:
+        offsets, dtype = in_numbers(offsets, dtype)
         lane_of = {offset: lane for lane, offset in enumerate(offsets)}
         for run in runs(offsets, dtype.itemsize, storing=True):
             self.store(self.pick(vector, [lane_of[at] for at in run]), self.at(pointer, run.start), align=1)

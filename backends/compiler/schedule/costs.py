@@ -57,7 +57,7 @@ class Work:
 
     def best_block(self, shape: Shape, *more: Access, along_one_axis: bool = False) -> tuple[float, Shape]:
         """The cost of running over `shape` with the cheapest block, and that block."""
-        native = self._vector_bytes // self._width
+        native = max(self._vector_bytes // self._width, 1)
         memory = self._memory + [(access, False) for access in more]
 
         def cost(block: Shape) -> float:
