@@ -64,6 +64,10 @@ def emulate(isa, patch):
                 index = builder.and_(builder.extract_element(args[1], lane), builder.literal(127, 8))
                 found = builder.insert_element(found, builder.extract_element(table, index), lane)
             return found
+        if name.endswith("pshuf.b.512"):
+            return builder.in_pieces(
+                32, lambda x, y: usual(builder, "llvm.x86.avx2.pshuf.b", x.type, x, y), *args
+            )
         if "cvtps2dq" in name:
             return builder.fptosi(usual(builder, "llvm.floor.{}", args[0].type, args[0]), result)
         if not re.search(r"vpdp|pmaddw|pmadd\.wd|sdot", name):

@@ -116,11 +116,8 @@ class Arithmetic:
         return self.builder.mixed(sources, lanes, self.isa.vector_bytes)
 
     def _interleave(self, rows: Sequence[Vector], dtype: DType, group: int) -> Vector:
-        """Each 32-bit lane gets `group` elements, one from each row. The last row fills any that are left."""
-        builder, lanes = self.builder, rows[0].type.count
-        order = [min(row, len(rows) - 1) * lanes + lane for lane in range(lanes) for row in range(group)]
-        mixed = builder.pick(builder.join(rows), order)
-        return builder.relane(self.cast(mixed, dtype, np.dtype(f"i{4 // group}")), 32)
+        mixed = self.isa.interleave(self.builder, rows, group)
+        return self.builder.relane(self.cast(mixed, dtype, np.dtype(f"i{4 // group}")), 32)
 
     def _float_extreme(self, beats: str, x: Vector, y: Vector) -> Vector:
         """A NaN on either side wins, as in NumPy. Against a constant number, that is one instruction."""

@@ -138,6 +138,9 @@ class Builder(LineBuilder):
     def literal(self, value: int, bits: int) -> Vector:
         return integer(value, ir.IntType(bits))
 
+    def bytes_of(self, values: Sequence[int]) -> Vector:
+        return integers(tuple(values), BYTE)
+
     def bits_of(self, floats: Vector) -> Vector:
         """A vector of float32 as int32."""
         return self.bitcast(floats, vector_type(I32, floats.type.count))

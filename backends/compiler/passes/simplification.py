@@ -55,7 +55,7 @@ class _Rewriter(Code):
 
     def simplified(self, instruction: Instruction) -> int:
         op, dtype, args, _ = instruction
-        if op == "cast" and dtype.kind in "iu":
+        if op == "cast" and dtype.kind != "b":
             return self._cast(args[0], dtype)
         if op in ("add", "subtract") and dtype == INT32 and (term := self._values(args[1])) is not None:
             return self._plus(args[0], term if op == "add" else -term)

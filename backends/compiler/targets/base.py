@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -42,6 +43,12 @@ class InstructionSet:
     def floor_cast(self, builder: Builder, x: Vector) -> Vector:
         """From float32 to int32, rounded down."""
         raise NotImplementedError
+
+    def interleave(self, builder: Builder, rows: Sequence[Vector], group: int) -> Vector:
+        """For each lane, `group` elements in a row, one from each of `rows`. The last fills any that are left."""
+        lanes = rows[0].type.count
+        order = [min(row, len(rows) - 1) * lanes + lane for lane in range(lanes) for row in range(group)]
+        return builder.pick(builder.join(rows), order)
 
     def saturate_byte(self, builder: Builder, x: Vector, offset: int) -> Vector:
         """From int32 to `clip(x + offset, 0, 255)` as bytes."""

@@ -47,6 +47,17 @@ class X86(InstructionSet):
         every_lane, rounding = builder.literal(-1, 16), builder.literal(ROUND_DOWN, 32)
         return builder.intrinsic(name, spare.type, x, spare, every_lane, rounding)
 
+    def interleave(self, builder: Builder, rows: Sequence[Vector], group: int) -> Vector:
+        """Bytes can only be shuffled within 16, so whole words are interleaved first."""
+        if group != 4 or 4 * rows[0].type.count % self.vector_bytes:
+            return super().interleave(builder, rows, group)
+        words = super().interleave(builder, [builder.relane(row, 32) for row in rows], group)
+        name = "llvm.x86.avx2.pshuf.b" if self.vector_bytes == 32 else "llvm.x86.avx512.pshuf.b.512"
+        order = builder.bytes_of([4 * (at % 4) + at % 16 // 4 for at in range(self.vector_bytes)])
+        return builder.in_pieces(
+            self.vector_bytes, lambda x: builder.intrinsic(name, x.type, x, order), builder.relane(words, 8)
+        )
+
     def saturate_byte(self, builder: Builder, x: Vector, offset: int) -> Vector:
         """Two packs narrow four vectors, within each 16 bytes, and one shuffle puts the result in order."""
         count = self.vector_bytes // 4
@@ -106,6 +117,10 @@ class X86(InstructionSet):
 
 
 class Vbmi(X86):
+    """With permutations of bytes across a whole vector."""
+
+    interleave = InstructionSet.interleave
+
     def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
         """One permutation looks up 128 entries."""
 
