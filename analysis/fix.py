@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..schema import Model, ModelError, Tensor, dump, escape_controls, validate
 from .data.c_arrays import ModelSource, model_bytes, open_model
-from .data.ports import Shapes
+from .data.ports import Shapes, unsized_inputs
 from .diff.runtimes import FLOAT_TOLERANCE, diff_runtime
 from .graph.entry import entered_at
 from .graph.verify import verify
@@ -87,15 +87,6 @@ def verified_repair(model: Model) -> tuple[Model, list[str]]:
         for key in (each.signature_key for each in model.signature_defs if each.subgraph_index):
             verify(entered_at(model, key), entered_at(repaired, key), FLOAT_TOLERANCE, inner=True)
     return repaired, changes
-
-
-def unsized_inputs(model: Model) -> list[str]:
-    """A sentence for each input that has only a placeholder for a size. An open batch is one sample."""
-    return [
-        f"{name} has the open shape {list(x.shape_signature)}"
-        for name, x in _ports(model, "inputs")
-        if (-1, 1) in zip(x.shape_signature[1:], x.shape[1:], strict=False)
-    ]
 
 
 def _ports(model: Model, side: str) -> list[tuple[str, Tensor]]:

@@ -16,7 +16,7 @@ from ..ops import Site
 from ..schema import Model
 from .data.c_arrays import ModelSource, open_model
 from .data.preparation import Preparation
-from .data.samples import prepare_inputs
+from .data.samples import Samples
 from .data.sources import Sources
 from .data.windows import is_warning
 from .graph.entry import entered_at, signature_subgraph, with_shapes
@@ -106,10 +106,10 @@ def profile_model(
     if runs is not None and runs < 1:
         raise ValueError(f"runs must be at least 1, not {runs}")
     model, preparation = open_model(model), preparation or Preparation()
-    prepared = prepare_inputs(model, inputs, preparation, backend)
+    arrays, notes = timed_inputs(model, inputs, preparation, backend)
     entered = entered_at(model, preparation.signature)
     interpreter = Interpreter(model_content=entered, num_threads=threads, backend=backend)
-    interpreter(*prepared.runs[0])
+    interpreter(*arrays)
     once = min(_seconds(interpreter.invoke) for _ in range(2))
     runs = runs or int(np.clip(SECONDS / max(once, 1e-9), FEWEST_RUNS, MOST_RUNS))
     jobs: list[Callable[[], Any]] = [partial(_seconds, interpreter.invoke)] * runs
@@ -130,7 +130,6 @@ def profile_model(
         speed = products / seconds / 1e9 if products and seconds else None
         is_python = not in_python.isdisjoint(group)
         rows.append(Row([*map(place, group)], seconds, seconds / median, products, speed, is_python))
-    notes = timing_notes(prepared.notes)
     return Profile(interpreter.backend, threads, runs, median, p99, rows, [*map(place, work)], notes)
 
 
@@ -172,9 +171,16 @@ def multiply_accumulates(model: Model) -> dict[Site, int]:
     return {Site(0, index, node.name): node.multiply_accumulates for index, node in enumerate(nodes)}
 
 
-def timing_notes(notes: Iterable[str]) -> list[str]:
-    """The notes on the inputs without the warnings, since clipping costs no time."""
-    return [line for line in notes if not is_warning(line)]
+def timed_inputs(
+    model: Model, inputs: Sources, preparation: Preparation, backend: str
+) -> tuple[list[np.ndarray], list[str]]:
+    """The first invocation's inputs, and their notes without the warnings, since clipping costs no time."""
+    samples = Samples(model, inputs, preparation, backend, batches=True)
+    sample = next(iter(samples))
+    notes = [line for line in samples.notes + sample.notes if not is_warning(line)]
+    if len(samples) > 1 or sample.count > 1:
+        notes.append("only the first invocation's inputs are timed")
+    return sample.first, notes
 
 
 def _seconds(function: Callable[[], object]) -> float:

@@ -15,7 +15,7 @@ from ..data.ports import Shapes, find_ports
 from ..data.preparation import Preparation
 from ..data.sources import Sources
 from ..graph.goldens import Goldens, record_goldens, wants_goldens
-from .program import find_core, program_for
+from .program import find_core, program_for, size_warnings
 
 TARGETS = tuple(CORES)
 FEWEST_TEST_RUNS = 3
@@ -77,7 +77,7 @@ def compile_model(
         flash_bytes=built.flash_bytes,
         helpers=built.helpers,
         failures=failures(firmware),
-        notes=goldens.notes if goldens else [],
+        notes=size_warnings(sized, preparation.signature) + (goldens.notes if goldens else []),
     )
 
 

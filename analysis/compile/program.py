@@ -15,7 +15,7 @@ from ...interpreter.support import record_checked
 from ...models import drop_constant_channels
 from ...ops import NeedsValue, UnsupportedError
 from ...schema import Model, ModelError, escape_controls, validate
-from ..data.ports import Port, Shapes, assign_shapes, find_ports
+from ..data.ports import Port, Shapes, assign_shapes, find_ports, unsized_inputs
 from ..graph.entry import entered_at, signature_subgraph, with_shapes
 from ..graph.prepared import prepare_nodes
 
@@ -72,8 +72,22 @@ def program_for(
         entered = drop_constant_channels(
             entered, multiple=4 if core.vector_bytes else 2 if core.has_pair_dot else 1
         )
-    by_index = {port.index: size for port, size in zip(ports, sizes, strict=True)}
-    return _static_program(entered, sizes), with_shapes(model, signature_subgraph(model, signature), by_index)
+    by_index = {port.index: size for port, size in assign_shapes(shapes, ports).items()}
+    sized = with_shapes(model, signature_subgraph(model, signature), by_index)
+    try:
+        return _static_program(entered, sizes), sized
+    except ModelError as error:
+        for line in unsized_inputs(sized, signature):
+            error.add_note(f"{line}: give its size with --shape")
+        raise
+
+
+def size_warnings(sized: Model, signature: str | None) -> list[str]:
+    """A size of 1 that only stands in for an open one is seldom what the user wants."""
+    return [
+        f"warning: {line}, and is compiled with 1 for each -1: see --shape"
+        for line in unsized_inputs(sized, signature)
+    ]
 
 
 def _input_shapes(ports: Sequence[Port], shapes: Shapes) -> list[Shape]:

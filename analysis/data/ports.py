@@ -12,7 +12,7 @@ import numpy as np
 
 from ...backends import Shape
 from ...ops.numerics.quantization import dequantize, quantize
-from ...schema import Model, ModelError, Tensor
+from ...schema import Model, ModelError, Tensor, escape_controls
 from ...schema.metadata import TensorMetadata, tensor_metadata
 
 Shapes = Sequence[int] | Sequence[Sequence[int]] | Mapping[str | int, Sequence[int]]
@@ -188,6 +188,15 @@ def find_ports(model: Model, signature: str | None = None) -> tuple[list[Port], 
         return [Port(model, subgraph, index, name, frozenset(aliases[index])) for index, name in named]
 
     return side("inputs"), side("outputs")
+
+
+def unsized_inputs(model: Model, signature: str | None = None) -> list[str]:
+    """A sentence for each input that has only a placeholder for a size. An open batch is one sample."""
+    return [
+        f"the input '{escape_controls(x.name)}' has the open shape {list(x.open_shape)}"
+        for x in find_ports(model, signature)[0]
+        if (-1, 1) in zip(x.open_shape[1:], x.shape[1:], strict=True)
+    ]
 
 
 def port_named(name: str, ports: Sequence[Port]) -> Port | None:

@@ -18,7 +18,7 @@ MARGIN_DB = 15  # a contradicted scale that costs this much less than the worst 
 
 def blame(a: Layers, b: Layers, layers: list[LayerDiff]) -> tuple[LayerDiff | None, str]:
     """The first very noisy layer, or else the noisiest, unless a wrong scale elsewhere explains its noise."""
-    noisy = [layer for layer in layers if layer.own_snr_db < math.inf]
+    noisy = [layer for layer in layers if layer.own_snr_db < math.inf and not layer.is_residue]
     if not noisy:
         return None, ""
     worst = min(noisy, key=lambda layer: max(layer.own_snr_db, RUINOUS_DB))

@@ -17,6 +17,8 @@ from .layers import Layer, Layers, Probe, Values, difference
 from .pairing import pair_layers
 from .samples import Arrays, translate
 
+RESIDUE_POWER = 1e-10  # as a share of the input's; float32 rounds at about 1e-14
+
 
 @dataclass(frozen=True)
 class LayerDiff(Layer):
@@ -28,6 +30,7 @@ class LayerDiff(Layer):
     max_error: float
     saturated: float | None  # the share of its codes that were clipped; None if it holds no codes
     is_output: bool
+    is_residue: bool  # whether the reference's values are 0 but for rounding, so that no ratio means much
     unscored: int  # values that are NaN or infinite in either model, or that have no counterpart in a run
 
 
@@ -55,6 +58,10 @@ class _Sums:
             (scale, zero_point), limits = port.quantization, np.iinfo(port.dtype)
             at_an_end = ((codes == limits.min) | (codes == limits.max)) & (codes != zero_point)
             self.clipped += int(np.count_nonzero(at_an_end & (errors.reshape(codes.shape) > 1.5 * scale)))
+
+    @property
+    def power(self) -> float:
+        return self.signal / max(self.count, 1)
 
     def decibels(self, noise: float) -> float:
         ratio = self.signal / noise if noise else math.inf
@@ -105,6 +112,7 @@ class Comparison:
 
     def layers(self) -> list[LayerDiff]:
         """The twin's paired layers, in order."""
+        residues = self._residues()
         return [
             LayerDiff(
                 **vars(layer),
@@ -114,11 +122,23 @@ class Comparison:
                 max_error=sums.max_error,
                 saturated=sums.clipped / max(sums.count, 1) if self.b.ports[y].quantization else None,
                 is_output=y in self.b.graph.outputs,
+                is_residue=y in residues,
                 unscored=sums.unscored + self.mismatched[y],
             )
             for y, layer in self.b.layers.items()
             if (sums := self.sums.get(y))
         ]
+
+    def _residues(self) -> set[int]:
+        """The tensors whose values cancel out, as in a mean of centred data, and what follows from them."""
+        found: set[int] = set()
+        for y, node in self.b.writer.items():
+            if y in self.sums and y not in self.b.graph.outputs and (reads := self.sums.keys() & node.reads):
+                sums, least = self.sums[y], min(self.sums[x].power for x in reads)
+                is_cancelled = sums.power < RESIDUE_POWER * least and sums.signal > 0
+                if is_cancelled or (reads <= found and sums.power < RESIDUE_POWER):
+                    found.add(y)
+        return found
 
     def _pair(self, expected: Values, actual: Values) -> None:
         a, b = self.a, self.b

@@ -40,7 +40,8 @@ class Feed:
 
     def _noted(self, sample: Sample) -> Iterator[Arrays]:
         yield from sample.windows
-        self.notes += [x for x in sample.notes if len(self.notes) < MOST_NOTES * (1 + is_warning(x))]
+        new = [x for x in sample.notes if x not in self.notes]
+        self.notes += [x for x in new if len(self.notes) < MOST_NOTES * (1 + is_warning(x))]
 
 
 def translate(values: np.ndarray, source: Port, target: Port) -> np.ndarray:

@@ -15,20 +15,19 @@ from ...backends.device.firmware import ARENA_ALIGNMENT, Firmware
 from ...backends.device.header import failures
 from ...backends.planner import align
 from ...ops import Site
-from ..compile.program import StaticProgram, find_core, program_for
+from ..compile.program import StaticProgram, find_core, program_for, size_warnings
 from ..data.c_arrays import ModelSource, open_model
 from ..data.ports import Shapes, find_ports
 from ..data.preparation import Preparation
-from ..data.samples import prepare_inputs
 from ..data.sources import Sources
-from ..graph.entry import entered_at, signature_subgraph
+from ..graph.entry import entered_at, signature_subgraph, with_stored_batch
 from ..profile import (
     FusedSites,
     Location,
     OperatorRow,
     group_sites,
     multiply_accumulates,
-    timing_notes,
+    timed_inputs,
 )
 from .helpers import helper_cost, stand_ins
 from .loader import START, Image, link, undefined_symbols
@@ -92,8 +91,11 @@ def profile_on_target(
     program, model = program_for(model, core, preparation.signature, shapes)
     main = signature_subgraph(model, preparation.signature)
     ports = find_ports(model, preparation.signature)[0]
-    prepared = prepare_inputs(model, inputs, preparation)
-    for port, array, view in zip(ports, prepared.runs[0], program.inputs, strict=True):
+    arrays, notes = timed_inputs(
+        with_stored_batch(model, preparation.signature), inputs, preparation, "numpy"
+    )
+    notes += size_warnings(model, preparation.signature)
+    for port, array, view in zip(ports, arrays, program.inputs, strict=True):
         if array.shape != view.shape:
             raise ValueError(
                 f"the sample for {port} is {list(array.shape)}, not {list(view.shape)}: see --shape"
@@ -103,7 +105,7 @@ def profile_on_target(
     firmware, built = program.build("net", core, ram_bytes, shares_code=False)
     helpers = undefined_symbols(built.code)
     image = link([built.code, stand_ins(helpers, core)])
-    blocks, outputs = _invoke(firmware, image, built.stack_bytes, program, prepared.runs[0])
+    blocks, outputs = _invoke(firmware, image, built.stack_bytes, program, arrays)
     costs = _costs_by_group(firmware, image, blocks, helpers)
 
     whole, has_cycles = _total(costs.values()), target in TIMINGS
@@ -122,9 +124,7 @@ def profile_on_target(
         for group, cost in sorted(costs.items(), key=lambda item: (not item[0], item[0]))
     ]
     free = [Location.of(site, main) for site in work]
-    return DeviceProfile(
-        target, clock_hz, *figures(whole), rows, free, sorted(helpers), outputs, timing_notes(prepared.notes)
-    )
+    return DeviceProfile(target, clock_hz, *figures(whole), rows, free, sorted(helpers), outputs, notes)
 
 
 def _invoke(

@@ -28,10 +28,20 @@ def entered_at(model: Model, signature: str | None) -> Model:
 
 
 def with_shapes(model: Model, subgraph: int, shapes: Mapping[int, Sequence[int]]) -> Model:
-    """The model with these shapes stored for a subgraph's tensors, which are given by index."""
+    """The model with these shapes, none of them open, for a subgraph's tensors, which are given by index."""
     graphs = list(model.subgraphs)
     tensors = [
-        replace(x, shape=tuple(shapes.get(n, x.shape))) for n, x in enumerate(graphs[subgraph].tensors)
+        replace(x, shape=tuple(shapes[n]), shape_signature=()) if n in shapes else x
+        for n, x in enumerate(graphs[subgraph].tensors)
     ]
     graphs[subgraph] = replace(graphs[subgraph], tensors=tensors)
     return replace(model, subgraphs=graphs)
+
+
+def with_stored_batch(model: Model, signature: str | None) -> Model:
+    """The model whose inputs have no open batch size, so that data is read as firmware is given it."""
+    ports, subgraph = find_ports(model, signature)[0], signature_subgraph(model, signature)
+    graph = replace(model.subgraphs[subgraph], tensors=list(model.subgraphs[subgraph].tensors))
+    for port in (port for port in ports if len(port.shape) > 1):
+        graph.tensors[port.index] = replace(port.tensor, shape_signature=port.shape[:1] + port.open_shape[1:])
+    return replace(model, subgraphs=[*model.subgraphs[:subgraph], graph, *model.subgraphs[subgraph + 1 :]])

@@ -11,6 +11,7 @@ from ..data.preparation import Preparation
 from ..data.samples import Samples
 from ..data.sources import Sources
 from .caller import ModelCaller
+from .entry import with_stored_batch
 from .nodes import nodes
 
 USUAL_INVOCATIONS = 16  # of those that are given, unless more are asked for
@@ -39,7 +40,7 @@ def record_goldens(
     fewest: int = 1,
 ) -> Goldens:
     """Every window of every sample is an invocation, with no reset between them. Too few are repeated."""
-    samples = Samples(model, inputs, preparation, backend, batches=True)
+    samples = Samples(with_stored_batch(model, preparation.signature), inputs, preparation, backend)
     most = invocations or USUAL_INVOCATIONS
     windows: list[list[np.ndarray]] = []
     notes = list(samples.notes)

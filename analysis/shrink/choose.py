@@ -8,7 +8,8 @@ from ...models import drop_constant_channels
 from ...models.edit import drop_unused, without_plan
 from ...schema import PLAN_METADATA, Model, dump, load
 from ..data.c_arrays import ModelSource, model_bytes, open_model
-from ..fix import unsized_inputs, verified_repair
+from ..data.ports import unsized_inputs
+from ..fix import verified_repair
 from ..graph.entry import with_main
 from ..graph.prepared import prepare_nodes, total_multiply_accumulates, with_computed_shapes
 from ..graph.verify import verify

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from minirt import Builder
 from workbench import command
@@ -77,6 +78,26 @@ def test_names_stay_inert_and_the_source_is_also_cpp():
 def test_a_shape_is_spelled_as_for_fix(shape):
     assert compile_(running_total(), "--target", "c", "-o", "net.c", "--shape", shape).exit_code == 0
     assert "NET_INPUT_0_SHAPE {2, 3}" in " ".join(Path("net.h").read_text().split())
+
+
+def test_a_data_set_for_an_open_batch_is_run_a_sample_at_a_time():
+    np.save("set.npy", np.arange(15, dtype=np.int32).reshape(5, 3))
+    assert compile_(running_total(), "set.npy", "--target", "c", "-o", "net.c").exit_code == 0
+    assert "30, 35, 40," in " ".join(Path("net_test.c").read_text().split())
+    assert command("export", "model.tflite", "set.npy", "-o", "model.cc").exit_code == 0
+    assert "MODEL_GOLDEN_COUNT 5" in Path("model.h").read_text()
+    pytest.importorskip("unicorn")
+    assert command("profile", "model.tflite", "set.npy", "--target", "cortex-m4").exit_code == 0
+
+
+def test_an_open_size_is_named_unless_a_shape_closes_it():
+    b = Builder()
+    b.output(b.relu(b.input([1, None, None, 3])))
+    line = "--target", "c", "-o", "net.c"
+    assert "open shape [1, -1, -1, 3]" in compile_(b, *line).stderr
+    Image.new("RGB", (40, 30)).save("photo.png")
+    result = compile_(b, "photo.png", "--range", "0:1", "--shape", "1,6,8,3", *line)
+    assert result.exit_code == 0 and "as 8x6" in result.stderr and "open shape" not in result.stderr
 
 
 def test_a_header_that_the_user_wrote_is_not_replaced():

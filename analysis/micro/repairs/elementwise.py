@@ -68,6 +68,22 @@ def select_v2(fault: Fault) -> Rebuilt:
     return fault.b.select_v2(reshape(fault.b, condition, shape), *choices, **fault.like_output)
 
 
+@mends("SELECT_V2", "type")
+def select_by_arithmetic(fault: Fault) -> Rebuilt:
+    """Keras wraps an Embedding's negative indices with a choice between int32 values."""
+    b, (condition, x, y) = fault.b, fault.inputs
+    if x.dtype != np.int32 or x.quantization:
+        return None
+    is_first = b.cast(condition, dtype=np.int32)
+    return b.add(b.mul(x, is_first), b.mul(y, b.sub(1, is_first)))
+
+
+@mends("REDUCE_ANY")
+def any_as_all(fault: Fault) -> Rebuilt:
+    b, (x, axes) = fault.b, fault.inputs
+    return b.logical_not(b.reduce_all(b.logical_not(x), axes, keep_dims=fault.node.option("keep_dims")))
+
+
 @mends("", "rank")
 def merge_axes(fault: Fault) -> Rebuilt:
     """Neighbouring axes along which the same inputs are broadcast can be one axis."""

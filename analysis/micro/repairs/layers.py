@@ -6,6 +6,7 @@ import numpy as np
 
 from ....models.values import TensorRef
 from ....ops.nn.transpose_conv import MEDIAPIPE_OPTIONS, MEDIAPIPE_PADDINGS
+from ....ops.numerics.linear import bias_codes
 from ....ops.numerics.window import Window
 from ....schema import Quantization
 from ...graph.nodes import is_constant
@@ -27,6 +28,21 @@ def add_bias(fault: Fault) -> Rebuilt:
     if fault.node.has(position):
         return None
     return fault.same_operator(*fault.inputs[:position], _zero_bias(fault))
+
+
+@mends("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+def rescale_bias(fault: Fault) -> Rebuilt:
+    """The converter gives a layer that is used twice one bias, whose scale fits only one of its inputs."""
+    assert fault.node.registration.weights
+    if not fault.mentions("bias's scale"):
+        return None
+    at, prepared = fault.node.registration.weights.bias, fault.prepared
+    bias, scales = prepared.input(at), fault.x.trials[0].scale * prepared.input(1).scales.astype(np.float64)
+    codes = bias_codes(prepared, bias, scales, prepared.output.scale)
+    if not (codes and bias.is_constant) or (codes.array() != codes.array().astype(bias.dtype)).any():
+        return None
+    new = fault.b.constant(codes.array().astype(bias.dtype), quantization=(scales, 0))
+    return fault.same_operator(*fault.inputs[:at], new)
 
 
 @mends("FULLY_CONNECTED", "rank")

@@ -1,17 +1,22 @@
 """Repairs of the operators that only move or pick values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ....models import Builder
+from ....models.replace import Build, Positions
+from ....models.values import TensorRef
 from ....ops.movement.strided_slice import prepare_strided_slice
 from ....ops.numerics.common_scale import same_codes
+from ....schema import Model
 from ...graph.nodes import is_constant
 from ..kernels import KERNELS
 from ..reference import MAX_CONCATENATION_INPUTS
-from .faults import Fault, Rebuilt, as_three_axes, mends, reshape
+from .faults import Fault, Rebuilt, as_three_axes, diagnose, mends, replacing, reshape
 from .tables import table_lookup
 
 # These do arithmetic on the codes, though they keep their scale.
@@ -62,6 +67,20 @@ def nest_concatenation(fault: Fault) -> Rebuilt:
         groups = [parts[at : at + MAX_CONCATENATION_INPUTS] for at in starts]
         parts = [fault.same_operator(*group) if group[1:] else group[0] for group in groups]
     return parts[0]
+
+
+@replacing
+def unpack_as_slices(model: Model, number: int) -> Iterator[tuple[Positions, Build]]:
+    """A slice takes more types than UNPACK, such as the booleans of a recurrent layer's mask."""
+    for position, node in enumerate(diagnose(model).nodes[number]):
+        findings = diagnose(model).findings.get((number, position), [])
+        if node.name == "UNPACK" and node.input(0).type == "BOOL" and findings:
+            yield position, partial(_slices, node.option("axis"), node.output.shape)
+
+
+def _slices(axis: int, shape: Sequence[int], b: Builder, x: TensorRef) -> list[TensorRef]:
+    x = as_three_axes(b, x, x.shape, axis % len(x.shape))
+    return [reshape(b, b.slice(x, [0, at, 0], [-1, 1, -1]), shape) for at in range(x.shape[1])]
 
 
 @mends("TILE")

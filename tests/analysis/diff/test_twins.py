@@ -54,6 +54,21 @@ def test_a_spoiled_scale_is_named(position, factor):
     assert (result.worst.saturated > 0.1) == (factor < 1)
 
 
+def test_a_mean_of_centred_data_is_not_blamed():
+    def variance(dtype, coding):
+        b = Builder()
+        x = b.input([4, 7], dtype, quantization=coding(0.02))
+        centred = b.sub(x, b.mean(x, [1], keep_dims=True))
+        zero = b.mean(centred, [1], keep_dims=True, quantization=coding(1e-6))
+        b.output(b.sub(centred, b.mul(zero, zero, quantization=coding(1e-10))))
+        return b.build()
+
+    sample = np.random.default_rng(0).uniform(-1, 1, (4, 7))
+    result = diff_models(variance(np.float32, lambda _: None), variance(np.int8, lambda x: (x, 0)), [sample])
+    assert [layer.index for layer in result.layers if layer.is_residue] == [2, 3]
+    assert result.worst.own_snr_db > 20
+
+
 def test_spoiled_weights_are_not_blamed_on_the_layer_before():
     twin = residual("int8")
     spoiled(twin, twin.subgraphs[0].operators[1].inputs[1], 3)

@@ -76,9 +76,9 @@ def transposed(net, taps, size, **options):
     return net.transpose_conv(*operands, stride=2, padding="SAME", quantization=net.scale, **options)
 
 
-def dense(net, scales, **options):
+def dense(net, scales, *bias, **options):
     weights = net.constant(random_array(net.rng, (3, 4), np.int8), quantization=(scales, 0, 0))
-    return net.fully_connected(net.image, weights, quantization=net.scale, **options)
+    return net.fully_connected(net.image, weights, *bias, quantization=net.scale, **options)
 
 
 REWRITES = {
@@ -100,6 +100,15 @@ REWRITES = {
     "clamp": (np.int16, lambda n: n.relu_n1_to_1(n.image, quantization=(1e-4, 0))),
     "tile": (np.int8, lambda n: n.tile(n.image, [1, 2, 1, 3])),
     "select": (np.float32, lambda n: n.select(n.less(n.image, 0.0), n.image, n.neg(n.image))),
+    "select of indices": (
+        np.float32,
+        lambda n: n.select_v2(n.less(n.image, 0.0), n.cast(n.image, dtype="INT32"), 7),
+    ),
+    "mask": (np.float32, lambda n: n.unpack(n.reduce_any(n.greater(n.image, 1.0), [3]), axis=-2)[1]),
+    "bias of another scale": (
+        np.int8,
+        lambda n: dense(n, [0.01], n.constant([9, -9, 5], quantization=(0.3, 0))),
+    ),
     "tiny mean": (np.int8, lambda n: n.mean(n.image, [3], quantization=(1e-9, 1))),
     "int16 mirror": (np.int16, lambda n: n.mirror_pad(n.image, [[0, 0], [1, 2], [1, 1], [0, 0]])),
     "ignored activation": (np.int8, lambda n: transposed(n, 2, 8, activation="RELU6")),
