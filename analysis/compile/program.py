@@ -79,6 +79,8 @@ def program_for(
     except ModelError as error:
         for line in unsized_inputs(sized, signature):
             error.add_note(f"{line}: give its size with --shape")
+        if sizes != [port.shape for port in ports] and not isinstance(error, UnsupportedError):
+            error.add_note("`minirt fix --shape` can also change the sizes that the converter stored")
         raise
 
 

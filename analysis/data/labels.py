@@ -21,6 +21,13 @@ def holds_scores(port: Port, shape: Shape) -> bool:
     return is_real and bool(shape) and shape[-1] > 0 and set(shape[:-1]) <= {1}
 
 
+def class_scores(outputs: Sequence[Port]) -> Port | None:
+    """The output that scores the classes, if just one can. A lone value counts only if no vector does."""
+    vectors = [port for port in outputs if holds_scores(port, port.shape)]
+    vectors = [port for port in vectors if port.size > 1] or vectors
+    return vectors[0] if len(vectors) == 1 else None
+
+
 def read_labels(labels: Labels) -> list[str] | None:
     """The names that the user gave, if any."""
     if isinstance(labels, str | Path):

@@ -101,7 +101,8 @@ class Port:
             fitted = data.reshape(wanted)
             if _boundaries(data.shape) <= _boundaries(fitted.shape):
                 return fitted
-        if sorted(long_axes(data.shape)) == sorted(long_axes(self.shape)):
+        whole, row, own = (sorted(long_axes(x)) for x in (data.shape, data.shape[1:], self.shape))
+        if own == whole or (own == row and long_axes(data.shape[1:]) != long_axes(self.shape)):
             raise ValueError(
                 f"{self} has its axes in another order than data shaped {list(data.shape)}: transpose it"
             )

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -128,9 +129,10 @@ class InputReader:
             fits = length or port.fits(values.shape) or values.size == port.size
             if (clocks and length != 1) or not fits:
                 shown = names[:MOST_NAMES_SHOWN]
+                channels = ",".join(x for x in shown if x not in clocks)
                 raise ValueError(
                     f"{port} takes {port.size} values, and these are {len(values)} rows of {shown}: pick the "
-                    f"model's channels, as in --columns {','.join(x for x in shown if x not in clocks)}"
+                    f"model's channels, as in --columns {shlex.quote(channels)}"
                 )
         return length, False
 

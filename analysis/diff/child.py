@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -44,12 +45,14 @@ def micro(path: Path, outputs: int, arena: int) -> Invoke:
     return invoke
 
 
-def main(runtime: str, folder: Path, runs: int, outputs: int, arena: int) -> None:
+def main(runtime: str, folder: Path, outputs: int, arena: int, *starts: int) -> None:
+    """`starts` has the number of each sample's first invocation, and then the number of all of them."""
     path = folder / "model.tflite"
-    invoke = litert(path) if runtime == "litert" else micro(path, outputs, arena)
-    for number in range(runs):
-        with np.load(folder / f"in{number}.npz") as arrays:
-            np.savez(folder / f"out{number}.npz", *invoke(list(arrays.values())))
+    for start, end in pairwise(starts):
+        invoke = litert(path) if runtime == "litert" else micro(path, outputs, arena)  # with fresh state
+        for number in range(start, end):
+            with np.load(folder / f"in{number}.npz") as arrays:
+                np.savez(folder / f"out{number}.npz", *invoke(list(arrays.values())))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,9 @@ from .samples import Arrays, Feed
 RUNTIMES = {"litert": ("LiteRT", "ai-edge-litert"), "micro": ("TFLite Micro", "tflite-micro")}
 FLOAT_TOLERANCE = 1e-4  # of a layer's largest magnitude: sums in another order differ in their last bits
 SPARE_ARENA_BYTES = 32 << 20
+SAMPLES_PER_PROCESS = 32  # every layer of these is kept on disk at once
+
+Runs = Iterator[tuple[Arrays, Arrays]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def diff_runtime(
         raise ImportError(f"{title} is not installed: pip install {package}")
     preparation = preparation or Preparation()
     side = Layers(open_model(model), preparation.signature)
-    samples = Samples(side.original, inputs, preparation, backend, batches=True)
+    samples = Samples(side.original, inputs, preparation, backend)
     notes = list(samples.notes)
     feed = Feed(side, preparation, backend, len(samples), notes)
     probe = Probe(side.model, side.graph, side.numeric, backend, len(samples))
@@ -74,8 +78,8 @@ def diff_runtime(
     counts = np.zeros((len(probe.outputs), 2), np.int64)
     largest = np.zeros(len(probe.outputs))
     with_nan: set[int] = set()
-    for done, entry in enumerate(samples.entries(), 1):
-        for arrays, theirs in _run_in_child(against, probe.model, feed.windows(entry)):
+    for done, runs in enumerate(_run_samples(against, probe.model, map(feed.windows, samples.entries())), 1):
+        for arrays, theirs in runs:
             ours = probe(arrays)
             with_nan.update(x for x in side.graph.outputs if x in side.numeric and np.isnan(ours[x]).any())
             for row, (index, actual) in enumerate(zip(probe.outputs, theirs, strict=True)):
@@ -103,26 +107,36 @@ def _compare(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
     return difference(ours, theirs), FLOAT_TOLERANCE * magnitude
 
 
-def _run_in_child(against: str, model: Model, windows: Iterator[Arrays]) -> Iterator[tuple[Arrays, Arrays]]:
-    """Each invocation's inputs, and the other runtime's outputs. It has its own process, as it may crash."""
+def _run_samples(against: str, model: Model, samples: Iterator[Iterator[Arrays]]) -> Iterator[Runs]:
+    """For each sample, the inputs of its invocations and the other runtime's outputs."""
+    while True:
+        with tempfile.TemporaryDirectory() as name:
+            folder, starts, count = Path(name), [0], 0
+            for windows in islice(samples, SAMPLES_PER_PROCESS):
+                for arrays in windows:
+                    named = {str(at): x for at, x in enumerate(arrays)}
+                    (folder / f"in{count}.npz").write_bytes(npz_bytes(named))
+                    count += 1
+                starts.append(count)
+            if not count:
+                return
+            _run_in_child(against, model, folder, starts)
+            for span in pairwise(starts):
+                yield ((_read(folder / f"in{n}.npz"), _read(folder / f"out{n}.npz")) for n in range(*span))
+
+
+def _run_in_child(against: str, model: Model, folder: Path, starts: list[int]) -> None:
+    """The other runtime has its own process, as it may crash."""
+    (folder / "model.tflite").write_bytes(dump(model))
     arena = SPARE_ARENA_BYTES + 2 * sum(byte_size(x) for graph in model.subgraphs for x in graph.tensors)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "model.tflite").write_bytes(dump(model))
-        count = 0
-        for arrays in windows:
-            (folder / f"in{count}.npz").write_bytes(npz_bytes({str(at): x for at, x in enumerate(arrays)}))
-            count += 1
-        settings = [against, folder, count, len(model.subgraphs[0].outputs), arena]
-        script = [sys.executable, "-P", Path(__file__).with_name("child.py"), *settings]
-        child = subprocess.run([*map(str, script)], capture_output=True, text=True, errors="replace")
-        if child.returncode:
-            reasons = [str(each) for each in check_micro(model).problems] if against == "micro" else []
-            outcome = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
-            lines = reasons or child.stderr.strip().splitlines()[-3:]
-            raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {outcome} on this model", *lines]))
-        for number in range(count):
-            yield _read(folder / f"in{number}.npz"), _read(folder / f"out{number}.npz")
+    settings = [against, folder, len(model.subgraphs[0].outputs), arena, *starts]
+    script = [sys.executable, "-P", Path(__file__).with_name("child.py"), *settings]
+    child = subprocess.run([*map(str, script)], capture_output=True, text=True, errors="replace")
+    if child.returncode:
+        reasons = [str(each) for each in check_micro(model).problems] if against == "micro" else []
+        outcome = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
+        lines = reasons or child.stderr.strip().splitlines()[-3:]
+        raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {outcome} on this model", *lines]))
 
 
 def _read(path: Path) -> Arrays:

@@ -45,7 +45,7 @@ def diff_models(
     if _is_quantized(a) and not _is_quantized(b):
         a, b = b, a
         notes.append("the second model is the float one, so it is the reference")
-    order, samples = pair_inputs(a, b), Samples(a.original, inputs, preparation, backend, batches=True)
+    order, samples = pair_inputs(a, b), Samples(a.original, inputs, preparation, backend)
     notes += samples.notes
     a_feed, b_feed = (Feed(side, preparation, backend, len(samples), notes) for side in (a, b))
     comparison = Comparison(a, b, backend, len(samples))

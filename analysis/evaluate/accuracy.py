@@ -8,7 +8,7 @@ import numpy as np
 
 from ...schema import Model, validate
 from ..data.c_arrays import ModelSource, open_model
-from ..data.labels import Labels, holds_scores, labels_for, read_labels
+from ..data.labels import Labels, class_scores, labels_for, read_labels
 from ..data.ports import Port, find_ports
 from ..data.preparation import Preparation
 from ..data.samples import Samples
@@ -111,11 +111,13 @@ def evaluate_model(
 def _score_output(model: Model, preparation: Preparation) -> tuple[int, Port]:
     validate(model)
     outputs = find_ports(model, preparation.signature)[1]
-    vectors = [(position, port) for position, port in enumerate(outputs) if holds_scores(port, port.shape)]
-    if len(vectors) != 1:
+    if not (scores := class_scores(outputs)):
         shapes = [list(port.shape) for port in outputs]
-        raise ValueError(f"eval needs a classifier, with one vector of scores; these outputs are {shapes}")
-    return vectors[0]
+        raise ValueError(
+            f"eval needs a classifier, with one vector of scores; these outputs are {shapes}"
+            + (": keep the right one with minirt.cut" if len(outputs) > 1 else "")
+        )
+    return outputs.index(scores), scores
 
 
 def _summarize(total: Tally, labels: dict[int, str], top: int, notes: list[str]) -> Evaluation:

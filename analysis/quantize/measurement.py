@@ -9,7 +9,7 @@ import numpy as np
 
 from ...schema import Model
 from ..data.datasets import ClassLabel
-from ..data.labels import holds_scores
+from ..data.labels import class_scores
 from ..data.ports import Port
 from ..diff.blame import blame
 from ..diff.layers import Layers
@@ -63,8 +63,8 @@ class NoiseSums:
 def score_output(outputs: list[Port], split: Split) -> int | None:
     """The position of the model's vector of scores, if it has just one."""
     states = split.feedback.values()
-    vectors = [at for at, port in enumerate(outputs) if holds_scores(port, port.shape) and at not in states]
-    return vectors[0] if len(vectors) == 1 else None
+    scores = class_scores([port for at, port in enumerate(outputs) if at not in states])
+    return outputs.index(scores) if scores else None
 
 
 def measure(

@@ -19,7 +19,6 @@ from ..diff.noise import LayerDiff
 from ..evaluate.classes import match_classes
 from ..graph.entry import signature_subgraph
 from ..graph.nodes import StoredNode
-from ..micro import check_micro
 from .calibrate.calibration import calibrate
 from .calibrate.samples import Split
 from .graphs import Place
@@ -27,10 +26,11 @@ from .measurement import Fidelity, measure, score_output, worst_layer
 from .plan.groups import Group
 from .plan.network import Network
 from .plan.scheme import Scheme
-from .simplify import Simplified, simplify, with_fixed_shapes
+from .simplify import Simplified, simplify
 from .support import describe, expect_float, left_float
 from .widening import rank_groups
 from .write.conversion import convert
+from .write.micro import for_micro
 
 ACTIVATION_TYPES = {"int8": "INT8", "int16": "INT16"}
 IO_TYPES = {**ACTIVATION_TYPES, "uint8": "UINT8", "float": "FLOAT32"}
@@ -146,6 +146,11 @@ class _Job:
         self.classes: dict[ClassLabel, int] = {}
         found, outputs = self.split.samples.classes, find_ports(self.original, self.signature)[1]
         if not found or (position := score_output(outputs, self.split)) is None:
+            if labels or order:
+                raise ValueError(
+                    f"--{'labels' if labels else 'order'} would have no effect: "
+                    "accuracy needs data with labels, and a model with one vector of scores"
+                )
             return
         scores, count = outputs[position], max(outputs[position].size, 2)
         names = labels_for(scores, count, read_labels(labels), self.notes)
@@ -199,14 +204,7 @@ class _Job:
         if fidelity.snr_db < POOR_DB and min_snr is None and scheme.type == "INT8":
             self.notes.append("warning: int8 damages this model; try --min-snr, or --activations int16")
         worst, reason = worst_layer(scheme.model, model, self.signature, self.split)
-        micro = check_micro(model)
-        if (
-            not micro.runs
-            and _is_only_batch_open(model)
-            and check_micro(fixed := with_fixed_shapes(model)).runs
-        ):
-            model, micro = fixed, check_micro(fixed)
-            self.notes.append("the batch size is now fixed, as TFLite Micro cannot compute these shapes")
+        model, on_micro = for_micro(model)
         return Quantized(
             **vars(fidelity),
             data=dump(model),
@@ -216,7 +214,7 @@ class _Job:
             reason=reason,
             widened=[place.tensor(scheme.model).name for place in scheme.wide],
             reaches_min_snr=min_snr is None or fidelity.snr_db >= min_snr,
-            notes=self.notes + micro.notes,
+            notes=self.notes + on_micro,
         )
 
 
@@ -227,8 +225,3 @@ def _left_narrow(scheme: Scheme) -> list[list[StoredNode]]:
         if scheme.type == "INT16" and scheme.operator_type(site) == "INT8":
             found.setdefault(node.name, []).append(node)
     return list(found.values())
-
-
-def _is_only_batch_open(model: Model) -> bool:
-    graph = model.subgraphs[0]
-    return not any(-1 in graph.tensors[index].shape_signature[1:] for index in graph.inputs)

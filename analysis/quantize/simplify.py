@@ -46,16 +46,6 @@ def simplify(model: Model, type: str, may_assume: bool = False) -> Simplified:
     return Simplified(with_computed_shapes(drop_unused(model)), assumptions)
 
 
-def with_fixed_shapes(model: Model) -> Model:
-    """The model for its stored shapes alone, with its arithmetic on shapes done in advance."""
-    model = editable(model)
-    prepared = prepare_nodes(model)[0]
-    graph = model.subgraphs[0]
-    _fold_constants(model, graph, prepared, shapes=True)
-    graph.tensors = [replace(tensor, shape_signature=()) for tensor in graph.tensors]
-    return drop_unused(model)
-
-
 def _inline_composites(model: Model, graph: SubGraph) -> None:
     """Put each composite operator's decomposition in its place."""
     operators, waiting = [], nodes(model, graph)[::-1]
@@ -98,10 +88,8 @@ def _without_unused_subgraphs(model: Model) -> Model:
     return replace(model, subgraphs=graphs, signature_defs=signatures)
 
 
-def _fold_constants(
-    model: Model, graph: SubGraph, prepared: list[PreparedNode], shapes: bool = False
-) -> None:
-    """Store what follows from constants, such as unpacked float16 weights, and if asked from `shapes`."""
+def _fold_constants(model: Model, graph: SubGraph, prepared: list[PreparedNode]) -> None:
+    """Store what follows from constants, such as unpacked float16 weights."""
 
     def can_store(x: ops.Tensor) -> bool:
         is_plain = x.is_constant and x.size > 0 and x.dtype.kind in "biuf" and x.index not in graph.outputs
@@ -110,7 +98,7 @@ def _fold_constants(
     graph.operators = []
     for node in prepared:
         outputs = node.prepared.outputs if node.prepared and not node.registration.stateful else []
-        is_fixed = shapes or all(is_constant(model, graph.tensors[index]) for index in node.reads)
+        is_fixed = all(is_constant(model, graph.tensors[index]) for index in node.reads)
         if not (outputs and is_fixed and all(map(can_store, outputs))):
             graph.operators.append(node.operator)
             continue

@@ -105,7 +105,8 @@ class Scene:
     def pictures(self) -> dict[Port, tuple[PictureLayout, np.ndarray]]:
         """The inputs that are shaped like a picture. A recording has none."""
         pairs = () if self.sample.timing else zip(self.sample.steps, self.sample.first, strict=True)
-        return {port: (layout, array) for port, array in pairs if (layout := find_layout(array.shape))}
+        single = ((port, array) for port, array in pairs if not _is_batch(port, array))
+        return {port: (layout, array) for port, array in single if (layout := find_layout(array.shape))}
 
     @property
     def _first_picture(self) -> tuple[Port, PictureLayout, np.ndarray]:
@@ -145,6 +146,11 @@ class Scene:
             4 * height >= x.height and abs(height * x.width - width * x.height) <= x.height
             for x, _ in self.pictures.values()
         )
+
+
+def _is_batch(port: Port, array: np.ndarray) -> bool:
+    """Whether the array's first axis counts samples, and so is not a picture's height."""
+    return port.open_shape[:1] == (-1,) and -1 not in port.open_shape[1:] and len(array) > 1
 
 
 def label_of(index: int, names: list[str] | None) -> str | None:

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import click
 
-from ...analysis.data.c_arrays import C_SUFFIXES
 from ...analysis.data.preparation import Preparation
 from ...analysis.evaluate.classes import ORDERS
 from ...analysis.quantize import Quantized, quantize_model
 from ...analysis.quantize.pipeline import ACTIVATION_TYPES, IO_TYPES
 from ...schema import escape_controls, write_atomically
 from .. import CheckFailed, options
-from ..files import OUTPUT_FILE
+from ..files import MODEL_OUTPUT
 from ..printing import note, print_json, print_table, progress, shorten
 
 
@@ -23,7 +22,7 @@ def _pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
 
 @click.command()
 @options.model_argument
-@click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="The .tflite file to write.")
+@click.option("-o", "--output", type=MODEL_OUTPUT, required=True, help="The .tflite file to write.")
 @click.option(
     "--activations",
     type=click.Choice(list(ACTIVATION_TYPES)),
@@ -77,8 +76,6 @@ def command(
       minirt quantize float.tflite photos/ --range -1:1 -o int8.tflite
       minirt quantize float.tflite samples.npy -o mixed.tflite --min-snr 30
     """
-    if output.suffix.lower() in C_SUFFIXES:
-        raise ValueError(f"-o writes a .tflite file, not {output.name}: `minirt export` then makes a C array")
     with progress("Quantizing") as report:
         result = quantize_model(
             model_path,
@@ -96,7 +93,7 @@ def command(
     write_atomically(output, result.data)
     note(*result.notes)
     if as_json:
-        print_json({name: value for name, value in vars(result).items() if name != "data"})
+        print_json(result, omit=["data"])
     else:
         _show(result, output)
     if not result.reaches_min_snr:

@@ -193,7 +193,8 @@ class ChannelClasses:
         stretched = plain | {x.index: plain[x.index] * gains[at] + offsets[at] for x, at in inputs.items()}
         results = zip(outputs.values(), self._run(node, plain), self._run(node, stretched), strict=True)
         return all(
-            np.allclose(y * gains[at] + offsets[at], z, 1e-3, 1e-5 * np.abs(z).max()) for at, y, z in results
+            np.isfinite(z).all() and np.allclose(y * gains[at] + offsets[at], z, 1e-3, 1e-5 * np.abs(z).max())
+            for at, y, z in results
         )
 
     def _variable_operands(self, node: PreparedNode) -> list[ops.Tensor]:

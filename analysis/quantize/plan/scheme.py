@@ -38,7 +38,8 @@ class Scheme:
         return "INT16" if is_wide and not stops_micro else self.type
 
     def own_type(self, place: Place) -> str:
-        return "INT16" if place in self.wide else self.type
+        member = self.network.groups.get(place, [place])[0]  # a variable's handle is not in its own group
+        return "INT16" if member in self.wide else self.type
 
     def coding(self, place: Place, type: str | None = None) -> Coding:
         """The coding of an activation's group in a type, or else in its own."""

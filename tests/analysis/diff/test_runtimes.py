@@ -43,3 +43,15 @@ def test_a_missing_runtime_names_its_package(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match="pip install ai-edge-litert"):
         diff_runtime(residual(), "litert")
+
+
+def test_a_set_for_an_open_batch_is_compared_a_sample_at_a_time():
+    pytest.importorskip("tflite_micro")
+    b, start = Builder(), np.zeros((1, 3), np.float32)
+    first, handle = b.subgraph(), b.var_handle(shared_name="total")
+    first.assign_variable(first.var_handle(shared_name="total"), start)
+    b.call_once(init_subgraph_index=first)
+    b.assign_variable(handle, total := b.add(b.read_variable(handle), b.input([None, 3])))
+    b.output(total)
+    result = diff_runtime(b.build(), "micro", [np.arange(120.0).reshape(40, 3)])
+    assert (result.samples, result.layers[-1].values, result.first) == (40, 120, None)

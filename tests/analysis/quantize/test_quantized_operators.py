@@ -215,3 +215,8 @@ def test_shape_arithmetic_is_folded_only_if_tflite_micro_needs_that():
     assert operators(checked(built(flatten, (None, 2, 3, 4)), 30)) == ["RELU", "RESHAPE"]
     still_open = checked(built(lambda b, x: conv(b, x, 2), (None, 2, 3, 4)), 30)
     assert still_open.subgraphs[0].tensors[still_open.subgraphs[0].inputs[0]].shape_signature == (-1, 2, 3, 4)
+
+
+def test_what_tflite_micro_lacks_is_repaired():
+    model = built(lambda b, x: b.tile(b.gelu(x), [1, 2, 1, 1]))
+    assert not {"GELU", "TILE"} & set(operators(checked(model, 30)))

@@ -58,6 +58,11 @@ def test_calibration_carries_a_variable_along_a_recording(shape, activations):
     assert activation_types(quantized) == {activations.upper(), "RESOURCE"}
 
 
+def test_a_variable_is_widened_with_its_starting_value():
+    result = quantize_model(built(integrator, (1, 4)), normal(300, 1, 4), io="float", min_snr=55)
+    assert result.reaches_min_snr and any("read_variable" in name for name in result.widened)
+
+
 @pytest.mark.parametrize("options", [{}, {"activations": "int16"}, {"min_snr": 38, "io": "float"}], ids=str)
 def test_a_loop_is_quantized_inside(options):
     def looping(b, x):
