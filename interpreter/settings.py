@@ -17,4 +17,4 @@ class Settings(NamedTuple):
     hook: Hook | None = None
     preserve_all_tensors: bool = False
     expected_runs: int | None = None
-    is_on_disk: bool = False  # the weights of a model that came from memory are never written to the cache
+    is_on_disk: bool = False  # if not, the model is unlikely to recur, and no whole build of it is cached

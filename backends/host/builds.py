@@ -1,7 +1,8 @@
 """Compiling a program for this machine, or finding the result in the cache.
 
 Schedules and machine code are cached for every program, by its kernels. A whole build can be cached too,
-by a fingerprint of the steps. That skips all of the compiler, but the entry holds the packed weights.
+by a fingerprint of the steps. That skips all of the compiler, but the entry holds the packed weights,
+encrypted by that fingerprint.
 """
 
 import contextlib

@@ -1,7 +1,8 @@
 """Compiled code on disk. It is disposable: any trouble with it costs a compilation, nothing more.
 
 An entry is a list of parts. In its file each part follows its length, and both start on a cache line.
-A checksum of the key and all of that comes last.
+A checksum of the key and all of that comes last. The rest is encrypted by the entry's description, which is
+not stored. So packed weights, which are described by their hash, are of no use without the model itself.
 """
 
 import contextlib
@@ -27,6 +28,7 @@ MOST_ENTRY_BYTES = 64 << 20
 MOST_ENTRIES = 2000
 SUFFIX = ".minirt-code"
 SEAL_BYTES = 4
+CHUNK_BYTES = 256 << 10
 LAYERS = "schema", "backends", "ops"  # the parts of minirt that decide what steps compile to
 
 Parts: TypeAlias = Sequence[bytes | memoryview]
@@ -55,10 +57,11 @@ def read(description: str) -> Parts | None:
     except (OSError, RuntimeError):  # the latter if the user has no home
         return None
     rest, parts = entry[:-SEAL_BYTES], []
-    if entry[-SEAL_BYTES:] != _seal(key, [rest]):
+    if entry[-SEAL_BYTES:] != _seal(key, rest):
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
+    _toggle_encryption(rest, description)
     while rest:
         end = ALIGNMENT + int.from_bytes(rest[:ALIGNMENT])
         parts.append(rest[ALIGNMENT:end])
@@ -72,12 +75,22 @@ def write(description: str, parts: Parts) -> None:
     key, pieces = _key(description), []
     for part in parts:
         pieces += [len(part).to_bytes(ALIGNMENT), part, bytes(-len(part) % ALIGNMENT)]
+    _toggle_encryption(content := memoryview(bytearray().join(pieces)), description)
     with contextlib.suppress(OSError, RuntimeError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = _private_folder() / (key.hex() + SUFFIX)
-        path.touch(mode=0o600)  # it may hold weights, and the file that replaces this one takes its mode
-        write_atomically(path, [*pieces, _seal(key, pieces)])
+        write_atomically(_private_folder() / (key.hex() + SUFFIX), [content, _seal(key, content)])
         _evict()
+
+
+def _toggle_encryption(content: memoryview, description: str) -> None:
+    """XOR with SHAKE's stream, in place. A description has one content, so no stream serves two."""
+    secret, data = (
+        hashlib.sha512(_installation() + description.encode()).digest(),
+        np.frombuffer(content, np.uint8),
+    )
+    for start in range(0, data.size, CHUNK_BYTES):
+        chunk = data[start : start + CHUNK_BYTES]
+        chunk ^= np.frombuffer(hashlib.shake_128(secret + start.to_bytes(8)).digest(chunk.size), np.uint8)
 
 
 def _key(description: str) -> bytes:
@@ -103,12 +116,9 @@ def _stamps(top: str) -> Iterator[tuple[str, int, int]]:
             yield from _stamps(entry.path)
 
 
-def _seal(key: bytes, pieces: Parts) -> bytes:
+def _seal(key: bytes, content: memoryview) -> bytes:
     """It only has to reveal damage. The folder's owner is what keeps forgeries out."""
-    checksum = zlib.crc32(key)
-    for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    return checksum.to_bytes(SEAL_BYTES)
+    return zlib.crc32(content, zlib.crc32(key)).to_bytes(SEAL_BYTES)
 
 
 def _private_folder() -> Path:

@@ -1,7 +1,6 @@
 """Opening a model again: what the cache may skip, what it may hold, and what gets imported."""
 
 import gc
-import os
 import platform
 import subprocess
 import sys
@@ -60,19 +59,12 @@ def test_a_changed_weight_or_option_is_seen(built, path):
     assert len(built) == 3
 
 
-def test_only_weights_that_were_on_disk_are_written_and_only_for_their_owner(built, path):
-    def holders():
-        return [entry for entry in cache.folder().iterdir() if WEIGHTS[3, 5].tobytes() in entry.read_bytes()]
-
+def test_no_weight_can_be_read_from_the_cache(built, path):
     Interpreter(model_content=network())(X)
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("model"), "wb", buffering=0) as memory:
-            memory.write(network())
-            Interpreter(f"/proc/self/fd/{memory.fileno()}")(X)
-    assert not holders()
     Interpreter(path)(X)
-    (entry,) = holders()
-    assert os.name != "posix" or entry.stat().st_mode & 0o077 == 0
+    stored = b"".join(entry.read_bytes() for entry in cache.folder().iterdir())
+    assert len(stored) > WEIGHTS.nbytes
+    assert not any(weight.tobytes() in stored for weight in WEIGHTS[0])
 
 
 def test_a_users_formula_is_compiled_afresh(built, path, monkeypatch):

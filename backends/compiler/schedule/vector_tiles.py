@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...view import Shape, dense
-from ..ir.access import Access
+from ..ir.access import Access, lane_offsets
 from ..ir.kernel import Outline, Schedule, split_code
 from ..ir.nest import Instruction
 from ..targets import InstructionSet
@@ -17,6 +17,7 @@ STREAMING = 0.25  # more for a vector that does not wait in the nearest cache, a
 UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
 UNROLLED_EPILOGUE = 120  # instructions
 SHORT_REDUCTION = 48
+SLIDING_TAPS = 7
 EPILOGUE_REGISTERS = 8
 CACHED_BYTES = 256 << 10
 SUMS = -1  # the slot of a tile of sums in memory
@@ -81,8 +82,8 @@ class _TileSearch:
         return min(map(self._finished, sorted(tilings)[:4]))[1]
 
     def _least_cost(self, block: Shape) -> float:
-        """No tiling with these vectors costs less than their arithmetic, so most need no search."""
-        return pieces(self.shape, block) * -(-math.prod(block) // self.native) * (0.5 + self.terms.arithmetic)
+        """No tiling with these vectors costs less than their sums, so most need no search."""
+        return pieces(self.shape, block) * -(-math.prod(block) // self.native) * 0.5
 
     def _lanes(self) -> Iterator[dict[int, int]]:
         shape, native = self.shape, self.native
@@ -103,7 +104,7 @@ class _TileSearch:
         shape, output_rank, terms, registers = self.shape, self.output_rank, self.terms, self.isa.registers
         lanes, across = math.prod(block), math.prod(block[output_rank:]) > 1
         vectors, steps = -(-lanes // self.native), pieces(shape[output_rank:], block[output_rank:])
-        slide = 0 if across or rows is None else self._slide(rows)
+        slides = not across and rows is not None and self._slides(rows)
         needs_temporaries = self.reduction.detail.endswith("_dot") and not self.isa.quad_type
         masked = across and shape[-1] % lanes > 0
         spare = 4 if needs_temporaries or terms.arithmetic or masked else 1
@@ -124,37 +125,38 @@ class _TileSearch:
         for width in range(1, min(most_columns, 8) + 1):
             for height in range(1, min(most_rows, 12) + 1):
                 sums = height * width * vectors
-                held = shape[-1] * width if slide else width * (len(self.reduction.args) > 1 and height > 1)
+                held = shape[-1] * width if slides else width * (len(self.reduction.args) > 1 and height > 1)
                 if sums + held * vectors + spare > registers and height * width > 1:
                     break
-                reread = 1 + (height - 1) * slide / shape[-1] if slide else height
+                reread = self._distinct_inputs(rows, height) / shape[-1] if slides else height
                 loading = loads[False, False] + loads[False, True] * width
                 loading += reread * (loads[True, False] + loads[True, True] * width)
-                step = max(sums * (0.5 + terms.arithmetic), loading, latency) + 0.4 * loading
+                computing = sums * (0.5 + terms.arithmetic * reread / height)
+                step = max(computing, loading, latency) + 0.4 * loading
                 ending = sums * (4 if across else 1 if self._has_room(sums) else 3) + 8
                 counts = {rows: height, columns: width}
                 tile = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
                 if len(shape) > output_rank:
-                    tile[-1] = shape[-1] if slide else _unrolled(shape[-1], block[-1], sums)
+                    tile[-1] = shape[-1] if slides else _unrolled(shape[-1], block[-1], sums)
                 yield _Candidate(
                     pieces(shape[:output_rank], tile) * ((steps + masked) * step + ending),
                     tuple(tile),
                     block,
-                    slide > 0,
+                    slides,
                 )
 
-    def _slide(self, rows: int) -> int:
-        """By how many taps a short window moves from one row of a tile to the next, if they overlap."""
+    def _slides(self, rows: int) -> bool:
+        """Whether a window is short, and the rows of a tile read the same inputs at different taps."""
+        may_share = self.reduction.detail == "fma" or self.interleaves
+        if not may_share or len(self.shape) == self.output_rank or self.shape[-1] > SLIDING_TAPS:
+            return False
+        first = self.terms.accesses[0]
+        return first.varies(rows) and first.varies(-1) and self._distinct_inputs(rows, 3) < 3 * self.shape[-1]
+
+    def _distinct_inputs(self, rows: int | None, height: int) -> int:
+        """That so many rows read along the innermost axis."""
         strides = self.terms.accesses[0].strides
-        if (
-            not (self.reduction.detail == "fma" or self.interleaves)
-            or len(self.shape) == self.output_rank
-            or self.shape[-1] > 7
-            or not strides[-1]
-        ):
-            return 0
-        taps, rest = divmod(strides[rows], strides[-1])
-        return taps if 0 < taps < self.shape[-1] and not rest else 0
+        return len(set(lane_offsets((height, self.shape[-1]), (strides[rows or 0], strides[-1]))))
 
     def _has_room(self, sums: int) -> bool:
         """Whether the code after the reduction can run with all the sums still in registers."""
