@@ -114,7 +114,8 @@ class Contractions:
         a_type, windows = np.dtype(self._isa.quad_type), distinct_windows(a, output_rank)
         sums = View.scratch(windows.shape[:output_rank], np.int32)
         ones = View.of(1, INT8).broadcast_to(windows.shape)
-        nest = self._stored(self._dot(windows, ones, output_rank, a_type, INT8) * offset, sums)
+        factor = np.asarray(offset, np.int32)  # as an array it is loaded, and like layers share their code
+        nest = self._stored(self._dot(windows, ones, output_rank, a_type, INT8) * factor, sums)
         self._operands.program.steps.append(nest)
         weights = View.of(b.compact().array() - offset, INT8).broadcast_to(b.shape)
         total = self._dot(a, weights, output_rank, a_type, INT8)

@@ -13,7 +13,8 @@ from ..targets import InstructionSet
 SIMPLE = 0.3  # any instruction not listed
 CYCLES = {
     "load": 0, "store": 0, "constant": 0, "bitcast": 0, "reduce": 0,  # moving data is counted apart
-    "interleave": 1.2, "multiply_high": 2, "quotient": 3, "divide": 4, "sqrt": 5, "lookup": 8, "lookup_byte": 4,
+    "multiply_high": 2, "quotient": 3, "divide": 4, "sqrt": 5,
+    "interleave": 2, "lookup": 8, "lookup_byte": 4,
 }  # fmt: skip
 LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
 WAITING = 0.5  # each instruction waits for the one before, however many vectors it covers

@@ -45,7 +45,7 @@ class InstructionSet:
         raise NotImplementedError
 
     def interleave(self, builder: Builder, rows: Sequence[Vector], group: int) -> Vector:
-        """For each lane, `group` elements in a row, one from each of `rows`. The last fills any that are left."""
+        """For each lane, `group` elements side by side, one from each row. The last row fills any gap."""
         lanes = rows[0].type.count
         order = [min(row, len(rows) - 1) * lanes + lane for lane in range(lanes) for row in range(group)]
         return builder.pick(builder.join(rows), order)
