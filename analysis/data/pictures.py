@@ -14,6 +14,11 @@ from .preparation import OptionError, Preparation
 
 LETTERBOX_GREY = 114
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_SAVE_AS = {  # what phones and spreadsheets write by default
+    **dict.fromkeys([".heic", ".heif"], ".jpg or .png"),
+    **dict.fromkeys([".m4a", ".aac", ".amr", ".caf", ".3gp", ".webm"], ".wav or .flac"),
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], ".csv"),
+}
 _WORDS = {"1": "one-bit", "L": "grey", "P": "palette", "I;16": "16-bit grey"}  # for Pillow's terse modes
 
 
@@ -26,7 +31,10 @@ def open_picture(path: Path) -> Image.Image:
                     raise ValueError("PostScript is a program, which is never run")
                 return ImageOps.exif_transpose(image)
         except UnidentifiedImageError:
-            raise ValueError("it is not a picture, nor named .npy, .npz, .csv, .txt, .bin or .wav") from None
+            problem = "it is not a picture, nor named .npy, .npz, .csv, .txt, .bin or .wav"
+            if other := _SAVE_AS.get(path.suffix.lower()):
+                problem = f"minirt does not read {path.suffix} files: save it as {other}"
+            raise ValueError(problem) from None
 
 
 class ImageReader:

@@ -169,6 +169,8 @@ class InputReader:
             )
         meaning = " taken as raw codes" if is_codes else " taken as real and quantized"
         notes.append(f"values shaped {list(fitted.shape)}{meaning if port.quantization else ''}")
+        if fitted.dtype.kind == "f" and (count := np.count_nonzero(np.isnan(fitted))):
+            notes.append(f"warning: {count} of the {fitted.size} values for input '{port.name}' are NaN")
         return port.encode(fitted, notes, raw)
 
     def _from_string(self, path: Path, is_text: bool, notes: list[str]) -> np.ndarray:

@@ -115,7 +115,7 @@ class Comparison:
         residues = self._residues()
         return [
             LayerDiff(
-                **vars(layer),
+                **vars(self._with_computing_operator(layer)),
                 partner=self.a.layers[self.partners[y]],
                 snr_db=sums.decibels(sums.noise),
                 own_snr_db=sums.decibels(sums.own_noise),
@@ -128,6 +128,15 @@ class Comparison:
             for y, layer in self.b.layers.items()
             if (sums := self.sums.get(y))
         ]
+
+    def _with_computing_operator(self, layer: Layer) -> Layer:
+        """A reshape adds no noise. If the operator before it has no partner, the figures are that one's."""
+        source = layer
+        while (node := self.b.writer.get(source.tensor)) and node.registration.role == "reshape":
+            if node.data in self.partners or node.data not in self.b.layers:
+                break
+            source = self.b.layers[node.data]
+        return replace(layer, index=source.index, operator=source.operator)
 
     def _residues(self) -> set[int]:
         """The tensors whose values cancel out, as in a mean of centred data, and what follows from them."""

@@ -14,6 +14,7 @@ import numpy as np
 from ...schema import Model, dump
 from ..data.arrays import npz_bytes, open_npz
 from ..data.c_arrays import ModelSource, open_model
+from ..data.ports import unsized_inputs
 from ..data.preparation import Preparation
 from ..data.samples import Samples
 from ..data.sources import Sources
@@ -133,7 +134,10 @@ def _run_in_child(against: str, model: Model, folder: Path, starts: list[int]) -
     script = [sys.executable, "-P", Path(__file__).with_name("child.py"), *settings]
     child = subprocess.run([*map(str, script)], capture_output=True, text=True, errors="replace")
     if child.returncode:
-        reasons = [str(each) for each in check_micro(model).problems] if against == "micro" else []
+        reasons = []
+        if against == "micro":
+            reasons = [f"{line}: give it a size with `minirt fix --shape`" for line in unsized_inputs(model)]
+            reasons += map(str, check_micro(model).problems)
         outcome = f"crashed (signal {-child.returncode})" if child.returncode < 0 else "failed"
         lines = reasons or child.stderr.strip().splitlines()[-3:]
         raise RuntimeError("\n  ".join([f"{RUNTIMES[against][0]} {outcome} on this model", *lines]))

@@ -58,6 +58,7 @@ def diff_models(
 
     layers, sums = comparison.layers(), comparison.sums
     found = {layer.partner.tensor for layer in layers}
+    shown = {x.index for x in layers if x.index != b.layers[x.tensor].index}  # by way of a reshape
     scored = [layer for layer in layers if not layer.unscored]
     in_twin, in_reference = {x.tensor for x in scored}, {x.partner.tensor for x in scored}
     unscored = _outputs_except(b, in_twin) or _outputs_except(a, in_reference)
@@ -66,7 +67,7 @@ def diff_models(
     return ModelDiff(
         layers,
         *blame(a, b, layers),
-        unpaired=[b.layers[y] for y in b.numeric if y not in sums],
+        unpaired=[b.layers[y] for y in b.numeric if y not in sums and b.layers[y].index not in shown],
         unpaired_reference=[a.layers[x] for x in a.numeric if x not in found],
         unscored_outputs=unscored,
         samples=len(samples),

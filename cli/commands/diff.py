@@ -117,11 +117,11 @@ def _show_models(result: ModelDiff) -> None:
         ],
     )
     click.echo()
-    for side, layers in (("the reference", result.unpaired_reference), ("its twin", result.unpaired)):
+    for side, layers in (("reference", result.unpaired_reference), ("twin", result.unpaired)):
         if layers:
             listed = ", ".join(f"{layer.index} {layer.operator}" for layer in layers[:MOST_LISTED])
             more = f" and {len(layers) - MOST_LISTED} more" if len(layers) > MOST_LISTED else ""
-            click.echo(escape_controls(f"Without a partner in {side}: {listed}{more}"))
+            click.echo(escape_controls(f"The {side}'s layers that have no partner: {listed}{more}"))
     if result.worst:
         click.secho(f"Most accuracy is lost at {_described(result.worst)}", bold=True, nl=False)
         click.echo(escape_controls(f": {result.reason}"))

@@ -134,3 +134,12 @@ def test_a_picture_that_is_cut_short_is_refused(suffix):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(ValueError, match="cannot read picture"):
         prepare_inputs(echo([6, 8, 3], np.uint8), [path])
+
+
+@pytest.mark.parametrize(
+    ("name", "other"), [("IMG_1.HEIC", ".jpg"), ("memo.m4a", ".wav"), ("log.xlsx", ".csv")]
+)
+def test_a_format_that_is_not_read_is_named_with_one_that_is(name, other, tmp_path):
+    (tmp_path / name).write_bytes(bytes(64))
+    with pytest.raises(ValueError, match=f"save it as {other}"):
+        prepare_inputs(echo([1, 8, 8, 3]), tmp_path / name)

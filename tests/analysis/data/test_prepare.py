@@ -133,3 +133,7 @@ def test_pickles_and_oversized_arrays_are_refused():
     for name, message in (("pickle.npz", "pickled"), ("huge.npy", "limit")):
         with pytest.raises(ValueError, match=message):
             tensors(echo([2]), name)
+
+
+def test_nan_in_an_input_is_warned_of():
+    assert "1 of the 2 values" in prepare_inputs(echo([2]), np.array([1, np.nan])).notes[-1]

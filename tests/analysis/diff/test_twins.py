@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from minirt import Builder, schema
-from minirt.analysis import diff_models
+from minirt.analysis import diff_models, quantize_model
 from oracles import run_litert
 from twins import SAMPLE, residual, spoiled
 from workbench import EXAMPLES, echo
@@ -120,3 +120,12 @@ def test_strings_are_passed_over():
     b = Builder()
     b.output(b.input([1], object), b.relu(b.input([1])))
     assert [layer.operator for layer in diff_models(b.build(), b.build()).layers] == ["input", "RELU"]
+
+
+def test_a_reshape_is_not_blamed_for_the_layer_before_it():
+    b, rng = Builder(), np.random.default_rng(0)
+    rows = b.fully_connected(b.input([1, 4, 6]), np.float32(rng.normal(size=(3, 6))))
+    b.output(b.add(b.reshape(rows, [1, 4, 3]), np.float32([1, 2, 30])))
+    samples = rng.normal(size=(40, 4, 6))
+    result = diff_models(b.build(), schema.load(quantize_model(b.build(), samples).data), [samples])
+    assert [x.operator for x in result.layers] == ["input", "FULLY_CONNECTED"] and not result.unpaired
