@@ -115,7 +115,7 @@ def _stripped(model: Model, io: str) -> tuple[Model, list[str], list[str]]:
 
 def _disagreements(model: Model) -> list[Finding] | None:
     """Run the tflite-micro package, to catch faults that the rules lack. None if it cannot be run."""
-    if not importlib.util.find_spec("tflite_micro"):
+    if not importlib.util.find_spec("tflite_micro") or not model.subgraphs[0].operators:
         return None
     try:
         run_model(model, backend="numpy")

@@ -34,8 +34,7 @@ class OutputMap(NamedTuple):
         """Whether its operator gives classes, or there is a label for each of its channels."""
         if self.holds_indices:
             return self.output.meaning == "classes"
-        channels = self.values.shape[2]
-        return channels > 1 and bool(labels_for(self.output.port, channels, scene.given_labels, []))
+        return bool(labels_for(self.output.port, self.values.shape[2], scene.given_labels, []))
 
 
 def find_map(scene: Scene, any_size: bool = False) -> OutputMap | None:
@@ -72,7 +71,8 @@ def read_masks(scene: Scene) -> tuple[np.ndarray, list[Segment]]:
             )
     elif values.shape[2] == 1:
         classes = (values[..., 0] > scene.threshold(DEFAULT_THRESHOLD)).astype(int)
-        names = scene.labels(output, 2) or []
+        names = scene.labels(output, 2) or scene.labels(output, 1) or []
+        names = ["background", *names] if len(names) == 1 else names
     else:
         classes, names = values.argmax(axis=2), scene.labels(output, values.shape[2]) or []
     indices, counts = (each.tolist() for each in np.unique(classes, return_counts=True))

@@ -78,6 +78,15 @@ def select_by_arithmetic(fault: Fault) -> Rebuilt:
     return b.add(b.mul(x, is_first), b.mul(y, b.sub(1, is_first)))
 
 
+@mends("CAST", "type")
+def dequantize_bytes(fault: Fault) -> Rebuilt:
+    """A model that takes a camera's uint8 pixels starts by casting them, as DEQUANTIZE does at scale 1."""
+    b, x = fault.b, fault.x
+    if x.dtype != np.uint8 or x.quantization or fault.output.type != "FLOAT32":
+        return None
+    return b.dequantize(b.reshape(x, x.shape, quantization=(1.0, 0)))
+
+
 @mends("REDUCE_ANY")
 def any_as_all(fault: Fault) -> Rebuilt:
     b, (x, axes) = fault.b, fault.inputs

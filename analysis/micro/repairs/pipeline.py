@@ -27,6 +27,7 @@ REPAIRS: dict[Repair, str] = {
     elementwise.expand_power: "wrote powers as products",
     elementwise.select_v2: "used the newer form of SELECT",
     elementwise.select_by_arithmetic: "chose between int32 values by multiplying them",
+    elementwise.dequantize_bytes: "wrote a CAST of uint8 as a DEQUANTIZE",
     elementwise.any_as_all: "wrote REDUCE_ANY in terms of REDUCE_ALL",
     elementwise.merge_axes: "merged the axes of elementwise operators",
     elementwise.saturate_sum: "kept a sum from overflowing",

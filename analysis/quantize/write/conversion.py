@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from ....models.edit import drop_unused, operator_code
 from ....ops import Site
 from ....schema import Buffer, Metadata, Model, Operator, Tensor, TensorMap
@@ -156,7 +158,9 @@ class _GraphWriter:
             return versions[coding]
         if coding == FLOAT and not versions:  # not a float, or a constant or a state that stays one
             return index
-        if (values := self.model.constant(tensor)) is not None:
+        is_empty = 0 in tensor.shape and not versions  # a file holds no values for an empty constant
+        values = np.zeros(tensor.shape, np.float32) if is_empty else self.model.constant(tensor)
+        if values is not None:
             stored = _coded(holding(self.model, tensor, coding.encode(values)), coding)
             return versions.setdefault(coding, add_tensor(self.graph, stored))
         written, source = next(iter(versions.items()))

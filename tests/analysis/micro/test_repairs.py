@@ -104,6 +104,7 @@ REWRITES = {
         np.float32,
         lambda n: n.select_v2(n.less(n.image, 0.0), n.cast(n.image, dtype="INT32"), 7),
     ),
+    "bytes": (np.float32, lambda n: n.add(n.cast(n.input([4], np.uint8), dtype=np.float32), n.image)),
     "mask": (np.float32, lambda n: n.unpack(n.reduce_any(n.greater(n.image, 1.0), [3]), axis=-2)[1]),
     "bias of another scale": (
         np.int8,

@@ -220,3 +220,7 @@ def test_shape_arithmetic_is_folded_only_if_tflite_micro_needs_that():
 def test_what_tflite_micro_lacks_is_repaired():
     model = built(lambda b, x: b.tile(b.gelu(x), [1, 2, 1, 1]))
     assert not {"GELU", "TILE"} & set(operators(checked(model, 30)))
+
+
+def test_an_empty_constant():
+    checked(built(lambda b, x: b.concatenation(x, np.zeros((1, 0), np.float32), axis=1), (1, 4)), 30)

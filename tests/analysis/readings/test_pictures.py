@@ -174,6 +174,7 @@ SCORES = np.eye(5)[CLASSES]
         (lambda: giving([SCORES], last=lambda b, scores: [b.arg_max(scores, 3)]), ""),
         (lambda: giving([SCORES.transpose(2, 0, 1)]), "--as masks"),
         (lambda: giving([SCORES[..., 1:2]]), "--as masks"),
+        (lambda: describe(giving([SCORES[..., 1:2]]), labels=["selfie"]), ""),
     ],
 )
 def test_a_segmentation_is_laid_over_the_photo(build, options):
