@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ...schema import Model, dump
-from ..data.arrays import npz_bytes, open_npz
+from ..data.arrays import npz_bytes
 from ..data.c_arrays import ModelSource, open_model
 from ..data.ports import unsized_inputs
 from ..data.preparation import Preparation
@@ -144,5 +144,5 @@ def _run_in_child(against: str, model: Model, folder: Path, starts: list[int]) -
 
 
 def _read(path: Path) -> Arrays:
-    arrays = (stored.read() for stored in open_npz(path).values())
-    return [array.astype(object) if array.dtype.kind == "S" else array for array in arrays]
+    with np.load(path) as arrays:
+        return [array.astype(object) if array.dtype.kind == "S" else array for array in arrays.values()]
