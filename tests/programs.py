@@ -38,6 +38,8 @@ def run(build, arrays, backend, threads=1):
 def emulate(isa, patch):
     """Make the native back end generate code as for another CPU, with its own instructions spelt out."""
     from minirt.backends.compiler.codegen import vectors
+    from minirt.backends.compiler.ir.rounding import ROUNDING_DOUBLING
+    from minirt.backends.compiler.targets import GENERIC
     from minirt.backends.host import cpu, executable
 
     host, usual = cpu.host_target(), vectors.Builder.intrinsic
@@ -68,6 +70,10 @@ def emulate(isa, patch):
             return builder.in_pieces(
                 32, lambda x, y: usual(builder, "llvm.x86.avx2.pshuf.b", x.type, x, y), *args
             )
+        if "sqrdmulh" in name:
+            return GENERIC.multiply_high(builder, *args, ROUNDING_DOUBLING)
+        if "srshl" in name:
+            return GENERIC.rounding_shift(builder, *args)
         if "cvtps2dq" in name:
             return builder.fptosi(usual(builder, "llvm.floor.{}", args[0].type, args[0]), result)
         if not re.search(r"vpdp|pmaddw|pmadd\.wd|sdot", name):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..layout import Layout, lay_out
 from ..steps import Step
 from ..view import Buffer
-from .ir.host_recipes import host_recipes
+from .ir.rescaling import host_recipes
 from .passes.bands import band
 from .passes.calls import Scheduler, make_calls
 from .passes.fusion import fuse

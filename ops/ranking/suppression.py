@@ -1,6 +1,7 @@
 """NON_MAX_SUPPRESSION_V4 and V5.
 
-They are Python steps, because LiteRT picks among equal scores in the order that its binary heap gives.
+Each turn keeps the best box that is left. Among equal scores, LiteRT picks in the order that its binary heap
+gives, so a run that meets a tie starts again as a Python step, with such a heap.
 """
 
 import heapq
@@ -8,9 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...backends import Array, Program, Value
+from ...backends import Array, Program, Value, View
 from ..core.node import Node
 from ..core.registry import register
+from ..numerics.positions import first_position
+
+GONE = np.float32(-np.inf)  # the score of a box that was kept or struck out
 
 
 def intersection_over_union(first: Sequence[Value], second: Sequence[Value]) -> Value:
@@ -30,7 +34,7 @@ class Candidate(float):
     box: int
 
 
-def suppress(
+def suppress_with_heap(
     boxes: Array, scores: Array, most: int, most_overlap: Array, least_score: Array, sigma: Array | int = 0
 ) -> tuple[Array, Array, int]:
     """The chosen boxes, their scores and their number. A positive `sigma` also fades overlapping boxes."""
@@ -83,8 +87,61 @@ def prepare_suppression(node: Node) -> int:
     "NON_MAX_SUPPRESSION_V5", prepare_suppression, inputs=6, outputs=3, output_types=("INT32", None, "INT32")
 )
 def eval_suppression(node: Node, program: Program, most: int) -> None:
-    def run(boxes: Array, scores: Array, _: Array, *thresholds: Array) -> tuple[object, ...]:
-        results = suppress(boxes, scores, most, *thresholds)
-        return results if len(node.outputs) == 3 else results[::2]
+    inputs, outputs = ([tensor.view for tensor in side] for side in (node.inputs, node.outputs))
+    boxes, scores, _, *thresholds = inputs
+    chosen_scores = outputs[1] if len(outputs) == 3 else View.scratch([most], np.float32)
 
-    program.host(run, [tensor.view for tensor in node.inputs], [output.view for output in node.outputs])
+    def run(boxes: Array, scores: Array, _: Array, *thresholds: Array) -> tuple[object, ...]:
+        results = suppress_with_heap(boxes, scores, most, *thresholds)
+        return results if len(outputs) == 3 else results[::2]
+
+    with program.when(_suppress(program, boxes, scores, thresholds, outputs[0], chosen_scores, outputs[-1])):
+        program.host(run, inputs, outputs)
+
+
+def _suppress(
+    program: Program,
+    boxes: View,
+    scores: View,
+    thresholds: Sequence[View],
+    chosen: View,
+    kept: View,
+    count: View,
+) -> View:
+    """Gives whether it gave up: at a tie, or where a negative score or sigma would make fading a gain."""
+    most_overlap, least_score, sigma = (*thresholds, View.of(0, np.float32))[:3]
+    for output in (chosen, kept, count):
+        program.fill(output, 0)
+    gave_up, turns = program.map(lambda value: value < 0, sigma), min(chosen.size, scores.size)
+    if not turns:
+        return gave_up
+    ends = boxes.transpose(1, 0)
+    corners = [
+        program.map(end, ends[axis], ends[axis + 2]) for end in (np.minimum, np.maximum) for axis in (0, 1)
+    ]
+    left = program.map(lambda score, least: np.where(score > least, score, GONE), scores, least_score)
+    best = program.reduce(np.maximum, left, [0])
+
+    def fade(score: Value, overlap: Value, least: Value, sigma: Value, *sides: Value) -> Value:
+        share = intersection_over_union(sides[:4], sides[4:])
+        if len(thresholds) == 3:
+            score = np.where(sigma > 0, score * np.exp(np.float32(-0.5) / sigma * share * share), score)
+        return np.where((share < overlap) & (score > least), score, GONE)
+
+    def goes_on(top: Value, stop: Value) -> Value:
+        return (top > GONE) & ~stop
+
+    with (
+        program.each(chosen[:turns], kept[:turns]) as (box, score),
+        program.when(program.map(goes_on, best, gave_up)),
+    ):
+        ties = program.reduce(np.add, program.map(np.equal, left, best), [0], np.int32)
+        program.map(lambda n, top, sigma: (n > 1) | (sigma > 0) & (top < 0), ties, best, sigma, out=gave_up)
+        program.copy(first_position(program, left, best), box)
+        program.copy(best, score)
+        program.map(lambda number: number + 1, count, out=count)
+        program.fill(program.take(left, 0, box), GONE)
+        own = [program.take(side, 0, box) for side in corners]
+        program.map(fade, left, most_overlap, least_score, sigma, *own, *corners, out=left)
+        program.copy(program.reduce(np.maximum, left, [0]), best)
+    return gave_up

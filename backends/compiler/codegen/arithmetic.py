@@ -57,6 +57,8 @@ class Arithmetic:
                 return builder.bitcast(args[0], value_type(result, builder.lanes(args[0])))
             case "multiply_high":
                 return self.isa.multiply_high(builder, args[0], args[1], detail)
+            case "rounding_shift":
+                return self.isa.rounding_shift(builder, *args)
             case "saturate_byte":
                 return self.isa.saturate_byte(builder, args[0], detail)
             case "interleave":

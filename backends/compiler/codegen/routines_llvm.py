@@ -195,10 +195,4 @@ class _LlvmFunction:
                 total = builder.add(builder.mul(x, y), builder.shl(addend, builder.splat(32, x)))
                 total = builder.add(total, builder.splat(1 << 31, x))
                 return builder.trunc(builder.lshr(total, builder.splat(32, x)), args[0].type)
-            case "rounding_shift":
-                ahead, one = (
-                    builder.ashr(args[0], builder.xor(args[1], builder.splat(-1, args[1]))),
-                    builder.splat(1, args[0]),
-                )
-                return builder.ashr(builder.add(ahead, one), one)
         return self.arithmetic.apply(op, statement.args[0].dtype, result.dtype, *args, detail=detail)

@@ -1,21 +1,23 @@
 """Recipes that replace the host's on a microcontroller, which has no libm, and may have no FPU."""
 
-import functools
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from ...scalars import INT32_MAX, INT32_MIN, Value, multiply_high
+from ...scalars import Value, multiply_high
 from ...view import Array, DType, View
 from ..targets.microcontroller import Core
-from .rounding import ROUNDING_DOUBLING
-from .tracer import Tracer, UntraceableError
+from .rescaling import requantize_in_two_steps, rounding_doubling
+from .tracer import UntraceableError
 
 
 def device_recipes(core: Core) -> dict[str, Callable[..., Value]]:
     """One that gives NotImplemented leaves the case to the usual recipe or instruction."""
     return {
-        "requantize": functools.partial(_requantize, core),
+        "requantize": partial(
+            requantize_in_two_steps, partial(_doubled_high_half, core), core.vector_bytes > 0
+        ),
         "multiply_high": lambda x, y: NotImplemented if core.has_long_multiply else _high_half(x, y),
         "lookup": _lookup,
         "quotient": lambda x, y: x.apply("quotient", y),
@@ -28,42 +30,10 @@ def device_recipes(core: Core) -> dict[str, Callable[..., Value]]:
     }
 
 
-def _requantize(
-    core: Core,
-    x: Value,
-    multiplier: Value,
-    shift: Value,
-    zero_point: int = 0,
-    low: int = INT32_MIN,
-    high: int = INT32_MAX,
-) -> Value:
-    if isinstance(multiplier, Tracer) or isinstance(shift, Tracer):
-        return NotImplemented
-    multiplier, shift = np.asarray(multiplier, np.int64), np.asarray(shift, np.int32)
-    if ((multiplier != 0) & (multiplier < 2**30)).any():
-        return NotImplemented
-    # A multiplier of 0 becomes a shift that leaves nothing.
-    multiplier, shift = np.where(multiplier, multiplier, 2**30), np.where(multiplier, shift, -32)
-    product = _doubled_high_half(core, x.astype(np.int32) << np.maximum(shift, 0), multiplier)
-    right = np.maximum(-shift, 0)
-    if not right.any():
-        return np.clip(product + zero_point, low, high)
-    if low < zero_point:  # negative ties round away from zero, unless the clamp hides them
-        product = product + (product >> 31 if right.all() else (product >> 31) & -np.sign(right))
-    if core.vector_bytes and right.all():
-        rounded = product.apply("rounding_shift", np.asarray(-right)) + zero_point
-    elif right.min() > 1:
-        rounded = ((product >> np.asarray(right - 1)) + (1 + 2 * zero_point)) >> 1
-    else:
-        ahead = product >> np.asarray(np.maximum(right - 1, 0))
-        rounded = (ahead >> np.sign(right)) + (ahead & np.sign(right)) + zero_point
-    return np.clip(rounded, low, high)
-
-
 def _doubled_high_half(core: Core, x: Value, multiplier: Array) -> Value:
     """`(x * multiplier + 2**30) >> 31`, which is x plus the rounded high half of `x * excess`."""
     if core.vector_bytes:
-        return x.apply("multiply_high", multiplier.astype(np.int32), detail=ROUNDING_DOUBLING)
+        return rounding_doubling(x, multiplier)
     excess = np.asarray(2 * multiplier - 2**32, np.int32)
     if not (multiplier > 2**30).any():
         return (x >> 1) + (x & 1)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...scalars import INT32_MAX, INT32_MIN, Value
+from ...scalars import Value
 from ...view import Array, DType, View
-from . import float_recipes
-from .rounding import ROUNDING_DOUBLING, Rounding
+from . import float_recipes, rescaling
+from .rounding import Rounding
 from .tracer import RECIPES, Tracer, recipe, require
 
 RECIPES.update(
@@ -30,6 +30,7 @@ RECIPES.update(
     isfinite=lambda x: abs(x) < np.inf,
     fmax=lambda x, y: np.where((x >= y) | (y != y), x, y),
     fmin=lambda x, y: np.where((x <= y) | (y != y), x, y),
+    requantize=rescaling.requantize,
     convert=lambda x, dtype: x.astype(dtype),
 )
 
@@ -109,55 +110,6 @@ def saturate(x: Value, dtype: DType) -> Value:
     below_limit = np.nextafter(x.dtype.type(high + 1), x.dtype.type(0))
     whole = np.clip(number, float(low), below_limit).apply("cast", dtype=dtype)
     return np.where(x > below_limit, dtype.type(high), whole)
-
-
-@recipe
-def requantize(
-    x: Value,
-    multiplier: Value,
-    shift: Value,
-    zero_point: int = 0,
-    low: int = INT32_MIN,
-    high: int = INT32_MAX,
-) -> Value:
-    """Both roundings as one 64-bit multiply-add, of which only the high half is needed."""
-    if isinstance(multiplier, Tracer) and isinstance(shift, Tracer):
-        return _requantize_by_run_time_factor(x.astype(np.int32), multiplier, shift, zero_point, low, high)
-    if isinstance(multiplier, Tracer) or isinstance(shift, Tracer) or np.min(multiplier) < 0:
-        return NotImplemented
-    multiplier, right = np.asarray(multiplier, np.int32), -np.asarray(shift, np.int32)
-    right = np.where(multiplier == 0, 2, right)
-    x = x.astype(np.int32)
-    # Negative ties round away from zero. That can be skipped when the clamp removes every negative value.
-    ties_down = low < zero_point
-    if (right == 1).all():
-        return np.clip(
-            x.apply("multiply_high", multiplier, detail=Rounding(3, ties_down)) + zero_point, low, high
-        )
-    if right.min() < 2:  # the offset below needs two bits to spare
-        product = (x << np.maximum(-right, 0)).apply("multiply_high", multiplier, detail=ROUNDING_DOUBLING)
-        right = np.maximum(right, 0)
-        if right.any():
-            mask = ((1 << right.astype(np.int64)) - 1).astype(np.int32)
-            product = (product >> right) + ((product & mask) > (mask >> 1) - (product >> 31))
-        return np.clip(product + zero_point, low, high)
-    half = x.apply("multiply_high", multiplier, detail=Rounding(1, ties_down))
-    offset = (1 << (right.astype(np.int64) - 2)) + (zero_point << (right.astype(np.int64) - 1))
-    if np.abs(offset).max() < 2**30:
-        return np.clip((half + np.asarray(offset, np.int32)) >> np.asarray(right - 1), low, high)
-    return np.clip(((half + np.asarray(1 << (right - 2))) >> np.asarray(right - 1)) + zero_point, low, high)
-
-
-def _requantize_by_run_time_factor(
-    x: Value, multiplier: Value, shift: Value, zero_point: int, low: int, high: int
-) -> Value:
-    """The counts are known to be under 32, so the shifts need none of their usual guards."""
-    left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
-    x = multiplier.trace.lift(x, np.int32).apply("left_shift", left)
-    product = x.apply("multiply_high", multiplier, detail=ROUNDING_DOUBLING)
-    mask = ~x.trace.lift(-1, np.int32).apply("left_shift", right)
-    rounded = product.apply("right_shift", right) + ((product & mask) > (mask >> 1) - (product >> 31))
-    return np.clip(rounded + zero_point, low, high)
 
 
 @recipe

@@ -28,6 +28,7 @@ class InstructionSet:
     has_psign_dot: bool = False  # whether three instructions make up a dot of int8 by int8
     has_widening_mac: bool = False  # whether one instruction multiplies int16 lanes and adds to int32 ones
     has_directed_rounding: bool = False  # whether a float instruction can round down by itself
+    has_rounding_multiply: bool = False  # whether ROUNDING_DOUBLING and a rounding shift are instructions
     byte_lookup_cycles: float = 5  # code that costs more than this is worth replacing by a table
 
     def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
@@ -59,6 +60,12 @@ class InstructionSet:
     def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
         """Look bytes up in a table of 256."""
         return builder.look_up(table, index, index.type.element)
+
+    def rounding_shift(self, builder: Builder, x: Vector, count: Vector) -> Vector:
+        """Shift right by `-count`, which is positive, with ties rounded up."""
+        one = builder.splat(1, x)
+        ahead = builder.ashr(x, builder.xor(count, builder.splat(-1, count)))
+        return builder.add(builder.ashr(ahead, one), builder.and_(ahead, one))
 
     def multiply_high(self, builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
         """The high halves of `rounded_product`."""
