@@ -21,7 +21,7 @@ from .schedule.scalar_tiles import best_schedule, in_loop_order
 from .targets.microcontroller import Core
 
 BAND_BYTES = 192  # the least that a band steps over; smaller bands save RAM and cost calls
-TIME_PER_FLASH = 0.3  # code may grow the flash by 1% if that saves 0.3% of the time
+TIME_PER_FLASH = 0.15  # code may grow the flash by 1% if that saves 0.15% of the time
 STATEMENT_BYTES = 3.5  # of machine code, on average
 BASE_FLASH_BYTES = 1000  # that any model takes besides its weights
 

@@ -11,7 +11,7 @@ from ..ir import statements
 from ..ir.statements import Operand, Routine, Statement
 from ..targets.microcontroller import Core
 from .arithmetic import Arithmetic
-from .vectors import BYTE, POINTER, Builder, Vector, constant, undefined, value_type
+from .vectors import BYTE, I32, POINTER, Builder, Vector, constant, undefined, value_type
 
 CONSTANT_ALIGNMENT = 8
 FENCE = "llvm.fake.use"
@@ -175,6 +175,10 @@ class _LlvmFunction:
                 return builder.opaque(builder.at(*args))
             case "offset":
                 return builder.at(*args)
+            case "cast" if not self.core.has_signed_loads and statement.args[0].dtype == np.int8:
+                # A signed load takes its offset in a register. Extending the byte afterwards needs none.
+                byte = builder.trunc(builder.opaque(builder.zext(args[0], I32)), BYTE)
+                return self.arithmetic.cast(byte, np.dtype(np.int8), result.dtype)
             case "gather":
                 return builder.look_up(args[0], args[1], _type(result.dtype))
             case "symbol":

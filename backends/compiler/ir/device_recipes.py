@@ -9,7 +9,7 @@ from ...scalars import Value, multiply_high
 from ...view import Array, DType, View
 from ..targets.microcontroller import Core
 from .rescaling import requantize_in_two_steps, rounding_doubling
-from .tracer import UntraceableError
+from .tracer import Tracer, UntraceableError
 
 
 def device_recipes(core: Core) -> dict[str, Callable[..., Value]]:
@@ -22,6 +22,7 @@ def device_recipes(core: Core) -> dict[str, Callable[..., Value]]:
         "lookup": _lookup,
         "quotient": lambda x, y: x.apply("quotient", y),
         "sqrt": lambda x: NotImplemented if core.float_registers and x.dtype == np.float32 else _sqrt(x),
+        "maximum": lambda x, y: NotImplemented if core.float_registers else _rectified(x, y),
         "saturate": _saturate,
         "trunc": _trunc,
         "rint": _rint,
@@ -70,6 +71,14 @@ def narrowest_type(values: Array, signed_first: bool = False) -> np.dtype[np.gen
             if np.iinfo(code).min <= low and high <= np.iinfo(code).max:
                 return np.dtype(code) if np.dtype(code).itemsize < values.itemsize else values.dtype
     return values.dtype
+
+
+def _rectified(x: Tracer, y: Tracer) -> Value:
+    """Without an FPU, comparing floats is a call. The bits tell as well whether one is below zero."""
+    if x.dtype != np.float32 or y.trace.instructions[y.position] != ("constant", x.dtype, (), bytes(4)):
+        return NotImplemented
+    bits = x.view(np.int32)
+    return np.where(bits <= np.float32(-np.inf).view(np.int32), 0, bits).view(np.float32)
 
 
 def _has_fraction(x: Value) -> Value:

@@ -156,13 +156,15 @@ class TiledNest:
 
 
 def _starting_from_bias(nest: Nest) -> tuple[Sequence[Instruction], list[int]]:
-    """If constants are all that is added to an integer sum, it can start from them.
+    """If constants are all that is added to a sum of products, it can start from them.
 
     Gives the code with that addition as the sum, and the positions that compute the constants.
     """
     reduction = split_code(nest.code)[1]
     users = [at for at, instruction in enumerate(nest.code) if reduction in instruction.args]
-    if reduction is None or len(users) != 1 or not nest.weights or nest.code[users[0]][:2] != ("add", INT):
+    if reduction is None or len(users) != 1 or not nest.weights:
+        return nest.code, []
+    if nest.code[users[0]].op != "add" or nest.code[users[0]].dtype not in (INT, np.float32):
         return nest.code, []
     bias = needed(nest.code, set(nest.code[users[0]].args) - {reduction})
     ops = [nest.code[at].op for at in bias]

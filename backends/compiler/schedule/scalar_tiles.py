@@ -17,7 +17,7 @@ from .registers import FREE, cycles
 
 UPDATES = 12, 24, 48  # of sums, in one turn of the innermost loop
 DOT_STEPS = 2, 4, 8  # likewise
-LIKELIEST = 3  # of the tiles that fit in the registers, which are written out
+LIKELIEST = 5  # of the tiles that fit in the registers, which are written out
 LONGEST_SIDE, SLIDING_TAPS = 8, 4
 MOST_SOFT_FLOAT_SUMS = 10  # calls spill them anyway
 MOST_PATCH_BYTES = 4096
