@@ -25,11 +25,11 @@ class StageCache:
         return stage
 
     def _make_room(self) -> None:
-        nbytes = sum([stage.footprint for stage in self._stages.values()])
+        nbytes = sum([stage.own_bytes for stage in self._stages.values()])
         while self._stages:
             key, oldest = next(iter(self._stages.items()))
             # What this invocation has used, a loop in it may need again at once.
             room = self._memory_limit if oldest.last_used == self.invocation else MOST_BYTES
             if len(self._stages) < MOST_STAGES and nbytes <= room:
                 return
-            nbytes -= self._stages.pop(key).footprint
+            nbytes -= self._stages.pop(key).own_bytes

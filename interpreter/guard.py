@@ -20,7 +20,9 @@ class Guard:
         self.user = 0  # the thread that is inside a call
         self.setters: dict[int, int] = {}  # by tensor, the thread that set it last
         self.unread = 0  # outputs of the last run that nobody has read; NOT_RUN after an input was set
-        self.overtaken: set[tuple[int, int]] = set()  # (thread, tensor): replaced before it had the answer
+        self.replaced_inputs: set[tuple[int, int]] = (
+            set()
+        )  # (thread, tensor): replaced before it had the answer
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -42,16 +44,16 @@ class Guard:
     def check_inputs(self) -> None:
         """Before a run and after a read, the inputs must still be those that this thread set."""
         thread = get_ident()
-        if replaced := {pair for pair in list(self.overtaken) if pair[0] == thread}:
-            self.overtaken -= replaced
+        if replaced := {pair for pair in list(self.replaced_inputs) if pair[0] == thread}:
+            self.replaced_inputs -= replaced
             raise RuntimeError(f"Another thread has replaced the inputs that this one set: {ADVICE}")
 
-    def take_over(self, *indices: int) -> None:
+    def claim_inputs(self, *indices: int) -> None:
         """The user is about to change some tensors."""
         if self.unread <= 0:  # whoever set them before has had their answer
             self.setters.clear()
         for index in indices:
             if index in self.setters:
-                self.overtaken.add((self.setters[index], index))
+                self.replaced_inputs.add((self.setters[index], index))
             self.setters[index] = self.user
-            self.overtaken.discard((self.user, index))
+            self.replaced_inputs.discard((self.user, index))

@@ -89,7 +89,7 @@ class Interpreter:
             raise ValueError(f"A shape is a list of sizes, not {tensor_size!r}")
         with self._guard.held():
             self._main.resize(input_index, tuple(sizes.tolist()), strict)
-            self._guard.take_over(input_index)
+            self._guard.claim_inputs(input_index)
             self._guard.unread = NOT_RUN
 
     # On a tiny model the next three methods are all the time there is, so each has its usual case inline.
@@ -108,7 +108,7 @@ class Interpreter:
             if not is_written:
                 self._main.write(tensor_index, value)
             if guard.setters.get(tensor_index) != thread:
-                guard.take_over(tensor_index)
+                guard.claim_inputs(tensor_index)
             guard.unread = NOT_RUN
         finally:
             guard.user = 0
@@ -120,12 +120,12 @@ class Interpreter:
             guard.check_idle()
         guard.user = thread
         try:
-            if guard.overtaken:
+            if guard.replaced_inputs:
                 guard.check_inputs()
             try:
                 self._main.run()
             except BaseException:
-                self._main.forget()
+                self._main.invalidate()
                 raise
             guard.unread = self._output_count
         finally:
@@ -141,7 +141,7 @@ class Interpreter:
         guard = self._guard
         if guard.user and guard.user != get_ident():  # a hook may look at tensors during its own run
             guard.check_idle()
-        if guard.overtaken:
+        if guard.replaced_inputs:
             guard.check_inputs()
         guard.unread -= 1
         return value

@@ -16,13 +16,13 @@ from .settings import Settings
 BACKENDS = ("auto", "numpy", "native")
 OPERATIONS_TO_COMPILE = 350_000  # NumPy does about this many in the time that one step takes to compile
 STEPS_OF_OVERHEAD = 100  # what any compilation costs, however short
-FIRST_SHAPES = 4  # of a stretch, which are taken to be here to stay
-FIRST_SHAPES_RUN = 2  # `auto` stops trusting sooner if they really run: then the input keeps changing
+FIRST_SHAPES = 4  # of a segment are compiled at once, on the guess that they will recur
+FIRST_SHAPES_RUN = 2  # `auto` stops guessing once this many have run, as the input then keeps changing
 MOST_VERDICTS = 100_000
 
 
 class Policy:
-    """A stretch is the operators of one stage. It has a new stage for each set of shapes that it meets."""
+    """A segment is the operators of one stage. It has a new stage for each set of shapes that it meets."""
 
     def __init__(self, settings: Settings) -> None:
         if settings.backend not in BACKENDS:
@@ -35,16 +35,16 @@ class Policy:
         self._seen: Counter[Hashable] = Counter()
         self._ran: Counter[Hashable] = Counter()
 
-    def compiles(self, identity: int, stretch: Hashable, steps: Sequence[Step], previous_runs: int) -> bool:
-        """For a new stage. `previous_runs` says how often the stretch's stage before it has run."""
+    def compiles(self, identity: int, segment: Hashable, steps: Sequence[Step], previous_runs: int) -> bool:
+        """For a new stage. `previous_runs` says how often the segment's stage before it has run."""
         if self._backend == "numpy":
             return False
         if identity not in self._verdicts:
             if len(self._verdicts) >= MOST_VERDICTS:
                 return False
-            self._ran[stretch] += previous_runs > 0
-            runs = self._expected_runs(stretch, previous_runs)
-            self._seen[stretch] += 1
+            self._ran[segment] += previous_runs > 0
+            runs = self._expected_runs(segment, previous_runs)
+            self._seen[segment] += 1
             repays = runs == math.inf or runs >= self._break_even(steps)
             self._verdicts[identity] = repays and self._grant(steps)
         return self._verdicts[identity] and not obstacle()
@@ -62,9 +62,9 @@ class Policy:
 
         return not obstacle() and not approximates(steps) and self._grant(steps)
 
-    def _expected_runs(self, stretch: Hashable, previous_runs: int) -> float:
+    def _expected_runs(self, segment: Hashable, previous_runs: int) -> float:
         is_auto = self._backend == "auto"
-        if self._seen[stretch] >= FIRST_SHAPES or (is_auto and self._ran[stretch] >= FIRST_SHAPES_RUN):
+        if self._seen[segment] >= FIRST_SHAPES or (is_auto and self._ran[segment] >= FIRST_SHAPES_RUN):
             return max(previous_runs, 1)
         return self._hint if is_auto and self._hint is not None else math.inf
 

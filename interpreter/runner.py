@@ -49,7 +49,7 @@ class Runner:
             raise RuntimeError(f"Cannot resize {tensor}, which is a constant")
         self.shapes[index], self.first = shape, None
         self.writers.clear()
-        self.forget()
+        self.invalidate()
         self.session.recorder.reset_variables([self.graph.index])
 
     def allocate(self) -> None:
@@ -102,7 +102,7 @@ class Runner:
         guard.user = thread
         try:
             if guard.setters:
-                guard.take_over(*inputs)
+                guard.claim_inputs(*inputs)
                 guard.setters.clear()
             for index in inputs:
                 if index not in writers or not writers[index](values[position]):
@@ -113,7 +113,7 @@ class Runner:
             try:
                 self.run()
             except BaseException:
-                self.forget()
+                self.invalidate()
                 raise
             return list(map(self.read, outputs))
         finally:
@@ -132,7 +132,7 @@ class Runner:
         }
         return sorted(sites | {self.graph.sites[s.end] for s in stages if isinstance(s.dynamic, Eager)})
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         """Nothing that the last run left can be trusted any more."""
         self.last, self._has_started, self.run = None, True, self._run_stages
         self.readers.clear()
@@ -183,7 +183,7 @@ class Runner:
         return tensor_details(self._model, self.graph.spec, index, self.shape(index))
 
     def timings(self) -> list[Timing]:
-        self.forget()
+        self.invalidate()
         stopwatch = self.session.stopwatch = Stopwatch()
         try:
             self._run_stages()
@@ -203,7 +203,7 @@ class Runner:
             self.allocate()
             for index, array in inputs.items():
                 self.array(index)[...] = array
-            self.forget()
+            self.invalidate()
 
     def _fit(self, indices: Sequence[int], values: Sequence[Any], convert: bool) -> None:
         pairs = zip(indices, values, strict=True)

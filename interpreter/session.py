@@ -41,7 +41,7 @@ class Session:
 
         def build() -> Stage:
             sizes = [(i, _checksum(x.array()) if isinstance(x, View) else x) for i, x in given.items()]
-            return self._new_stage(graph, graph.unwritten(given), 0, None, tuple(sizes), outermost)
+            return self._new_stage(graph, graph.starting_tensors(given), 0, None, tuple(sizes), outermost)
 
         return self.stages.get((subgraph, outermost, *given.items()), build)
 
@@ -49,7 +49,7 @@ class Session:
         """Run a stage and those that follow it, and give the last."""
         self._run(stage)
         while stage.dynamic is not None:
-            self.recorder.taken = stage.nbytes
+            self.recorder.bytes_held = stage.nbytes
             if isinstance(stage.dynamic, NeedsValue):
                 stage = self._with_value(stage, stage.dynamic.tensor.index)
             else:
@@ -60,14 +60,14 @@ class Session:
 
     def call(self, subgraph: int, inputs: Sequence[Array | View]) -> list[Array]:
         """Run a subgraph for an operator that drives it from Python."""
-        spec, taken = self.recorder.graphs[subgraph].spec, self.recorder.taken
+        spec, taken = self.recorder.graphs[subgraph].spec, self.recorder.bytes_held
         given = dict(zip(spec.inputs, inputs, strict=True))
         stage = self.enter(subgraph, {i: x if isinstance(x, View) else x.shape for i, x in given.items()})
         for index, value in given.items():
             if not isinstance(value, View):
                 stage.array(index)[...] = value
         last = self.finish(stage)
-        self.recorder.taken = taken
+        self.recorder.bytes_held = taken
         outputs = [last.array(index) for index in spec.outputs]
         return [output.copy() if output.flags.writeable else output for output in outputs]
 
@@ -82,16 +82,16 @@ class Session:
         outermost: bool = False,
     ) -> Stage:
         """`sizes` tell it from its stretch's other stages. As integers, they hash alike in any process."""
-        recorder, taken = self.recorder, self.recorder.taken
+        recorder, taken = self.recorder, self.recorder.bytes_held
         stage = Stage(recorder, graph, recorder.record(graph, given, start, outermost), parent, outermost)
-        stage.footprint += recorder.taken - taken
+        stage.own_bytes += recorder.bytes_held - taken
         stage.identity = hash((parent.identity if parent else graph.index, outermost, sizes))
         stretch = graph.index, start, stage.number
         previous_runs = previous.executable.runs if (previous := self._newest.get(stretch)) else 0
         if not (
             self.policy.compiles(stage.identity, stretch, stage.steps, previous_runs) and stage.compile()
         ):
-            stage.replay()
+            stage.use_numpy()
             stage.runs_until_compiled = self.policy.runs_until_compiled(stage.steps)
         self._newest[stretch] = stage
         return stage
@@ -133,7 +133,9 @@ class Session:
         sizes = tuple(shapes.values())
         following = self.stages.get(
             (stage, *sizes),
-            lambda: self._new_stage(graph, stage.live | graph.unwritten(shapes), stage.end + 1, stage, sizes),
+            lambda: self._new_stage(
+                graph, stage.live | graph.starting_tensors(shapes), stage.end + 1, stage, sizes
+            ),
         )
         outputs = [following.array(index) for index in operator.outputs]
         with np.errstate(all="ignore"):

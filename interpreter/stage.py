@@ -1,4 +1,4 @@
-"""A stage: a stretch of a subgraph in which every size is known, as one program on one arena.
+"""A stage: a part of a subgraph in which every size is known, as one program on one arena.
 
 A static subgraph is a single stage. An operator that only a run can size ends its stage, and the next is
 prepared when the sizes arrive.
@@ -25,7 +25,7 @@ BYTES_OF_A_LIBRARY = 1 << 20
 
 
 class Stage:
-    """A recording with its tensors. `compile` or `replay` gives it memory and something to run."""
+    """A recording with its tensors. `compile` or `use_numpy` gives it memory and something to run."""
 
     executable: Executable
 
@@ -50,16 +50,15 @@ class Stage:
         self._live_out = dict.fromkeys(tensors[index].view.buffer for index in [*given, *self.live])
 
         self.operations = operations(self.steps)
-        self.nbytes = recorder.taken  # with the stages before it and around it
-        self.footprint = _bytes_to_bind(self.steps)  # what dropping it would free
+        self.nbytes = recorder.bytes_held  # with the stages before it and around it
+        self.own_bytes = _bytes_to_bind(self.steps)  # what dropping it would free
 
-    def replay(self) -> None:
-        """Run on NumPy."""
+    def use_numpy(self) -> None:
         memory = self._allocate(weight_copies(self.steps), lay_out(self.steps, self._live_out))
         self.executable = Replay(self.steps, memory)
 
     def compile(self) -> bool:
-        """Run as native code, unless its weights and temporaries would pass the memory limit."""
+        """Use native code, unless its weights and temporaries would pass the memory limit."""
         from ..backends.host.executable import Compiled
 
         recorder, weights = self._recorder, weight_copies(self.steps, native=True)
@@ -71,7 +70,7 @@ class Stage:
             self.executable = Compiled(
                 self.steps, self._live_out, allocate, recorder.settings.threads, may_cache_weights
             )
-            self.footprint += BYTES_OF_A_LIBRARY
+            self.own_bytes += BYTES_OF_A_LIBRARY
             self.steps = []  # and with them go the constants that were made only to be packed
             return True
         return False
@@ -103,7 +102,7 @@ class Stage:
         taken = self.nbytes + self._recorder.state_bytes + weights
         memory = arena.allocate(layout, self._live_out, self._recorder.limits, taken)
         self.nbytes += layout.nbytes + weights
-        self.footprint += layout.nbytes
+        self.own_bytes += layout.nbytes
         return memory
 
 

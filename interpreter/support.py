@@ -71,7 +71,7 @@ def _reach(recorder: Recorder, subgraph: int) -> list[int]:
 
 def _survey(graph: Graph, given: Given) -> Iterator[str]:
     """Prepare each operator, going on with the declared shapes wherever that fails."""
-    tensors = {index: graph.declared(index) for index in graph.spec.inputs} | graph.unwritten(given)
+    tensors = {index: graph.declared(index) for index in graph.spec.inputs} | graph.starting_tensors(given)
     for site, operator in zip(graph.sites, graph.spec.operators, strict=True):
         outputs = [graph.declared(index) for index in operator.outputs]
         if site.name not in graph.registrations:

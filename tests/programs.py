@@ -42,7 +42,7 @@ def emulate(isa, patch):
     from minirt.backends.compiler.targets import GENERIC
     from minirt.backends.host import cpu, executable
 
-    host, usual = cpu.host_target(), vectors.Builder.intrinsic
+    host, usual = cpu.host_target(), vectors.VectorBuilder.intrinsic
 
     def intrinsic(builder, name, result, *args):
         if "vfmadd" in name:  # rounded down, by way of float64
@@ -87,5 +87,5 @@ def emulate(isa, patch):
             total = builder.add(total, other)
         return total
 
-    patch(vectors.Builder, "intrinsic", intrinsic)
+    patch(vectors.VectorBuilder, "intrinsic", intrinsic)
     patch(executable, "host_target", lambda: host._replace(isa=isa))

@@ -108,7 +108,7 @@ def _static_program(model: Model, shapes: Sequence[Shape]) -> StaticProgram:
     graph = recorder.graphs[0]
     given = dict(zip(graph.spec.inputs, shapes, strict=True))
     steps, _, tensors, end, dynamic = record_checked(
-        recorder, 0, given, lambda: recorder.record(graph, graph.unwritten(given), outermost=True)
+        recorder, 0, given, lambda: recorder.record(graph, graph.starting_tensors(given), outermost=True)
     )
     problems = [_why_in_python(step) for step in steps if isinstance(step, PythonStep)]
     if dynamic is not None:

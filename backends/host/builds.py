@@ -37,7 +37,7 @@ def distinct_kernels(steps: Sequence[Step]) -> list[Kernel]:
 
 
 def build(steps: Sequence[Step], live_out: Collection[Buffer], target: Target, threads: int) -> Build:
-    from ..compiler.pipeline import compile_steps  # here, since a cached build needs no compiler
+    from ..compiler.host_pipeline import compile_steps  # here, since a cached build needs no compiler
 
     steps, layout = compile_steps(steps, live_out, target.isa, threads, _cached_schedules)
     kernels = distinct_kernels(steps)

@@ -9,7 +9,7 @@ from ..compiler.ir.kernel import Call, Kernel
 from ..numpy import bind
 from ..steps import Check, Jump, Label, Step
 from ..view import Buffer, Memory, View, aligned_bytes
-from .records import Field
+from .records import RecordWord
 
 SHARED_CYCLES = 8_000  # a shorter call is not worth sharing among threads
 CHUNK_CYCLES = 40_000
@@ -33,13 +33,13 @@ class CallRecords:
             if isinstance(step, Label):
                 landings[step] = len(records)
             else:
-                calls = self._calls(step) if isinstance(step, Call) else [[0] * Field.POINTERS]
+                calls = self._calls(step) if isinstance(step, Call) else [[0] * RecordWord.POINTERS]
                 records += [(step, words) for words in calls]
         count = len(records)
         for step in steps:  # a failed check goes on at a record of its own, where Python raises the error
             if isinstance(step, Check):
                 landings[step] = len(records)
-                records.append((step, [0] * Field.POINTERS))
+                records.append((step, [0] * RecordWord.POINTERS))
 
         sizes = [8 * len(words) for _, words in records]
         self.words = aligned_bytes(sum(sizes)).view(np.uint64)
@@ -50,28 +50,35 @@ class CallRecords:
         self.steps = {place: step for place, (step, _) in zip(places, records, strict=False)}
         self.actions: dict[int, tuple[Callable[[], object], int]] = {}  # Python's part, and the next record
         for number, (step, words) in enumerate(records):
-            words[Field.NEXT] = onward[min(number + 1, count)]
+            words[RecordWord.NEXT] = onward[min(number + 1, count)]
             if isinstance(step, Jump | Check) and number < count:
                 flag = step.inputs[0] if step.inputs else TRUE
-                words[Field.FLAG], words[Field.CYCLES] = self._address(flag.buffer, flag.offset), STEP_CYCLES
+                words[RecordWord.FLAG], words[RecordWord.CYCLES] = (
+                    self._address(flag.buffer, flag.offset),
+                    STEP_CYCLES,
+                )
                 landing = onward[landings[step.target]] if isinstance(step, Jump) else places[landings[step]]
-                words[Field.OTHERWISE if step.inputs else Field.NEXT] = landing
+                words[RecordWord.OTHERWISE if step.inputs else RecordWord.NEXT] = landing
             elif not isinstance(step, Call):
-                self.actions[places[number]] = bind(step, memory), words[Field.NEXT]
+                self.actions[places[number]] = bind(step, memory), words[RecordWord.NEXT]
         self.words[:] = [word for _, words in records for word in words]
 
     def _calls(self, call: Call) -> list[list[int]]:
         pieces = min(int(call.cycles // RECORD_CYCLES) + 1, call.turns)
         records = []
         for piece in range(pieces):
-            words = [0] * Field.POINTERS + [self._address(*pointer) for pointer in call.pointers]
+            words = [0] * RecordWord.POINTERS + [self._address(*pointer) for pointer in call.pointers]
             begin, end = call.turns * piece // pieces, call.turns * (piece + 1) // pieces
-            words[Field.KERNEL] = self._code[call.kernel]
-            words[Field.CYCLES] = int(call.cycles / pieces) + STEP_CYCLES
-            words[Field.BEGIN], words[Field.END], words[Field.LAST_START] = begin, end, call.last_start
+            words[RecordWord.KERNEL] = self._code[call.kernel]
+            words[RecordWord.CYCLES] = int(call.cycles / pieces) + STEP_CYCLES
+            words[RecordWord.BEGIN], words[RecordWord.END], words[RecordWord.LAST_START] = (
+                begin,
+                end,
+                call.last_start,
+            )
             if self._threads > 1 and call.cycles > SHARED_CYCLES and end - begin > 1:
                 each = min(int(call.cycles // CHUNK_CYCLES) + 1, CHUNKS_PER_THREAD)
-                words[Field.CHUNKS] = min(end - begin, each * self._threads, 0xFFFF)
+                words[RecordWord.CHUNKS] = min(end - begin, each * self._threads, 0xFFFF)
             records.append(words)
         return records
 

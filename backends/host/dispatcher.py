@@ -6,39 +6,39 @@ from typing import Any
 from llvmlite import ir
 
 from ..compiler.codegen.loops import kernel_type
-from ..compiler.codegen.vectors import BYTE, I32, I64, POINTER, Builder, Vector, integer
-from .records import Board, Field
+from ..compiler.codegen.vectors import BYTE, I32, I64, POINTER, Vector, VectorBuilder, integer
+from .records import RecordWord, SharedWord
 
 PATIENT_CYCLES = 200_000_000  # then it returns to Python for a moment, which lets Ctrl-C through
 SPINS = 2000  # of a waiting thread in one round, which takes a few microseconds
 
 
 def emit_dispatcher(module: Any) -> None:
-    """`run` gives the record at which Python must go on, or 0; `assist(board)` is a worker."""
+    """`run` gives the record at which Python must go on, or 0; `assist(shared)` is a worker."""
     claim = _emit_claim(module)
     _emit_entry(module, _emit_walk(module, claim))
     _emit_assist(module, claim)
 
 
-def _function(module: Any, name: str, result: Any, *parameters: Any) -> tuple[Builder, list[Vector]]:
+def _function(module: Any, name: str, result: Any, *parameters: Any) -> tuple[VectorBuilder, list[Vector]]:
     function = ir.Function(module, ir.FunctionType(result, parameters), name)
-    return Builder(function.append_basic_block()), function.args
+    return VectorBuilder(function.append_basic_block()), function.args
 
 
-def _call_kernel(builder: Builder, record: Vector, begin: Vector, end: Vector) -> None:
-    kernel = builder.inttoptr(builder.word(record, Field.KERNEL), kernel_type(I64).as_pointer())
-    builder.call(kernel, [builder.at(record, 8 * Field.LAST_START), begin, end])
+def _call_kernel(builder: VectorBuilder, record: Vector, begin: Vector, end: Vector) -> None:
+    kernel = builder.inttoptr(builder.word(record, RecordWord.KERNEL), kernel_type(I64).as_pointer())
+    builder.call(kernel, [builder.at(record, 8 * RecordWord.LAST_START), begin, end])
 
 
-def _read(builder: Builder, board: Vector, word: int) -> Vector:
-    return builder.load_atomic(builder.at(board, 8 * word), "acquire", 8, typ=I64)
+def _read(builder: VectorBuilder, shared: Vector, word: int) -> Vector:
+    return builder.load_atomic(builder.at(shared, 8 * word), "acquire", 8, typ=I64)
 
 
-def _word(builder: Builder, board: Vector, word: int) -> Vector:
-    return builder.inttoptr(builder.ptrtoint(builder.at(board, 8 * word), I64), I64.as_pointer())
+def _word(builder: VectorBuilder, shared: Vector, word: int) -> Vector:
+    return builder.inttoptr(builder.ptrtoint(builder.at(shared, 8 * word), I64), I64.as_pointer())
 
 
-def _spin(builder: Builder, work: Callable[[Vector], Vector]) -> None:
+def _spin(builder: VectorBuilder, work: Callable[[Vector], Vector]) -> None:
     """Repeat `work` while it gives true. It is told when a round ends; then other threads get a turn."""
     before, (top, wait, after) = builder.block, [builder.append_basic_block() for _ in range(3)]
     builder.branch(top)
@@ -57,20 +57,20 @@ def _spin(builder: Builder, work: Callable[[Vector], Vector]) -> None:
 
 
 def _emit_assist(module: Any, claim: Any) -> None:
-    builder, (board,) = _function(module, "assist", ir.VoidType(), POINTER)
+    builder, (shared,) = _function(module, "assist", ir.VoidType(), POINTER)
 
     def count(word: int, change: int) -> None:
-        builder.atomic_rmw("add", _word(builder, board, word), integer(change), "monotonic")
+        builder.atomic_rmw("add", _word(builder, shared, word), integer(change), "monotonic")
 
     def work(ends_round: Vector) -> Vector:
-        builder.call(claim, [board, integer(0)])
+        builder.call(claim, [shared, integer(0)])
         with builder.if_then(ends_round):
-            count(Board.STAY, -1)
-        return builder.icmp_signed(">", _read(builder, board, Board.STAY), integer(0))
+            count(SharedWord.ROUNDS_LEFT, -1)
+        return builder.icmp_signed(">", _read(builder, shared, SharedWord.ROUNDS_LEFT), integer(0))
 
-    count(Board.PRESENT, 1)
+    count(SharedWord.PRESENT, 1)
     _spin(builder, work)
-    count(Board.PRESENT, -1)
+    count(SharedWord.PRESENT, -1)
     builder.ret_void()
 
 
@@ -79,29 +79,29 @@ def _emit_claim(module: Any) -> Any:
 
     The caller takes them from the front and workers from the back, so that rows stay in one core's cache.
     """
-    builder, (board, from_front) = _function(module, "claim", ir.VoidType(), POINTER, I64)
+    builder, (shared, from_front) = _function(module, "claim", ir.VoidType(), POINTER, I64)
     top, attempt, work, done = [builder.append_basic_block() for _ in range(4)]
     builder.branch(top)
     builder.position_at_end(top)
-    ticket = _read(builder, board, Board.TICKET)
-    front, back = (builder.and_(builder.lshr(ticket, integer(bits)), integer(0xFFFF)) for bits in (16, 0))
+    claims = _read(builder, shared, SharedWord.CLAIMS)
+    front, back = (builder.and_(builder.lshr(claims, integer(bits)), integer(0xFFFF)) for bits in (16, 0))
     builder.cbranch(builder.icmp_signed("<", front, back), attempt, done)
 
     builder.position_at_end(attempt)
     leads = builder.icmp_signed("!=", from_front, integer(0))
-    taken = builder.add(ticket, builder.select(leads, integer(1 << 16), integer(-1)))
-    swap = builder.cmpxchg(_word(builder, board, Board.TICKET), ticket, taken, "acq_rel", "acquire")
+    taken = builder.add(claims, builder.select(leads, integer(1 << 16), integer(-1)))
+    swap = builder.cmpxchg(_word(builder, shared, SharedWord.CLAIMS), claims, taken, "acq_rel", "acquire")
     builder.cbranch(builder.extract_value(swap, 1), work, top)
 
     builder.position_at_end(work)
-    record = builder.at(builder.word(board, Board.RECORDS, POINTER), builder.lshr(ticket, integer(32)))
+    record = builder.at(builder.word(shared, SharedWord.RECORDS, POINTER), builder.lshr(claims, integer(32)))
     chunk = builder.select(leads, front, builder.sub(back, integer(1)))
-    first, chunks = builder.word(record, Field.BEGIN), builder.word(record, Field.CHUNKS)
-    turns = builder.sub(builder.word(record, Field.END), first)
+    first, chunks = builder.word(record, RecordWord.BEGIN), builder.word(record, RecordWord.CHUNKS)
+    turns = builder.sub(builder.word(record, RecordWord.END), first)
     bounds = [builder.mul(turns, builder.add(chunk, integer(edge))) for edge in (0, 1)]
     begin, end = (builder.add(first, builder.udiv(bound, chunks)) for bound in bounds)
     _call_kernel(builder, record, begin, end)
-    builder.atomic_rmw("add", _word(builder, board, Board.DONE), integer(1), "release")
+    builder.atomic_rmw("add", _word(builder, shared, SharedWord.DONE), integer(1), "release")
     builder.branch(top)
 
     builder.position_at_end(done)
@@ -112,15 +112,15 @@ def _emit_claim(module: Any) -> Any:
 def _emit_entry(module: Any, walk: Any) -> None:
     """A Python built-in function, which is called in a tenth of the time that ctypes takes."""
     builder, numbers = _function(module, "run", POINTER, POINTER, POINTER)
-    board, record = (builder.intrinsic("minirt_PyLong_AsVoidPtr", POINTER, number) for number in numbers)
+    shared, record = (builder.intrinsic("minirt_PyLong_AsVoidPtr", POINTER, number) for number in numbers)
     state = builder.intrinsic("minirt_PyEval_SaveThread", POINTER)
-    following = builder.call(walk, [record, board])
+    following = builder.call(walk, [record, shared])
     builder.intrinsic("minirt_PyEval_RestoreThread", ir.VoidType(), state)
     builder.ret(builder.intrinsic("minirt_PyLong_FromVoidPtr", POINTER, following))
 
 
 def _emit_walk(module: Any, claim: Any) -> Any:
-    builder, (start, board) = _function(module, "walk", POINTER, POINTER, POINTER)
+    builder, (start, shared) = _function(module, "walk", POINTER, POINTER, POINTER)
     entry = builder.block
     top, look, kernel, other, branch, advance, leave = [builder.append_basic_block() for _ in range(7)]
     builder.branch(top)
@@ -133,31 +133,38 @@ def _emit_walk(module: Any, claim: Any) -> Any:
     )
 
     builder.position_at_end(look)
-    address, straight_on = builder.word(record, Field.KERNEL), builder.word(record, Field.NEXT, POINTER)
+    address, straight_on = (
+        builder.word(record, RecordWord.KERNEL),
+        builder.word(record, RecordWord.NEXT, POINTER),
+    )
     builder.cbranch(builder.icmp_signed("!=", address, integer(0)), kernel, other)
 
     builder.position_at_end(kernel)
-    chunks = builder.word(record, Field.CHUNKS)
+    chunks = builder.word(record, RecordWord.CHUNKS)
     with builder.if_else(builder.icmp_signed("==", chunks, integer(0))) as (alone, together):
         with alone:
-            _call_kernel(builder, record, builder.word(record, Field.BEGIN), builder.word(record, Field.END))
+            _call_kernel(
+                builder, record, builder.word(record, RecordWord.BEGIN), builder.word(record, RecordWord.END)
+            )
         with together:
-            place = builder.sub(builder.ptrtoint(record, I64), builder.word(board, Board.RECORDS))
-            builder.store_atomic(integer(0), _word(builder, board, Board.DONE), "monotonic", 8)
-            ticket = builder.or_(builder.shl(place, integer(32)), chunks)
-            builder.store_atomic(ticket, _word(builder, board, Board.TICKET), "release", 8)
-            builder.call(claim, [board, integer(1)])
-            _spin(builder, lambda _: builder.icmp_signed("!=", _read(builder, board, Board.DONE), chunks))
+            place = builder.sub(builder.ptrtoint(record, I64), builder.word(shared, SharedWord.RECORDS))
+            builder.store_atomic(integer(0), _word(builder, shared, SharedWord.DONE), "monotonic", 8)
+            claims = builder.or_(builder.shl(place, integer(32)), chunks)
+            builder.store_atomic(claims, _word(builder, shared, SharedWord.CLAIMS), "release", 8)
+            builder.call(claim, [shared, integer(1)])
+            _spin(
+                builder, lambda _: builder.icmp_signed("!=", _read(builder, shared, SharedWord.DONE), chunks)
+            )
     called = builder.block
     builder.branch(advance)
 
     builder.position_at_end(other)
-    flag = builder.word(record, Field.FLAG, POINTER)
+    flag = builder.word(record, RecordWord.FLAG, POINTER)
     builder.cbranch(builder.icmp_signed("!=", builder.ptrtoint(flag, I64), integer(0)), branch, leave)
 
     builder.position_at_end(branch)
     holds = builder.icmp_signed("!=", builder.load(flag, typ=BYTE), integer(0, BYTE))
-    chosen = builder.select(holds, straight_on, builder.word(record, Field.OTHERWISE, POINTER))
+    chosen = builder.select(holds, straight_on, builder.word(record, RecordWord.OTHERWISE, POINTER))
     builder.branch(advance)
 
     builder.position_at_end(advance)
@@ -166,7 +173,7 @@ def _emit_walk(module: Any, claim: Any) -> Any:
     following.add_incoming(chosen, branch)
     for phi, first, later in (
         (record, start, following),
-        (cycles, integer(0), builder.add(cycles, builder.word(record, Field.CYCLES))),
+        (cycles, integer(0), builder.add(cycles, builder.word(record, RecordWord.CYCLES))),
     ):
         phi.add_incoming(first, entry)
         phi.add_incoming(later, advance)

@@ -14,8 +14,8 @@ from .call_records import CallRecords
 from .cpu import host_target
 from .library import load_library
 from .python_calls import Transfers, load_dispatcher
-from .records import Field
-from .workers import WORKERS, new_board, usable_cores
+from .records import RecordWord
+from .workers import WORKERS, new_shared_words, usable_cores
 
 THREADED_CYCLES = 1_200_000  # a shorter program is not worth waking the workers
 
@@ -46,9 +46,9 @@ class Compiled:
         }
         self._workers = threads - 1 if sum(call.cycles for call in calls) > THREADED_CYCLES else 0
         self._records = CallRecords(steps, code, memory, self._workers + 1)
-        self._start, self._board = self._records.start, new_board(self._records.base)
+        self._start, self._shared = self._records.start, new_shared_words(self._records.base)
         self._dispatcher = load_dispatcher(target)
-        self._dispatch = self._dispatcher.runner(self._board.ctypes.data)
+        self._dispatch = self._dispatcher.runner(self._shared.ctypes.data)
 
     def run(self) -> None:
         self.runs += 1
@@ -66,7 +66,7 @@ class Compiled:
 
         def stepwise(record: int) -> None:
             while record:
-                step, cycles = records.steps[record], (record - records.base) // 8 + Field.CYCLES
+                step, cycles = records.steps[record], (record - records.base) // 8 + RecordWord.CYCLES
                 usual, records.words[cycles] = records.words[cycles], 1 << 60  # so it returns after this one
                 advance = self._in_python if record in records.actions else self._dispatch
                 try:
@@ -91,10 +91,10 @@ class Compiled:
 
     def _with_workers(self, lead: Callable[[int], None]) -> None:
         try:
-            WORKERS.summon(self._board, self._assist, self._workers)
+            WORKERS.wake(self._shared, self._assist, self._workers)
             lead(self._start)
         finally:
-            WORKERS.dismiss(self._board)
+            WORKERS.dismiss(self._shared)
 
     def _assist(self) -> None:
-        self._dispatcher.assist(self._board.ctypes.data)
+        self._dispatcher.assist(self._shared.ctypes.data)

@@ -62,9 +62,9 @@ class Dispatcher:
         # Functions made from it may outlive every name for it, as when the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
-    def runner(self, board: int) -> Callable[[int], int]:
+    def runner(self, shared: int) -> Callable[[int], int]:
         """A function that runs from a record, and gives the one at which Python must go on, or 0."""
-        run: Callable[[int], int] = _new_builtin(ctypes.addressof(self._run), board, None)
+        run: Callable[[int], int] = _new_builtin(ctypes.addressof(self._run), shared, None)
         return run
 
     def transfers(self, array: Array) -> Transfers | None:

@@ -6,7 +6,7 @@ Addresses and sizes live here and not in machine code, which can therefore be sh
 from enum import IntEnum
 
 
-class Field(IntEnum):
+class RecordWord(IntEnum):
     """The 64-bit words of a record. One with neither kernel nor flag is a return to Python."""
 
     KERNEL = 0
@@ -21,12 +21,12 @@ class Field(IntEnum):
     POINTERS = 9
 
 
-class Board(IntEnum):
+class SharedWord(IntEnum):
     """The words that the threads running a program share. Each of the first two has its own cache line."""
 
-    TICKET = 0  # the shared record's place (32 bits), and its unclaimed chunks' front and back (16 each)
+    CLAIMS = 0  # the shared record's place (32 bits), and its unclaimed chunks' front and back (16 each)
     DONE = 8  # how many chunks are finished
-    STAY = 16  # for how many more rounds of waiting the workers are wanted
+    ROUNDS_LEFT = 16  # for how many more rounds of waiting the workers are wanted
     PRESENT = 17  # how many of them are here
     RECORDS = 18  # the address that places count from
     SIZE = 24

@@ -8,7 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..compiler.codegen.vectors import I32, I64, POINTER, Builder, Vector, integer
+from ..compiler.codegen.vectors import I32, I64, POINTER, Vector, VectorBuilder, integer
 
 # Words of a NumPy array object. Its C interface inlines these places, so they cannot change.
 TYPE = object.__basicsize__ // 8 - 1
@@ -20,10 +20,10 @@ def emit_transfers(module: Any) -> None:
     """Each is bound to an array that has axes and dense strides."""
     for name, emit in (("write", _emit_write), ("read", _emit_read)):
         function = ir.Function(module, ir.FunctionType(POINTER, [POINTER, POINTER]), name)
-        emit(Builder(function.append_basic_block()), *function.args)
+        emit(VectorBuilder(function.append_basic_block()), *function.args)
 
 
-def _emit_write(builder: Builder, array: Vector, value: Vector) -> None:
+def _emit_write(builder: VectorBuilder, array: Vector, value: Vector) -> None:
     """Copy `value` in and give True, if it is a contiguous array of the very same type and shape."""
 
     def expect(read: Callable[[Vector], Vector]) -> None:
@@ -44,7 +44,7 @@ def _emit_write(builder: Builder, array: Vector, value: Vector) -> None:
     builder.ret(builder.intrinsic("minirt_PyBool_FromLong", POINTER, integer(1)))
 
 
-def _emit_read(builder: Builder, array: Vector, _: Vector) -> None:
+def _emit_read(builder: VectorBuilder, array: Vector, _: Vector) -> None:
     """Give a copy, or null if there is no memory for one."""
     kind, dtype, sizes = (builder.word(array, word, POINTER) for word in (TYPE, DTYPE, SIZES))
     null = ir.Constant(POINTER, None)
@@ -56,7 +56,7 @@ def _emit_read(builder: Builder, array: Vector, _: Vector) -> None:
     builder.ret(copy)
 
 
-def _move(builder: Builder, target: Vector, source: Vector, like: Vector) -> None:
+def _move(builder: VectorBuilder, target: Vector, source: Vector, like: Vector) -> None:
     rows, row_bytes = (builder.word(builder.word(like, word, POINTER), 0) for word in (SIZES, STRIDES))
     pointers = (builder.word(array, DATA, POINTER) for array in (target, source))
     builder.intrinsic("minirt_memmove", POINTER, *pointers, builder.mul(rows, row_bytes))

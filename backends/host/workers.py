@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..view import Array, aligned_bytes
-from .records import Board
+from .records import SharedWord
 
 WHILE_RUNNING = 1 << 60
 LINGERING_ROUNDS = 200  # about a millisecond: waking takes so long that the next run of a loop gains by it
@@ -20,10 +20,10 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def new_board(records: int) -> Array:
-    board = aligned_bytes(8 * Board.SIZE).view(np.int64)
-    board[Board.RECORDS] = records
-    return board
+def new_shared_words(records: int) -> Array:
+    shared = aligned_bytes(8 * SharedWord.SIZE).view(np.int64)
+    shared[SharedWord.RECORDS] = records
+    return shared
 
 
 class Workers:
@@ -39,20 +39,21 @@ class Workers:
         self._lingering: Array | None = None
         self._count = 0
 
-    def summon(self, board: Array, assist: Callable[[], None], count: int) -> None:
-        """Have `count` workers in `assist`, which returns once the board no longer tells them to stay."""
+    def wake(self, shared: Array, assist: Callable[[], None], count: int) -> None:
+        """Have `count` workers in `assist`, which returns once they have no rounds left."""
         previous, self._lingering = self._lingering, None
-        if previous is not board and previous is not None:
-            previous[Board.STAY] = 0
-        board[Board.TICKET], board[Board.STAY] = 0, WHILE_RUNNING  # a fork may have copied an open ticket
+        if previous is not shared and previous is not None:
+            previous[SharedWord.ROUNDS_LEFT] = 0
+        shared[SharedWord.CLAIMS] = 0  # a fork may have copied unclaimed work
+        shared[SharedWord.ROUNDS_LEFT] = WHILE_RUNNING
         while self._count < count:
             self._count += 1
             threading.Thread(target=self._serve, name="minirt-worker", daemon=True).start()
-        for _ in range(count - (int(board[Board.PRESENT]) if previous is board else 0)):
+        for _ in range(count - (int(shared[SharedWord.PRESENT]) if previous is shared else 0)):
             self._jobs.put(assist)
 
-    def dismiss(self, board: Array) -> None:
-        board[Board.STAY], self._lingering = LINGERING_ROUNDS, board
+    def dismiss(self, shared: Array) -> None:
+        shared[SharedWord.ROUNDS_LEFT], self._lingering = LINGERING_ROUNDS, shared
 
     def _serve(self) -> None:
         while True:

@@ -11,16 +11,16 @@ class Budget:
 
     def begin(self) -> None:
         """Start counting afresh."""
-        self.taken = 0  # bytes held by the stages that are running or being prepared
+        self.bytes_held = 0  # bytes held by the stages that are running or being prepared
         self._operations = 0
-        self.repeats = -self.operator_count  # operators prepared, beyond once each
+        self.extra_prepares = -self.operator_count  # operators prepared, beyond once each
 
     def reserve(self, nbytes: int, subject: object) -> None:
-        self.limits.check_memory(self.taken + self.state_bytes + nbytes, f"with {subject}, the model")
-        self.taken += nbytes
+        self.limits.check_memory(self.bytes_held + self.state_bytes + nbytes, f"with {subject}, the model")
+        self.bytes_held += nbytes
 
     def reserve_state(self, nbytes: int) -> None:
-        self.limits.check_memory(self.taken + self.state_bytes + nbytes, "with its state, the model")
+        self.limits.check_memory(self.bytes_held + self.state_bytes + nbytes, "with its state, the model")
         self.state_bytes += nbytes
 
     def spend(self, operations: int, subject: object) -> None:
@@ -29,9 +29,9 @@ class Budget:
             subject = f"{subject} brings the work to {self._operations:,} operations"
             raise self.limits.exceeded("operations", subject)
 
-    def check_prepared(self, site: Site) -> None:
+    def count_prepare(self, site: Site) -> None:
         """Count an operator that is about to be prepared."""
-        self.repeats += 1
-        if self.repeats > self.limits.repeated_operators + self.operator_count:
+        self.extra_prepares += 1
+        if self.extra_prepares > self.limits.repeated_operators + self.operator_count:
             subject = f"{site}: operators keep being prepared for new shapes or parts"
             raise self.limits.exceeded("repeated_operators", subject)

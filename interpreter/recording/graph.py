@@ -39,7 +39,7 @@ class Graph:
             self._stored[index] = self._load(index)
         return self._stored[index]
 
-    def unwritten(self, given: Given) -> Tensors:
+    def starting_tensors(self, given: Given) -> Tensors:
         return {
             index: self.declared(index, item) if isinstance(item, View) else self._sized(index, item)
             for index, item in given.items()

@@ -73,7 +73,7 @@ def _constant_fold(registration: Registration, node: Node, program: Program) -> 
             context.reserve(buffer.nbytes, tensor)
         if buffer.storage is None:
             buffer.storage = aligned_bytes(buffer.nbytes)
-    taken = context.taken + weight_copies(program.steps)
+    taken = context.bytes_held + weight_copies(program.steps)
     Replay(program.steps, allocate(lay_out(program.steps, ()), (), context.limits, taken)).run()
     for tensor in results:
         tensor.bound = View.of(tensor.view.array())

@@ -75,7 +75,7 @@ class Recorder(Budget):
         stand_in: Registration | None = None,
     ) -> None:
         """Add one operator's steps to `program`, and its outputs to `tensors`."""
-        self.check_prepared(graph.sites[position])
+        self.count_prepare(graph.sites[position])
         registration, node = graph.node(position, tensors)
         hook, before = self.settings.hook, Program(node.site)
         # The operator may overwrite its state, and the hook is to see what went in.
@@ -84,7 +84,7 @@ class Recorder(Budget):
         program.extend(before)
         steps = emit(stand_in or registration, node, program)
         # An operator of very many parts, such as a transposed convolution's phases, counts for as many.
-        self.repeats += max(steps - USUAL_STEPS * (len(node.operands) + len(node.outputs)), 0)
+        self.extra_prepares += max(steps - USUAL_STEPS * (len(node.operands) + len(node.outputs)), 0)
         tensors.update((tensor.index, tensor) for tensor in node.outputs)
         if hook:
 
@@ -116,8 +116,8 @@ class Recorder(Budget):
         self, subgraph: int, inputs: Sequence[Tensor], stand_ins: Mapping[int, Registration] | None = None
     ) -> tuple[Program, list[Tensor]]:
         graph, program = self.graphs[subgraph], Program()
-        self.repeats += 1  # even an empty subgraph takes time
-        if self.repeats > min(MOST_INLINED, self.limits.repeated_operators // 2) + self.operator_count:
+        self.extra_prepares += 1  # even an empty subgraph takes time
+        if self.extra_prepares > min(MOST_INLINED, self.limits.repeated_operators // 2) + self.operator_count:
             raise Dynamic
         tensors = {i: graph.declared(i, x.view) for i, x in zip(graph.spec.inputs, inputs, strict=True)}
         if stand_ins is None or self.settings.hook or self.settings.operators:

@@ -79,7 +79,7 @@ class Context(Protocol):
     limits: Limits
     resources: dict[Hashable, State]
     has_builtin_kernels: bool  # whether no builtin was replaced, so operators mean what their names say
-    taken: int  # bytes held by the stages that are running or being prepared
+    bytes_held: int  # bytes held by the stages that are running or being prepared
 
     def state(
         self, key: Hashable, shape: Shape, dtype: DTypeLike, initial: Any = 0, owner: int | None = None

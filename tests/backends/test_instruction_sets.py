@@ -12,7 +12,7 @@ from programs import emulate, load, run
 pytest.importorskip("llvmlite")
 from minirt.backends.compiler.codegen.loops import emit_kernel
 from minirt.backends.compiler.codegen.objects import module_text, parsed_module
-from minirt.backends.compiler.pipeline import compile_steps
+from minirt.backends.compiler.host_pipeline import compile_steps
 from minirt.backends.compiler.targets import VECTOR_SETS, Target
 from minirt.backends.host import builds, cpu, generator
 

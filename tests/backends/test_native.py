@@ -17,7 +17,7 @@ from programs import load, run
 
 pytest.importorskip("llvmlite")
 from minirt.backends.host import cache, generator, library
-from minirt.backends.host.records import Board
+from minirt.backends.host.records import SharedWord
 
 X = np.random.default_rng(0).standard_normal((512, 64)).astype(np.float32)
 WEIGHTS = np.random.default_rng(1).standard_normal((512, 64)).astype(np.float32) / 8
@@ -180,12 +180,12 @@ class TestThreads:
     def test_idle_workers_stop_spinning(self):
         executable, _ = load(softmax_of_dense, [X], "native", threads=3)
         executable.run()
-        board = executable._board
+        board = executable._shared
         for _ in range(3000):
             time.sleep(0.01)
-            if board[Board.STAY] <= 0 and not board[Board.PRESENT]:
+            if board[SharedWord.STAY] <= 0 and not board[SharedWord.PRESENT]:
                 break
-        assert board[Board.STAY] <= 0 and board[Board.PRESENT] == 0
+        assert board[SharedWord.STAY] <= 0 and board[SharedWord.PRESENT] == 0
 
     @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
     @pytest.mark.filterwarnings("ignore:.*fork")

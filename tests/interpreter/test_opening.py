@@ -106,7 +106,7 @@ def python(script, *arguments):
 def test_a_second_process_imports_neither_the_compiler_nor_other_operators(built, path):
     script = "import sys, minirt; minirt.Interpreter(sys.argv[1]).allocate_tensors(); print(*sys.modules)"
     first, second = (set(python(script, path)) for _ in range(2))
-    assert "minirt.backends.compiler.pipeline" in first - second
+    assert "minirt.backends.compiler.host_pipeline" in first - second
     assert "minirt.ops.nn.fully_connected" in first and "minirt.ops.signal.fft" not in first
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
         assert "llvmlite.binding" not in second

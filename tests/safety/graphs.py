@@ -35,7 +35,7 @@ FOLDS = "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 # With these, even a small graph meets what is otherwise kept for large ones.
 EAGERNESS = {
     "compiler.passes.winograd": {"WORTHWHILE": 100},
-    "compiler.passes.bands": {
+    "compiler.passes.cache_bands": {
         "LARGE_BYTES": 128,
         "WORTHWHILE_BYTES": 16,
         "BAND_BYTES": 256,

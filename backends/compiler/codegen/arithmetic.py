@@ -11,8 +11,8 @@ from ...view import DType
 from ..targets import InstructionSet
 from .vectors import (
     I16,
-    Builder,
     Vector,
+    VectorBuilder,
     stored_type,
     value_type,
 )
@@ -37,7 +37,7 @@ INTRINSICS = {"absolute": "fabs", "fma": "fmuladd", "maximum": "max", "minimum":
 
 
 class Arithmetic:
-    def __init__(self, builder: Builder, isa: InstructionSet) -> None:
+    def __init__(self, builder: VectorBuilder, isa: InstructionSet) -> None:
         self.builder, self.isa = builder, isa
 
     def apply(self, op: str, source: DType, result: DType, *args: Vector, detail: Any = None) -> Vector:

@@ -10,7 +10,7 @@ from ...view import Shape
 from ..ir.access import Access, Shifts, lane_offsets
 from ..ir.nest import MEMORY_OPS, Instruction
 from .arithmetic import Arithmetic
-from .vectors import BYTE, I64, Builder, Vector, constant, integer, integers, stored_type, vector_type
+from .vectors import BYTE, I64, Vector, VectorBuilder, constant, integer, integers, stored_type, vector_type
 
 Known: TypeAlias = dict[Hashable, Vector]
 """Values that were emitted for neighbouring vectors, and need not be again."""
@@ -19,7 +19,7 @@ Known: TypeAlias = dict[Hashable, Vector]
 class Cursors:
     """Where the enclosing loops stand: a pointer for each way of walking through a buffer."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: VectorBuilder) -> None:
         self.builder = builder
         self._pointers: dict[tuple[Shape, Shape, int, Shifts], Vector] = {}
 

@@ -27,7 +27,7 @@ from ..schedule.vector_tiles import sums_access
 from ..targets import InstructionSet
 from .arithmetic import Arithmetic
 from .body import Body, Cursors, Known
-from .vectors import BIT, BYTE, POINTER, Builder, Vector, constant, integers
+from .vectors import BIT, BYTE, POINTER, Vector, VectorBuilder, constant, integers
 
 Sums: TypeAlias = Sequence[Vector]
 
@@ -43,7 +43,10 @@ def kernel_type(word: Any) -> Any:
 def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> None:
     function = ir.Function(module, kernel_type(ir.IntType(8 * isa.word_bytes)), name)
     function.attributes.add("nounwind")
-    builder, (arguments, begin, end) = Builder(function.append_basic_block(), isa.word_bytes), function.args
+    builder, (arguments, begin, end) = (
+        VectorBuilder(function.append_basic_block(), isa.word_bytes),
+        function.args,
+    )
     cursors = Cursors(builder)
     accesses = [part for i in kernel.code if i.op in MEMORY_OPS for part in i.detail.parts()]
     buffers = {slot: builder.word(arguments, 1 + slot, POINTER) for slot in {a.slot for a in accesses}}

@@ -11,7 +11,7 @@ from ..ir import statements
 from ..ir.statements import Operand, Routine, Statement
 from ..targets.microcontroller import Core
 from .arithmetic import Arithmetic
-from .vectors import BYTE, I32, POINTER, Builder, Vector, constant, undefined, value_type
+from .vectors import BYTE, I32, POINTER, Vector, VectorBuilder, constant, undefined, value_type
 
 CONSTANT_ALIGNMENT = 8
 FENCE = "llvm.fake.use"
@@ -51,8 +51,8 @@ class _LlvmFunction:
 
     def __init__(self, function: Any, core: Core) -> None:
         self.function, self.core = function, core
-        self.slots = Builder(function.append_basic_block())
-        self.builder = Builder(function.append_basic_block(), core.word_bytes)
+        self.slots = VectorBuilder(function.append_basic_block())
+        self.builder = VectorBuilder(function.append_basic_block(), core.word_bytes)
         self.arithmetic = Arithmetic(self.builder, core)
         self.values: dict[str, Vector] = {}
         self.labels: dict[str, Any] = {}

@@ -69,7 +69,7 @@ def in_numbers(offsets: tuple[int, ...], dtype: DType) -> tuple[tuple[int, ...],
     return tuple([offset + byte for offset in offsets for byte in range(dtype.itemsize)]), np.dtype(np.uint8)
 
 
-class Builder(LineBuilder):
+class VectorBuilder(LineBuilder):
     """llvmlite's builder, with the larger steps that kernels are made of."""
 
     def __init__(self, block: Any, word_bytes: int = 8) -> None:

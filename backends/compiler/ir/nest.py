@@ -126,6 +126,6 @@ def needed(code: Sequence[Instruction], roots: Iterable[int]) -> list[int]:
     return sorted(wanted)
 
 
-def spread(view: View, shape: Shape) -> View:
+def extend_axes(view: View, shape: Shape) -> View:
     """Add the trailing axes of `shape`, along which the view stays put."""
     return view.remap(shape, [(axis, 1) if axis < view.ndim else STAY for axis in range(len(shape))])

@@ -54,7 +54,7 @@ def _embed(inner: View, outer: View) -> _Embedding | None:
     return found if inside and not rest else None
 
 
-def align(producer: Nest, inner: View, consumer: Nest, outer: View) -> tuple[Nest, Nest] | None:
+def onto_producer_loops(producer: Nest, inner: View, consumer: Nest, outer: View) -> tuple[Nest, Nest] | None:
     """Both nests over the producer's loops, with the consumer's `outer` view moved onto its `inner` one."""
     found = _embed(inner, outer)
     if found is None:

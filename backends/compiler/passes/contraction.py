@@ -13,7 +13,7 @@ from ...bounds import largest_sum, value_range
 from ...program import Program
 from ...steps import Contract, Step
 from ...view import DType, View, coalesce
-from ..ir.nest import Nest, spread
+from ..ir.nest import Nest, extend_axes
 from ..ir.tracer import Trace, Tracer, traceable
 from ..targets import InstructionSet
 from .operands import LANE_BYTES, Operands, distinct_windows
@@ -35,7 +35,7 @@ class Contractions:
         (out,), (a, b) = step.outputs, step.inputs
         if a.is_constant and not b.is_constant:
             a, b = b, a
-        (a, b, out), output_rank = coalesce([a, b, spread(out, a.shape)], out.ndim)
+        (a, b, out), output_rank = coalesce([a, b, extend_axes(out, a.shape)], out.ndim)
         if traceable(out.dtype).kind == "f":
             total = self._multiply_add(a, b, output_rank, out.dtype, out.dtype)
         else:
@@ -46,7 +46,7 @@ class Contractions:
         return [*program.steps, nest]
 
     def _stored(self, total: Tracer, out: View) -> Nest:
-        total.trace.store(total, spread(out, total.trace.shape))
+        total.trace.store(total, extend_axes(out, total.trace.shape))
         return Nest.of(total.trace.instructions, out.ndim, (self._operands.program.origin,))
 
     def _integer(self, a: View, b: View, output_rank: int, bound: int, dtype: DType) -> Tracer:
@@ -120,7 +120,7 @@ class Contractions:
         weights = View.of(b.compact().array() - offset, INT8).broadcast_to(b.shape)
         total = self._dot(a, weights, output_rank, a_type, INT8)
         whole: Tracer = total + total.trace.load(
-            spread(sums.broadcast_to(a.shape[:output_rank]), total.trace.shape)
+            extend_axes(sums.broadcast_to(a.shape[:output_rank]), total.trace.shape)
         )
         return whole
 

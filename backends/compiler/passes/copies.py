@@ -9,7 +9,7 @@ import numpy as np
 from ...steps import Jump, Label, Step
 from ...view import Buffer, View
 from ..ir.nest import Nest
-from .aliasing import align, buffer_users, overlap
+from .aliasing import buffer_users, onto_producer_loops, overlap
 
 FURTHEST = 200  # steps that a search goes past, which keeps the time linear
 
@@ -66,7 +66,7 @@ def _redirected(step: Step, copy: Nest) -> Nest | None:
     at = next((at for at, view in enumerate(views) if view.buffer is source.buffer), None)
     if at is None:
         return None if any(view.buffer is source.buffer for view in step.views()) else step
-    if (aligned := align(step, views[at], copy, source)) is None:
+    if (aligned := onto_producer_loops(step, views[at], copy, source)) is None:
         return None
     nest, moved = aligned
     old = (nest.inputs + nest.outputs)[at]

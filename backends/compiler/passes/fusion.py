@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Sequence
 from ...steps import Check, Jump, Label, Map, Step
 from ...view import Buffer, View
 from ..ir.nest import Code, Nest
-from .aliasing import align, overlap
+from .aliasing import onto_producer_loops, overlap
 
 MOST_INSTRUCTIONS = 160
 MOST_REPEATED = 48  # instructions, of a map that is copied to each piece of its input
@@ -16,14 +16,14 @@ MOST_REPEATED = 48  # instructions, of a map that is copied to each piece of its
 def fuse(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
     """`live_out` buffers, and those with storage, are read afterwards; all others may vanish."""
     writes = Counter(view.buffer for step in steps for view in step.outputs)
-    block, merged = _Block(writes), []
+    line, merged = _StraightLine(writes), []
     for step in steps:
-        if not (isinstance(step, Nest) and block.absorb(step)):
-            block.append(step)
+        if not (isinstance(step, Nest) and line.absorb(step)):
+            line.append(step)
         if isinstance(step, Check | Jump | Label):
-            merged += block.steps
-            block = _Block(writes)
-    return _inline_sources(_drop_unread(merged + block.steps, live_out), live_out)
+            merged += line.steps
+            line = _StraightLine(writes)
+    return _inline_sources(_drop_unread(merged + line.steps, live_out), live_out)
 
 
 def _stored(nest: Nest) -> dict[View, int]:
@@ -34,7 +34,7 @@ def _origins(*nests: Nest) -> tuple[Hashable, ...]:
     return tuple(dict.fromkeys(origin for nest in nests for origin in nest.origins))
 
 
-class _Block:
+class _StraightLine:
     """Steps that run straight through, into which each new map is merged if it can be."""
 
     def __init__(self, writes: Counter[Buffer]) -> None:
@@ -83,7 +83,7 @@ class _Block:
     def _merge(self, producer: Step, at: int, output: int, consumer: Nest, outer: View) -> Nest | None:
         if not isinstance(producer, Nest) or len(producer.code) + len(consumer.code) > MOST_INSTRUCTIONS:
             return None
-        if (aligned := align(producer, producer.outputs[output], consumer, outer)) is None:
+        if (aligned := onto_producer_loops(producer, producer.outputs[output], consumer, outer)) is None:
             return None
         producer, moved = aligned
         stored = _stored(producer)
@@ -168,7 +168,7 @@ def _inline(source: Step, reader: Nest, buffer: Buffer) -> Nest | None:
         return None
     source, inner = source.coalesced(), next(view for view in reader.inputs if view.buffer is buffer)
     if inner.size > math.prod(source.shape) or not (
-        aligned := align(reader, inner, source, source.outputs[0])
+        aligned := onto_producer_loops(reader, inner, source, source.outputs[0])
     ):
         return None
     reader, moved = aligned

@@ -7,7 +7,7 @@ import numpy as np
 from ...steps import Contract, Jump, Label, Map, Reduce, Step
 from ...view import View
 from ..ir import recipes as _recipes  # noqa: F401 - importing them teaches them to the tracers
-from ..ir.nest import Nest, spread
+from ..ir.nest import Nest, extend_axes
 from ..ir.tracer import Recipes, Trace, UntraceableError
 from ..targets import GENERIC, InstructionSet
 from . import winograd
@@ -83,5 +83,5 @@ def _lower_reduce(step: Reduce) -> Nest:
     term = trace.load(source).astype(out.dtype)
     if out.dtype == np.bool_:  # accumulators are bytes, since a boolean vector has no place in memory
         term, how = term.astype(np.uint8), BOOLEAN_REDUCTIONS.get(how, how)
-    trace.store(term.apply("reduce", detail=how), spread(out, source.shape))
+    trace.store(term.apply("reduce", detail=how), extend_axes(out, source.shape))
     return Nest.of(trace.instructions, out.ndim, step.origins)

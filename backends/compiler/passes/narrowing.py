@@ -10,7 +10,7 @@ from ...program import Program
 from ...steps import Contract, Step
 from ...view import View, coalesce
 from ..ir.device_recipes import narrowest_type
-from ..ir.nest import Code, Nest, spread
+from ..ir.nest import Code, Nest, extend_axes
 from ..ir.tracer import Trace, UntraceableError
 from ..targets.microcontroller import Core
 from .operands import distinct_windows
@@ -35,7 +35,7 @@ def _lower(step: Contract, core: Core) -> list[Step]:
         a, b = b, a
     fits_int32 = out.dtype.kind == "i" and largest_sum(step) < 2**31
     dtype = np.dtype(np.int32) if fits_int32 or out.dtype.itemsize < 4 else out.dtype
-    (a, b, out), rank = coalesce([a, b, spread(out, a.shape)], out.ndim)
+    (a, b, out), rank = coalesce([a, b, extend_axes(out, a.shape)], out.ndim)
     offset = _weight_offset(a, b, rank, core)
     if b.is_constant and b.dtype.kind in "iu":
         values = b.compact().array().astype(np.int64) - offset
@@ -56,7 +56,7 @@ def _lower(step: Contract, core: Core) -> list[Step]:
     if offset:
         windows = distinct_windows(a, rank)
         sums = program.reduce(np.add, windows, range(rank, a.ndim), dtype).broadcast_to(a.shape[:rank])
-        total = total + trace.load(spread(sums, a.shape)) * offset
+        total = total + trace.load(extend_axes(sums, a.shape)) * offset
     trace.store(total, out)
     return [*program.steps, Nest.of(trace.instructions, rank, step.origins)]
 

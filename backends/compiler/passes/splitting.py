@@ -12,7 +12,7 @@ from ...program import identity
 from ...steps import Step
 from ...view import Buffer, View
 from ..ir.kernel import split_code
-from ..ir.nest import Code, Nest, spread
+from ..ir.nest import Code, Nest, extend_axes
 
 LARGE_BUFFER_BYTES = 2048
 BYTES_FOR_EACH_SUM = 32  # of the buffer, at least: otherwise the sums take too much of what is saved
@@ -52,7 +52,7 @@ def _in_parts(nest: Nest, cells: int) -> list[Nest]:
     assert position is not None
     (_, dtype, _, how), rank = nest.code[position], nest.output_rank
     combine = "add" if how == "fma" else how
-    sums = spread(View.scratch(nest.shape[:rank], dtype), nest.shape)
+    sums = extend_axes(View.scratch(nest.shape[:rank], dtype), nest.shape)
     start, part, finish = Code(), Code(), Code()
 
     empty = start.add("constant", dtype, (), identity(getattr(np, combine), dtype).tobytes())

@@ -136,12 +136,12 @@ def _transformed(views: Sequence[View], slides: Sequence[Slide]) -> list[Step]:
 
     backwards = []
     for number, (axis, taps) in enumerate(slides):
-        forward, spread, backward = _matrices(a.shape[taps])
+        forward, for_weights, backward = _matrices(a.shape[taps])
         windows = image.windows(axis, out.shape[axis] // TILE, len(forward), TILE)
         image = View.scratch((*windows.shape[:-2], len(forward), windows.shape[-2]), dtype)
         steps.append(_combine(forward, windows, _last(image, -2)))
         weights = np.moveaxis(
-            np.tensordot((gain * spread).astype(np.float32), weights, (1, number)), 0, number
+            np.tensordot((gain * for_weights).astype(np.float32), weights, (1, number)), 0, number
         )
         backwards.append((axis, backward))
 

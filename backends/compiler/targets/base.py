@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..ir.rounding import Rounding
 
 if TYPE_CHECKING:  # describing a CPU must not cost the import of the code generator
-    from ..codegen.vectors import Builder, Vector
+    from ..codegen.vectors import Vector, VectorBuilder
 
 
 @dataclass(frozen=True)
@@ -31,49 +31,49 @@ class InstructionSet:
     has_rounding_multiply: bool = False  # whether ROUNDING_DOUBLING and a rounding shift are instructions
     byte_lookup_cycles: float = 5  # code that costs more than this is worth replacing by a table
 
-    def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+    def pair_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         raise NotImplementedError
 
-    def quad_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+    def quad_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         raise NotImplementedError
 
-    def fma_down(self, builder: Builder, x: Vector, y: Vector, addend: Vector) -> Vector:
+    def fma_down(self, builder: VectorBuilder, x: Vector, y: Vector, addend: Vector) -> Vector:
         """`x * y + addend` in float32, rounded once, and down."""
         raise NotImplementedError
 
-    def floor_cast(self, builder: Builder, x: Vector) -> Vector:
+    def floor_cast(self, builder: VectorBuilder, x: Vector) -> Vector:
         """From float32 to int32, rounded down."""
         raise NotImplementedError
 
-    def interleave(self, builder: Builder, rows: Sequence[Vector], group: int) -> Vector:
+    def interleave(self, builder: VectorBuilder, rows: Sequence[Vector], group: int) -> Vector:
         """For each lane, `group` elements side by side, one from each row. The last row fills any gap."""
         lanes = rows[0].type.count
         order = [min(row, len(rows) - 1) * lanes + lane for lane in range(lanes) for row in range(group)]
         return builder.pick(builder.join(rows), order)
 
-    def saturate_byte(self, builder: Builder, x: Vector, offset: int) -> Vector:
+    def saturate_byte(self, builder: VectorBuilder, x: Vector, offset: int) -> Vector:
         """From int32 to `clip(x + offset, 0, 255)` as bytes."""
         if offset:
             x = builder.add_saturated(builder.narrowed(x, 16, -(2**15), 2**15 - 1), offset)
         return builder.narrowed(x, 8, 0, 255)
 
-    def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
+    def lookup_byte(self, builder: VectorBuilder, table: Vector, index: Vector) -> Vector:
         """Look bytes up in a table of 256."""
         return builder.look_up(table, index, index.type.element)
 
-    def rounding_shift(self, builder: Builder, x: Vector, count: Vector) -> Vector:
+    def rounding_shift(self, builder: VectorBuilder, x: Vector, count: Vector) -> Vector:
         """Shift right by `-count`, which is positive, with ties rounded up."""
         one = builder.splat(1, x)
         ahead = builder.ashr(x, builder.xor(count, builder.splat(-1, count)))
         return builder.add(builder.ashr(ahead, one), builder.and_(ahead, one))
 
-    def multiply_high(self, builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
+    def multiply_high(self, builder: VectorBuilder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
         """The high halves of `rounded_product`."""
         product = rounded_product(builder, builder.extend(x, 64), builder.extend(y, 64), rounding)
         return builder.trunc(builder.lshr(product, builder.splat(32, product)), x.type)
 
 
-def rounded_product(builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
+def rounded_product(builder: VectorBuilder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
     """In 64-bit lanes."""
     quarters, ties_down, doubled = rounding
     total = builder.add(builder.mul(x, y), builder.splat(quarters << 30, x))

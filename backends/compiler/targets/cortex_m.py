@@ -10,7 +10,7 @@ from ..ir.rounding import ROUNDING_DOUBLING
 from .microcontroller import Core
 
 if TYPE_CHECKING:
-    from ..codegen.vectors import Builder, Vector
+    from ..codegen.vectors import Vector, VectorBuilder
 
 SOFT_FLOAT = "-fpregs,-vfp2sp,-mve,+soft-float"
 DEFAULT_R9_USE, ANY_FLOAT_ABI = b"\x0e\x00", b"\x1c\x03"  # build attributes: a tag, and its value
@@ -27,7 +27,7 @@ class CortexM(Core):
             vector_bytes=0,  # Helium lives in the FPU's registers
         )
 
-    def operation(self, builder: Builder, op: str, *args: Vector, detail: Any) -> Vector | None:
+    def operation(self, builder: VectorBuilder, op: str, *args: Vector, detail: Any) -> Vector | None:
         if op == "pair_dot":
             sums, a, b = args
             return builder.intrinsic(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .base import InstructionSet
 
 if TYPE_CHECKING:
-    from ..codegen.vectors import Builder, Vector
+    from ..codegen.vectors import Vector, VectorBuilder
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Core(InstructionSet):
     def without_fpu(self) -> Core:
         return replace(self, float_registers=0)
 
-    def operation(self, builder: Builder, op: str, *args: Vector, detail: Any) -> Vector | None:
+    def operation(self, builder: VectorBuilder, op: str, *args: Vector, detail: Any) -> Vector | None:
         """The core's own form of a statement's operation, if it has one."""
         return None
 

@@ -11,14 +11,14 @@ from ..ir.rounding import Rounding
 from .base import InstructionSet, rounded_product
 
 if TYPE_CHECKING:
-    from ..codegen.vectors import Builder, Vector
+    from ..codegen.vectors import Vector, VectorBuilder
 
 PMADDWD = {16: "llvm.x86.sse2.pmadd.wd", 32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.d.512"}
 ROUND_DOWN = 9  # as AVX-512 encodes it, with exceptions off
 
 
 class X86(InstructionSet):
-    def pair_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+    def pair_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         if self.quad_type:  # VNNI accumulates pairs too
             return builder.intrinsic(
                 f"llvm.x86.avx512.vpdpwssd.{8 * self.vector_bytes}", sums.type, sums, a, b
@@ -27,7 +27,7 @@ class X86(InstructionSet):
             builder.add(sums, builder.intrinsic(PMADDWD[self.vector_bytes], sums.type, a, b))
         )
 
-    def quad_dot(self, builder: Builder, sums: Vector, a: Vector, b: Vector) -> Vector:
+    def quad_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         if self.quad_type:
             return builder.intrinsic(
                 f"llvm.x86.avx512.vpdpbusd.{8 * self.vector_bytes}", sums.type, sums, a, b
@@ -38,16 +38,16 @@ class X86(InstructionSet):
         pairs = builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", ones.type, builder.absolute(a), signed)
         return self.pair_dot(builder, sums, pairs, ones)
 
-    def fma_down(self, builder: Builder, x: Vector, y: Vector, addend: Vector) -> Vector:
+    def fma_down(self, builder: VectorBuilder, x: Vector, y: Vector, addend: Vector) -> Vector:
         name = "llvm.x86.avx512.vfmadd.ps.512"
         return builder.intrinsic(name, x.type, x, y, addend, builder.literal(ROUND_DOWN, 32))
 
-    def floor_cast(self, builder: Builder, x: Vector) -> Vector:
+    def floor_cast(self, builder: VectorBuilder, x: Vector) -> Vector:
         name, spare = "llvm.x86.avx512.mask.cvtps2dq.512", builder.bits_of(x)
         every_lane, rounding = builder.literal(-1, 16), builder.literal(ROUND_DOWN, 32)
         return builder.intrinsic(name, spare.type, x, spare, every_lane, rounding)
 
-    def interleave(self, builder: Builder, rows: Sequence[Vector], group: int) -> Vector:
+    def interleave(self, builder: VectorBuilder, rows: Sequence[Vector], group: int) -> Vector:
         """Bytes can only be shuffled within 16, so whole words are interleaved first."""
         if group != 4 or 4 * rows[0].type.count % self.vector_bytes:
             return super().interleave(builder, rows, group)
@@ -58,7 +58,7 @@ class X86(InstructionSet):
             self.vector_bytes, lambda x: builder.intrinsic(name, x.type, x, order), builder.relane(words, 8)
         )
 
-    def saturate_byte(self, builder: Builder, x: Vector, offset: int) -> Vector:
+    def saturate_byte(self, builder: VectorBuilder, x: Vector, offset: int) -> Vector:
         """Two packs narrow four vectors, within each 16 bytes, and one shuffle puts the result in order."""
         count = self.vector_bytes // 4
         if x.type.count < 2 * count or self.vector_bytes == 16:
@@ -77,7 +77,7 @@ class X86(InstructionSet):
 
         return builder.in_pieces(2 * count if x.type.count == 2 * count else 4 * count, narrow, x)
 
-    def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
+    def lookup_byte(self, builder: VectorBuilder, table: Vector, index: Vector) -> Vector:
         """A shuffle looks up a row of 16 bytes, and gives 0 for a negative index.
 
         Each row holds its change from the last, so the rows up to the index's own combine to the answer.
@@ -99,7 +99,7 @@ class X86(InstructionSet):
 
         return builder.in_pieces(16, sixteen, index)
 
-    def multiply_high(self, builder: Builder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
+    def multiply_high(self, builder: VectorBuilder, x: Vector, y: Vector, rounding: Rounding) -> Vector:
         """x86 multiplies the even lanes in place, so the odd ones are moved there for a second product."""
         if (lanes := x.type.count) % 2:
             return super().multiply_high(builder, x, y, rounding)
@@ -121,7 +121,7 @@ class Vbmi(X86):
 
     interleave = InstructionSet.interleave
 
-    def lookup_byte(self, builder: Builder, table: Vector, index: Vector) -> Vector:
+    def lookup_byte(self, builder: VectorBuilder, table: Vector, index: Vector) -> Vector:
         """One permutation looks up 128 entries."""
 
         def sixty_four(index: Vector) -> Vector:

@@ -20,11 +20,11 @@ FEWEST_CELLS = 4096  # of a nest's band: fewer would cost more in calls than the
 def band(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
     uses = Counter(view.buffer for step in steps for view in step.views())
     result: list[Step] = []
-    chain = _Chain()
+    chain = _BandedRun()
     for step in steps:
         if not chain.extend(step):
             result += chain.steps(uses, live_out)
-            chain = _Chain()
+            chain = _BandedRun()
             if not chain.extend(step):
                 result.append(step)
     return result + chain.steps(uses, live_out)
@@ -36,7 +36,7 @@ def _span(view: View) -> int:
     return view.strides[0] * view.shape[0] if 0 <= low < high <= view.strides[0] and not view.shifts else 0
 
 
-class _Chain:
+class _BandedRun:
     """Nests in a row whose first axes cut the buffers between them at the same places."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from ..layout import Layout, lay_out
 from ..steps import Step
 from ..view import Buffer
 from .ir.rescaling import host_recipes
-from .passes.bands import band
+from .passes.cache_bands import band
 from .passes.calls import Scheduler, make_calls
 from .passes.fusion import fuse
 from .passes.lowering import lower
