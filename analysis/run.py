@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backends import Shape
-from ..schema import escape_controls
+from ..schema import Model, escape_controls, validate
 from .data.c_arrays import ModelSource, open_model
-from .data.labels import Labels, read_labels
-from .data.ports import Port
+from .data.labels import Labels, holds_scores, read_labels
+from .data.ports import Port, find_ports
 from .data.preparation import Preparation
 from .data.samples import Sample, Samples
 from .data.sources import Sources
@@ -81,7 +81,8 @@ def run_samples(
     model, preparation, names = open_model(model), preparation or Preparation(), read_labels(labels)
     if read_as == "yolo":
         preparation = replace(preparation, letterbox=True)
-    samples, caller = Samples(model, inputs, preparation, backend, batches=True), None
+    ranks_rows = (top or names) and _scores_a_batch(model, preparation.signature)
+    samples, caller = Samples(model, inputs, preparation, backend, batches=not ranks_rows), None
     for number, sample in enumerate(samples):
         runs = len(samples) * sample.count
         caller = caller or ModelCaller(model, preparation.signature, backend, threads, runs)
@@ -117,6 +118,13 @@ def run_to_sound(
     windows = _invoke(caller, sample, progress)
     written = write_sound(Path(path), caller.outputs, windows, sample.timing, preparation)
     return samples.notes + sample.notes + written
+
+
+def _scores_a_batch(model: Model, signature: str | None) -> bool:
+    """Whether an output has a vector of scores for each row of an open batch."""
+    validate(model)
+    outputs = find_ports(model, signature)[1]
+    return any(holds_scores(x, x.shape) and x.open_shape[:-1][:1] == (-1,) for x in outputs)
 
 
 def _invoke(caller: ModelCaller, sample: Sample, progress: Progress) -> Iterator[list[np.ndarray]]:

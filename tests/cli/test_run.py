@@ -246,3 +246,10 @@ def test_a_closed_pipe_is_quiet():
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         process.stdout.close()
         assert len(process.stderr.readlines()) == 1  # the note on the fill
+
+
+def test_the_rows_of_an_open_batch_are_ranked_if_that_is_asked():
+    np.save("rows.npy", np.eye(3)[[2, 0]])
+    line = "run", saved(echo([-1, 3])), "rows.npy"
+    assert command_json(*line)["outputs"][0]["shape"] == [2, 3]
+    assert [x["outputs"][0]["top"][0]["index"] for x in command_json(*line, "--top", 1)["samples"]] == [2, 0]
