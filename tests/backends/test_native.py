@@ -180,12 +180,12 @@ class TestThreads:
     def test_idle_workers_stop_spinning(self):
         executable, _ = load(softmax_of_dense, [X], "native", threads=3)
         executable.run()
-        board = executable._shared
+        shared = executable._shared
         for _ in range(3000):
             time.sleep(0.01)
-            if board[SharedWord.STAY] <= 0 and not board[SharedWord.PRESENT]:
+            if shared[SharedWord.ROUNDS_LEFT] <= 0 and not shared[SharedWord.PRESENT]:
                 break
-        assert board[SharedWord.STAY] <= 0 and board[SharedWord.PRESENT] == 0
+        assert shared[SharedWord.ROUNDS_LEFT] <= 0 and shared[SharedWord.PRESENT] == 0
 
     @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
     @pytest.mark.filterwarnings("ignore:.*fork")
