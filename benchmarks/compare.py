@@ -49,7 +49,7 @@ def draw(ratios, against, path):
         statistics.geometric_mean(ratios.values()), color="#d1495b", zorder=0, label="geometric mean"
     )
     axes.set(xscale="log", xlabel=f"times as fast as {against}", ylim=(-1, len(names)))
-    axes.set_xticks([1, 2, 3, 5, 10, 20, 40], ["1", "2", "3", "5", "10", "20", "40"])
+    axes.set_xticks(ticks := [1, 2, 3, 5, 10, 20, 50], list(map(str, ticks)))
     axes.tick_params(labelsize=8)
     axes.legend(loc="lower right")
     figure.savefig(path, dpi=90)
@@ -80,8 +80,10 @@ def main():
         ours, theirs = race(inference(interpreter, inputs), other, seconds=options.seconds)
         ratios[model.stem], share = theirs / ours, share_of_peak(model, inputs, ours, rates)
         print(f"| {model.stem} | {ours * 1e6:,.1f} | {theirs * 1e6:,.1f} | {theirs / ours:.2f} | {share} |")
-    mean = statistics.geometric_mean(ratios.values())
-    print(f"\nGeometric mean of {len(ratios)}: {mean:.2f}; lowest: {min(ratios.values()):.2f}")
+    mean, median = statistics.geometric_mean(ratios.values()), statistics.median(ratios.values())
+    print(
+        f"\nOf {len(ratios)}: geometric mean {mean:.2f}, median {median:.2f}, lowest {min(ratios.values()):.2f}"
+    )
     if options.chart:
         draw(ratios, options.against, options.chart)
 

@@ -86,7 +86,10 @@ def _check_quantization(tensor: Tensor, quantization: Quantization) -> None:
             raise ModelError(f"has {len(scale)} scales for axis {axis} of its shape {list(tensor.shape)}")
     if not all(0 < extreme < np.inf for extreme in _extremes(scale)):
         wrong = scale[~(np.isfinite(scale) & (scale > 0))][0]
-        raise ModelError(f"has the scale {wrong}, but a scale must be positive and finite")
+        raise ModelError(
+            f"has the scale {wrong}, but a scale must be positive and finite. A converter can write that for a"
+            " tensor that it saw only as zeros: quantize the float model again, with `minirt quantize`"
+        )
     bits = PACKED_BITS.get(tensor.type, 8 * tensor.dtype.itemsize)
     lowest = -(2 ** (bits - 1)) if tensor.dtype.kind == "i" else 0
     for extreme in _extremes(zero_point):
