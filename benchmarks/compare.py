@@ -81,9 +81,8 @@ def main():
         ratios[model.stem], share = theirs / ours, share_of_peak(model, inputs, ours, rates)
         print(f"| {model.stem} | {ours * 1e6:,.1f} | {theirs * 1e6:,.1f} | {theirs / ours:.2f} | {share} |")
     mean, median = statistics.geometric_mean(ratios.values()), statistics.median(ratios.values())
-    print(
-        f"\nOf {len(ratios)}: geometric mean {mean:.2f}, median {median:.2f}, lowest {min(ratios.values()):.2f}"
-    )
+    lowest = min(ratios.values())
+    print(f"\nOf {len(ratios)}: geometric mean {mean:.2f}, median {median:.2f}, lowest {lowest:.2f}")
     if options.chart:
         draw(ratios, options.against, options.chart)
 

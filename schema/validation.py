@@ -87,8 +87,8 @@ def _check_quantization(tensor: Tensor, quantization: Quantization) -> None:
     if not all(0 < extreme < np.inf for extreme in _extremes(scale)):
         wrong = scale[~(np.isfinite(scale) & (scale > 0))][0]
         raise ModelError(
-            f"has the scale {wrong}, but a scale must be positive and finite. A converter can write that for a"
-            " tensor that it saw only as zeros: quantize the float model again, with `minirt quantize`"
+            f"has the scale {wrong}, but a scale must be positive and finite. A converter can write that"
+            " for a tensor that it saw only as zeros: quantize the float model again, with `minirt quantize`"
         )
     bits = PACKED_BITS.get(tensor.type, 8 * tensor.dtype.itemsize)
     lowest = -(2 ** (bits - 1)) if tensor.dtype.kind == "i" else 0
