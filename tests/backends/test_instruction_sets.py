@@ -13,6 +13,7 @@ pytest.importorskip("llvmlite")
 from minirt.backends.compiler.codegen.loops import emit_kernel
 from minirt.backends.compiler.codegen.objects import module_text, parsed_module
 from minirt.backends.compiler.host_pipeline import compile_steps
+from minirt.backends.compiler.passes import winograd
 from minirt.backends.compiler.targets import VECTOR_SETS, Target
 from minirt.backends.host import builds, cpu, generator
 
@@ -122,6 +123,28 @@ def test_short_axes_are_padded_and_joined(seed, backend):
         answers += [np.pad(value, paddings, mode.lower() or "constant"), np.concatenate([value] * 3, axis)]
     for result, answer in zip(Interpreter(b.build(), backend=backend)(*inputs), answers, strict=True):
         np.testing.assert_array_equal(result, answer)
+
+
+@pytest.mark.parametrize("form", [0, 1])
+@pytest.mark.parametrize(
+    ("dtype", "largest", "depth"), [("int8", 127, 224), ("uint8", 227, 64), ("uint8", 255, 64)]
+)
+def test_winograd_is_exact_on_extreme_integers(form, dtype, largest, depth, backend, monkeypatch):
+    """Its sums wrap. These are as large as a tile of four allows, and the last weights are too large."""
+    monkeypatch.setattr(winograd, "WORTHWHILE", 100)
+    monkeypatch.setattr(winograd, "INTEGER_FORMS", [winograd.INTEGER_FORMS[form]])
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    x = np.broadcast_to(rng.choice([limits.min, limits.max], (11, 10, 1)), (11, 10, depth)).astype(dtype)
+    x[:4, :4], signs = max(limits.min, limits.max, key=abs), rng.choice([-1, 1], (16, 3, 3, 1))
+    signs[0], signs[1] = 1, -1
+    weights = np.broadcast_to(signs * largest, (16, 3, 3, depth)).astype(np.int16)
+
+    def build(program, x):
+        windows = x.windows(0, 9, 3).windows(1, 8, 3).transpose(0, 1, 3, 4, 2)
+        return [program.contract(windows[:, :, None], weights, 3, np.int32)]
+
+    windows = sliding_window_view(x.astype(int), (3, 3), (0, 1))
+    np.testing.assert_array_equal(run(build, [x], backend)[0], np.einsum("hwdij,fijd->hwf", windows, weights))
 
 
 def test_reductions(backend):

@@ -1,10 +1,7 @@
-"""Winograd's minimal filtering: small dense convolutions in under half of the multiplications.
+"""Winograd's minimal filtering: small dense convolutions in half of the multiplications, or a quarter.
 
-Along each sliding axis, a tile of two outputs is a product of polynomials. Both are evaluated at taps + 1
-points, multiplied there (still a contraction, over channels), and interpolated back; exactly, for integers.
-
-With two outputs a tile, each is computed from its own window alone. In a larger tile the inputs of other
-windows cancel only up to rounding, so one huge value would spoil its neighbours.
+The inputs are transformed along each sliding axis, multiplied by transformed weights (still a contraction,
+over channels), and transformed back. For integers that is exact.
 """
 
 import math
@@ -15,15 +12,15 @@ import numpy as np
 
 from ...bounds import largest_sum, value_range
 from ...program import Program
+from ...scalars import Value
 from ...steps import Contract, Step
-from ...view import Array, View
+from ...view import View
 from ..ir.nest import Nest
 from ..ir.tracer import Trace
+from ..ir.winograd_forms import INTEGER_FORMS, Form, Transform, tile_of_two
 from ..targets import InstructionSet
 
-POINTS = {4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}  # and infinity; the six keep float errors small
-TILE = 2
-TRANSFORM_CYCLES = 2.5  # for each vector that passes through both axes' transforms
+TRANSFORM_CYCLES = {2: 2.5, 4: 6.0}  # by tile, for each vector that passes through both axes' transforms
 WORTHWHILE = 0.8
 
 
@@ -38,11 +35,13 @@ def rewrite(step: Contract, isa: InstructionSet, lower: Callable[[Contract], lis
     """The same contraction in cheaper steps, or none if it is not such a convolution."""
     (out,), (a, b) = step.outputs, step.inputs
     slides = _slides(out, a, b)
-    if not slides or not _is_faster(step, slides, isa):
+    choices = _exact_forms(step, slides, isa) if slides else []
+    forms = min(choices, key=lambda forms: _share_of_time(step, slides, forms[0].tile, isa), default=None)
+    if forms is None or _share_of_time(step, slides, tile := forms[0].tile, isa) >= WORTHWHILE:
         return []
     views, edges = [out, a, b], []
     for axis, _ in slides:  # what fills no whole tile is done directly
-        whole = out.shape[axis] // TILE * TILE
+        whole = out.shape[axis] // tile * tile
         if whole < out.shape[axis]:
             edge, *operands = (view.along(axis, slice(whole, None)) for view in views)
             edges.append(Contract(outputs=(edge,), inputs=tuple(operands)))
@@ -53,7 +52,7 @@ def rewrite(step: Contract, isa: InstructionSet, lower: Callable[[Contract], lis
         part.origins = step.origins
         program.steps += lower(part) if isinstance(part, Contract) else [part]
 
-    for part in [*_transformed(views, slides), *edges]:
+    for part in [*_transformed(views, slides, forms), *edges]:
         add(part)
     if out.dtype.kind == "f":
         # The transforms turn an infinity into NaN, and can overflow. Those outputs are computed directly.
@@ -81,28 +80,43 @@ def _slides(out: View, a: View, b: View) -> list[Slide]:
     return slides if len(slides) <= 2 else []
 
 
-def _is_faster(step: Contract, slides: Sequence[Slide], isa: InstructionSet) -> bool:
-    """Whether the transformed convolution is exact enough, and clearly takes fewer cycles."""
+def _exact_forms(step: Contract, slides: Sequence[Slide], isa: InstructionSet) -> list[list[Form]]:
+    """The choices that are exact enough, each with a form for every slide."""
     (out,), (a, b) = step.outputs, step.inputs
-    points = math.prod(a.shape[slide.taps] + 1 for slide in slides)
+    taps = [a.shape[slide.taps] for slide in slides]
+    if min(a.shape[-1], out.shape[-1]) < isa.vector_bytes // 4:
+        return []
     if out.dtype == a.dtype == b.dtype == np.float32:
-        width = 4
-    elif isa.has_pair_dot and not isa.quad_type and a.dtype.itemsize == 1 and out.dtype == np.int32:
-        width = 2  # the transforms of three taps stay within int16
-        if points != 4 ** len(slides) or max(map(abs, value_range(b))) > 255 or largest_sum(step) >= 2**29:
-            return False
-    else:
-        return False
+        return [list(map(tile_of_two, taps))]
+    if not (isa.has_pair_dot and a.dtype.itemsize == 1 and out.dtype == np.int32 and set(taps) == {3}):
+        return []
+
+    def fits(form: Form) -> bool:
+        """The sums may wrap, as long as the bits that dividing by the gain leaves can hold them."""
+        growth, gain = np.abs(form.weights).sum(1).max() ** len(taps), form.gain ** len(taps)
+        return bool(
+            growth * max(map(abs, value_range(b))) < 2**15 and largest_sum(step) * (gain & -gain) < 2**31
+        )
+
+    lengths = [out.shape[slide.axis] for slide in slides]
+    return [[form] * len(taps) for form in INTEGER_FORMS if form.tile <= min(lengths) and fits(form)]
+
+
+def _share_of_time(step: Contract, slides: Sequence[Slide], tile: int, isa: InstructionSet) -> float:
+    """The cycles of the transformed convolution, over those of the direct one."""
+    (out,), (a, b) = step.outputs, step.inputs
+    width, points = 4 if out.dtype.kind == "f" else 2, math.prod(a.shape[s.taps] + tile - 1 for s in slides)
     lanes, depth, filters = isa.vector_bytes // 4, a.shape[-1], out.shape[-1]
     rate = lanes * (2 if width == 4 else 3)  # multiplications a cycle
-    direct, lengths = a.size / rate, [out.shape[slide.axis] for slide in slides]
-    covered = math.prod(length // TILE * TILE / length for length in lengths)
-    products = covered * out.size / filters * points / TILE ** len(slides)
-    edges = sum(length % TILE for length in lengths)
+    direct = a.size / rate / (2 if width == 2 and isa.quad_type else 1)  # only bytes go four to a lane
+    lengths = [out.shape[slide.axis] for slide in slides]
+    covered = math.prod(length // tile * tile / length for length in lengths)
+    products = covered * out.size / filters * points / tile ** len(slides)
+    edges = sum(length % tile > 0 for length in lengths)
     remainder = max((1 - covered) * direct, edges * _streaming(b.compact().size * width))
-    transforming = products * (depth * width / 4 + filters) / lanes * TRANSFORM_CYCLES
+    transforming = products * (depth * width / 4 + filters) / lanes * TRANSFORM_CYCLES[tile]
     multiplying = max(products * depth * filters / rate, _streaming(points * depth * filters * width))
-    return min(depth, filters) >= lanes and multiplying + transforming + remainder < WORTHWHILE * direct
+    return float(multiplying + transforming + remainder) / direct
 
 
 def _streaming(nbytes: int) -> float:
@@ -110,22 +124,9 @@ def _streaming(nbytes: int) -> float:
     return nbytes / (12 if nbytes < 4 << 20 else 5)
 
 
-def _matrices(taps: int) -> tuple[Array, Array, Array]:
-    """The transforms of the inputs, of the weights, and of their products back to outputs."""
-    count = TILE + taps - 1
-
-    def evaluation(terms: int) -> Array:
-        return np.vstack([np.vander(POINTS[count], terms, increasing=True), np.eye(terms)[-1]])
-
-    inputs = np.linalg.inv(evaluation(count)).T.round(12)
-    scales = np.array([row[row != 0][-1] for row in inputs])[:, None]  # so that each row has a plain term
-    return inputs / scales, evaluation(taps) * scales, evaluation(TILE).T
-
-
-def _transformed(views: Sequence[View], slides: Sequence[Slide]) -> list[Step]:
+def _transformed(views: Sequence[View], slides: Sequence[Slide], forms: Sequence[Form]) -> list[Step]:
     out, a, b = views
-    exact = out.dtype.kind == "i"
-    dtype, gain = (np.int16, 2) if exact else (np.float32, 1)  # the weights' transform has halves
+    dtype = np.int16 if out.dtype.kind == "i" else np.float32
     rows, steps = out.ndim - 1, list[Step]()
     shape, moves = [*a.shape[:rows], a.shape[-1]], [*((axis, 1) for axis in range(rows)), (a.ndim - 1, 1)]
     for axis, taps in slides:
@@ -134,16 +135,11 @@ def _transformed(views: Sequence[View], slides: Sequence[Slide]) -> list[Step]:
     kept = [*(slide.taps for slide in slides), rows, a.ndim - 1]
     weights = b.remap([b.shape[axis] for axis in kept], [(axis, 1) for axis in kept]).array()
 
-    backwards = []
-    for number, (axis, taps) in enumerate(slides):
-        forward, for_weights, backward = _matrices(a.shape[taps])
-        windows = image.windows(axis, out.shape[axis] // TILE, len(forward), TILE)
-        image = View.scratch((*windows.shape[:-2], len(forward), windows.shape[-2]), dtype)
-        steps.append(_combine(forward, windows, _last(image, -2)))
-        weights = np.moveaxis(
-            np.tensordot((gain * for_weights).astype(np.float32), weights, (1, number)), 0, number
-        )
-        backwards.append((axis, backward))
+    for number, ((axis, _), form) in enumerate(zip(slides, forms, strict=True)):
+        windows = image.windows(axis, out.shape[axis] // form.tile, len(form.weights), form.tile)
+        image = View.scratch((*windows.shape[:-2], len(form.weights), windows.shape[-2]), dtype)
+        steps.append(_along_last_axis(form.inputs, windows, _last(image, -2)))
+        weights = np.moveaxis(np.tensordot(form.weights.astype(np.float32), weights, (1, number)), 0, number)
 
     # [rows..., points..., filters], summed over the channels
     products = View.scratch((*image.shape[:-1], out.shape[-1]), out.dtype)
@@ -155,12 +151,13 @@ def _transformed(views: Sequence[View], slides: Sequence[Slide]) -> list[Step]:
         )
     )
 
-    for axis, backward in reversed(backwards):
+    for (axis, _), form in zip(slides[::-1], forms[::-1], strict=True):
         source, shape = _last(products, -2), list(_last(products, -2).shape[:-1])
-        shape[axis] *= len(backward)
+        shape[axis] *= form.tile
         products = View.scratch(shape, out.dtype) if len(shape) > out.ndim else out
-        cells = products.windows(axis, source.shape[axis], len(backward), len(backward))
-        steps.append(_combine(backward, source, cells, len(slides) if exact and products is out else 0))
+        cells = products.windows(axis, source.shape[axis], form.tile, form.tile)
+        gain = form.gain ** len(forms) if products is out else 1
+        steps.append(_along_last_axis(form.outputs, source, cells, gain))
     return steps
 
 
@@ -170,20 +167,17 @@ def _last(view: View, axis: int) -> View:
     return view.transpose(*axes)
 
 
-def _combine(matrix: Array, source: View, target: View, halvings: int = 0) -> Nest:
-    """Multiply the last axis by a small matrix, skipping its zeros."""
+def _along_last_axis(transform: Transform, source: View, target: View, divisor: int = 1) -> Nest:
     trace = Trace(source.shape[:-1])
-    cells = [trace.load(source[..., column]).astype(target.dtype) for column in range(matrix.shape[1])]
-    for number, row in enumerate(matrix):
-        (factor, total), *others = sorted(
-            ((factor, cell) for factor, cell in zip(row.tolist(), cells, strict=True) if factor),
-            key=lambda term: term[0] != 1,
-        )
-        total = total if factor == 1 else total * factor
-        for factor, cell in others:
-            if abs(factor) == 1:
-                total = total + cell if factor > 0 else total - cell
-            else:
-                total = cell.apply("fma", factor, total)
-        trace.store(total >> halvings if halvings else total, target[..., number])
+    cells = [trace.load(source[..., column]).astype(target.dtype) for column in range(source.shape[-1])]
+    for number, result in enumerate(transform(*cells)):
+        trace.store(_divided(result, divisor), target[..., number])
     return Nest.of(trace.instructions, len(trace.shape), ())
+
+
+def _divided(multiple: Value, divisor: int) -> Value:
+    """Exactly, even if the multiple has wrapped: an odd factor has an inverse in 32-bit arithmetic."""
+    twos = (divisor & -divisor).bit_length() - 1
+    if (odd := divisor >> twos) > 1:
+        multiple = multiple * np.uint32(pow(odd, -1, 2**32)).astype(np.int32)
+    return multiple >> twos if twos else multiple
