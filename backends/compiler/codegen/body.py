@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from ...view import Shape
-from ..ir.access import Access, Shifts, lane_offsets
+from ..ir.access import Access, Shifts, lane_offsets, whole_vector
 from ..ir.nest import MEMORY_OPS, Instruction
 from .arithmetic import Arithmetic
 from .vectors import BYTE, I64, Vector, VectorBuilder, constant, integer, integers, stored_type, vector_type
@@ -54,6 +54,10 @@ class Cursors:
                 places = builder.add(places, steps)
             start = self.address(access._replace(shifts=()), cell)
             loaded = builder.gather(start, places, stored_type(access.dtype))
+        elif access.weights and (whole := whole_vector(offsets, access.dtype.itemsize)):
+            loaded = builder.pick(
+                builder.load_lanes(self.address(access, cell), whole, access.dtype), range(len(offsets))
+            )
         else:
             loaded = builder.load_lanes(self.address(access, cell), offsets, access.dtype)
         if access.dtype.kind == "b":

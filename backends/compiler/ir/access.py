@@ -61,6 +61,12 @@ def runs(offsets: tuple[int, ...], itemsize: int, storing: bool) -> list[range]:
     ]
 
 
+def whole_vector(offsets: tuple[int, ...], itemsize: int) -> tuple[int, ...] | None:
+    """A run of lanes, continued to a power of two. Packed weights can be read past their end for that."""
+    whole = tuple(range(0, itemsize << (len(offsets) - 1).bit_length(), itemsize))
+    return whole if whole[: len(offsets)] == offsets else None
+
+
 def starts(size: int, step: int) -> list[int]:
     """Where pieces of `step` cells begin. The last overlaps its neighbour, so there is never a remainder."""
     return [min(start, size - step) for start in range(0, size, step)]

@@ -1,5 +1,6 @@
 """Laying out constant weights in the order in which a kernel reads them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ def pack(view: View, tile: Shape, block: Shape) -> Packed:
     within = [2 * axis + 1 for axis in sorted(range(output_rank), key=lambda axis: block[axis] > 1)]
     order = tiles + (within + reduced if reduced and block[-1] > 1 else reduced + within)
     values = values.transpose(order)
-    storage = aligned_bytes(values.nbytes)
-    storage.view(values.dtype).reshape(values.shape)[...] = values
+    storage = aligned_bytes(values.nbytes + math.prod(block) * values.itemsize)  # see `whole_vector`
+    storage[: values.nbytes].view(values.dtype).reshape(values.shape)[...] = values
     steps = zip(order, values.shape, dense(values.shape, values.itemsize), strict=True)
     stride = {axis: step if size > 1 else 0 for axis, size, step in steps}
     return Packed(

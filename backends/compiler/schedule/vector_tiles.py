@@ -113,7 +113,7 @@ class _TileSearch:
         loads = dict.fromkeys([(False, False), (False, True), (True, False), (True, True)], 0.0)
         for access in terms.accesses:  # by whether it changes from row to row, and from column to column
             down, right = (axis is not None and access.varies(axis) for axis in (rows, columns))
-            packed = access.weights and lanes.bit_count() == 1
+            packed = access.weights and (lanes.bit_count() == 1 or lanes == max(block))
             streams = across or (right and not down)
             loads[down, right] += (
                 LOAD * vectors if packed else terms.moving(access, block)
