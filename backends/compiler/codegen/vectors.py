@@ -224,7 +224,8 @@ class VectorBuilder(LineBuilder):
 
     def in_pieces(self, count: int, operation: Callable[..., Vector], *vectors: Vector) -> Vector:
         """Apply an operation that takes exactly `count` lanes to vectors of any length."""
-        lanes = vectors[0].type.count
+        if (lanes := vectors[0].type.count) == count:
+            return operation(*vectors)
         pieces = [[min(at, lanes) for at in range(s, s + count)] for s in range(0, lanes, count)]
         results = [operation(*(self.pick(vector, piece) for vector in vectors)) for piece in pieces]
         return self.pick(self.join(results), range(lanes))
