@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from .planner import Block, lifetimes, plan
+from ..schema.lifetimes import lifetimes
+from .planner import Block, plan
 from .steps import Jump, Step
 from .view import ALIGNMENT, Buffer
 

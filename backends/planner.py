@@ -2,12 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, chain
 from math import inf
-from typing import NamedTuple, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
+from typing import NamedTuple
 
 
 class Block(NamedTuple):
@@ -16,15 +14,6 @@ class Block(NamedTuple):
     size: int
     first: int
     last: int
-
-
-def lifetimes(uses: Iterable[Iterable[Key]], start: int = 0) -> dict[Key, tuple[int, int]]:
-    """The first and last step that uses each thing, given what each step from `start` on reads or writes."""
-    spans: dict[Key, tuple[int, int]] = {}
-    for step, used in enumerate(uses, start):
-        for key in used:
-            spans[key] = spans.get(key, (step,))[0], step
-    return spans
 
 
 def plan(

@@ -9,6 +9,7 @@ import bisect
 import numpy as np
 
 from .errors import ModelError, escape_controls
+from .lifetimes import lifetimes
 from .tables import Model, SubGraph
 from .values import stored_size
 
@@ -61,22 +62,15 @@ def check_stored_plan(model: Model) -> None:
 
 def _lifetimes(model: Model, subgraph: SubGraph, offsets: list[int]) -> dict[int, tuple[int, int]]:
     """The first and last step of each tensor. One reshaped in place extends the life of its source."""
-    end = len(subgraph.operators)
-    lifetimes = dict.fromkeys(subgraph.inputs, (-1, -1))
     sources: dict[int, int] = {}
-
-    def use(index: int, step: int) -> None:
-        index = sources.get(index, index)
-        lifetimes[index] = (lifetimes.get(index, (step,))[0], step)
-
-    for step, operator in enumerate(subgraph.operators):
+    for operator in subgraph.operators:
         if model.operator_name(operator) in _RESHAPES:
             for source, result in zip(operator.inputs[:1], operator.outputs, strict=False):
                 if source >= 0 and offsets[source] == offsets[result]:
                     sources[result] = sources.get(source, source)
-        for index in (*operator.inputs, *operator.outputs):
-            if index >= 0:
-                use(index, step)
-    for index in subgraph.outputs:
-        use(index, end)
-    return lifetimes | {i: (-1, end) for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable}
+    variables = [index for index, tensor in enumerate(subgraph.tensors) if tensor.is_variable]
+    running = [(*operator.inputs, *operator.outputs) for operator in subgraph.operators]
+    steps = [(*subgraph.inputs, *variables), *running, (*subgraph.outputs, *variables)]
+    return lifetimes(
+        ([sources.get(index, index) for index in used if index >= 0] for used in steps), start=-1
+    )

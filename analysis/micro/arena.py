@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends.planner import Block, align, aligned, extent, lifetimes, plan, tight_plan
+from ...backends.planner import Block, align, aligned, extent, plan, tight_plan
 from ...schema import (
     PLAN_METADATA,
     Buffer,
@@ -19,6 +19,7 @@ from ...schema import (
     called_subgraphs,
     stored_plan,
 )
+from ...schema.lifetimes import lifetimes
 from ..graph.nodes import StoredNode, byte_size, is_constant, nodes
 from . import cmsis_nn
 from .kernels import persistent_bytes, scratch_buffers

@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...backends.planner import Block, align, lifetimes, loads
+from ...backends.planner import Block, align, loads
 from ...schema import Model
+from ...schema.lifetimes import lifetimes
 from ..graph.prepared import prepare_nodes
 from ..micro.arena import OPERATOR_BYTES, TENSOR_BYTES, make_timetable
 from ..micro.kernels import KERNELS, persistent_bytes

@@ -64,6 +64,8 @@ class Call(Step):
 def split_code(code: Sequence[Instruction]) -> tuple[list[int], int | None, list[int]]:
     """The positions of the terms that are reduced, of the reduction, and of the epilogue that follows it."""
     reduction = next((at for at, instruction in enumerate(code) if instruction.op == "reduce"), None)
-    cut = [i._replace(args=()) if at == reduction else i for at, i in enumerate(code)]
+    cut = [
+        instruction._replace(args=()) if instruction.op == "reduce" else instruction for instruction in code
+    ]
     after = needed(cut, [at for at, instruction in enumerate(code) if instruction.op == "store"])
     return [] if reduction is None else needed(code, code[reduction].args), reduction, after

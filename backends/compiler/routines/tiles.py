@@ -46,7 +46,7 @@ class TiledNest:
         code, self._bias = (
             (nest.code, []) if schedule.dots and schedule.lanes > 1 else _starting_from_bias(nest)
         )
-        self._terms, self._epilogue = split_code(nest.code)[0], _epilogue(code)
+        self._terms, self._epilogue = split_code(nest.code)[0], split_code(code)[2]
         self._streamed, axes = _streamed_constants(nest)
         self._cells = Cells(code, nest.output_rank, walk, self._streamed)
         self._is_safe = _never_overflows(nest, self._bias)
@@ -171,13 +171,6 @@ def _starting_from_bias(nest: Nest) -> tuple[Sequence[Instruction], list[int]]:
     if ops not in (["load"], ["load", "cast"]) or not nest.code[bias[0]].detail.is_constant:
         return nest.code, []
     return [i._replace(op="reduce") if at == users[0] else i for at, i in enumerate(nest.code)], bias
-
-
-def _epilogue(code: Sequence[Instruction]) -> list[int]:
-    cut = [
-        instruction._replace(args=()) if instruction.op == "reduce" else instruction for instruction in code
-    ]
-    return needed(cut, [at for at, instruction in enumerate(code) if instruction.op == "store"])
 
 
 def _never_overflows(nest: Nest, bias: Sequence[int]) -> bool:
