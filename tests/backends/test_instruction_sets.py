@@ -82,6 +82,18 @@ def test_extreme_bytes_do_not_saturate(lowest, backend):
     np.testing.assert_array_equal(sums, [x.astype(int) @ weights.T] * 2)
 
 
+def test_an_operand_may_start_at_an_odd_byte(backend):
+    """As after a SLICE and a BITCAST."""
+    data = random_array(np.random.default_rng(0), (129,), np.int8)
+
+    def build(program, x):
+        rows = x[1::2].bitcast(np.int16).reshape(4, 16)
+        return [program.contract(rows[:, None], rows, 1, np.int64)]
+
+    rows = data[1:].view(np.int16).reshape(4, 16).astype(np.int64)
+    np.testing.assert_array_equal(run(build, [data], backend)[0], rows @ rows.T)
+
+
 @pytest.mark.parametrize("shifts", [(-14, -1), (-15, -14), (-3, 2), (-31, -10)])
 @pytest.mark.parametrize("codes", [(-128, -128, 127), (-128, -128, 90), (17, -128, 127), (255, 0, 255)])
 def test_requantizing_is_exact_beside_every_threshold(codes, shifts, backend):

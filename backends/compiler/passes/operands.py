@@ -28,7 +28,10 @@ class Operands:
             self._converted.pop(view.buffer, None)
 
     def converted(self, a: View, dtype: DType, bias: int = 0, slack: bool = False) -> View:
-        """`a + bias` as `dtype`, in a buffer that can be read a little past its end if `slack` is asked."""
+        """`a + bias` as `dtype`, in a buffer that can be read a little past its end if `slack` is asked.
+
+        Where possible its whole buffer is converted, so that other layers can share the result.
+        """
         if a.dtype == dtype and not slack:
             return a
 
@@ -37,7 +40,8 @@ class Operands:
             return self.program.map((lambda x: x.view(np.uint8) ^ 0x80) if bias else None, source, out=out)
 
         count, distinct = a.buffer.nbytes // a.dtype.itemsize, a.compact()
-        if a.shifts or count > 2 * distinct.size:  # a small part of its buffer
+        is_small_part, is_misaligned = count > 2 * distinct.size, a.offset % a.dtype.itemsize
+        if a.shifts or is_small_part or is_misaligned:
             return convert(distinct).broadcast_to(a.shape)
         known, key = self._converted.setdefault(a.buffer, {}), (a.dtype, dtype, bias)
         if key not in known:
