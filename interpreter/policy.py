@@ -21,6 +21,10 @@ FIRST_SHAPES_RUN = 2  # `auto` stops guessing once this many have run, as the in
 MOST_VERDICTS = 100_000
 
 
+def refusal(reason: object) -> ValueError:
+    return ValueError(f"the native back end cannot run here: {reason}; choose the numpy back end")
+
+
 class Policy:
     """A segment is the operators of one stage. It has a new stage for each set of shapes that it meets."""
 
@@ -28,7 +32,7 @@ class Policy:
         if settings.backend not in BACKENDS:
             raise ValueError(f"backend is {settings.backend!r}, but must be one of {', '.join(BACKENDS)}")
         if settings.backend == "native" and (reason := obstacle()):
-            raise ValueError(f"the native back end cannot run here: {reason}; choose the numpy back end")
+            raise refusal(reason)
         self._backend, self._hint = settings.backend, settings.expected_runs
         self._steps_left = settings.limits.compiled_steps
         self._verdicts: dict[int, bool] = {}  # they outlive the stages, which may be dropped and made again

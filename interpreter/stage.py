@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from ..backends import Array, Buffer, Executable, Memory, Program, Step
@@ -17,6 +16,7 @@ from ..backends.layout import Layout, lay_out
 from ..backends.numpy import Replay
 from ..schema import ModelError
 from . import arena
+from .policy import refusal
 from .recording.graph import Graph
 from .recording.recorder import Recorder, Recording
 
@@ -58,11 +58,11 @@ class Stage:
         self.executable = Replay(self.steps, memory)
 
     def compile(self) -> bool:
-        """Use native code, unless its weights and temporaries would pass the memory limit."""
+        """Use native code, unless its weights and temporaries would pass the memory limit, or LLVM fails."""
         from ..backends.host.executable import Compiled
 
         recorder, weights = self._recorder, weight_copies(self.steps, native=True)
-        with suppress(ModelError):
+        try:
             recorder.limits.check_memory(self.nbytes + weights, "native code")
             allocate = partial(self._allocate, weights)
             # The constants of other stages may be a run's data, which must not reach the disk.
@@ -70,10 +70,18 @@ class Stage:
             self.executable = Compiled(
                 self.steps, self._live_out, allocate, recorder.settings.threads, may_cache_weights
             )
-            self.own_bytes += BYTES_OF_A_LIBRARY
-            self.steps = []  # and with them go the constants that were made only to be packed
-            return True
-        return False
+        except ModelError:
+            return False
+        except (
+            ImportError,
+            OSError,
+        ) as error:  # with a warm cache, only new code shows that LLVM fails to load
+            if recorder.settings.backend == "native":
+                raise refusal(error) from error
+            return False
+        self.own_bytes += BYTES_OF_A_LIBRARY
+        self.steps = []  # and with them go the constants that were made only to be packed
+        return True
 
     def holds(self, index: int) -> bool:
         """Whether a tensor keeps its value after the stage has run."""

@@ -30,7 +30,7 @@ def custom_operator(name: str, evaluate: Evaluate, prepare: Prepare | None = Non
 
 def register_operator(operator: Registration) -> None:
     """Give an operator to all interpreters and builders of this process."""
-    REGISTRY[operator.name] = operator
+    REGISTRY.override(operator.name, operator)
 
 
 def _prepare(evaluate: Evaluate, prepare: Prepare | None, node: Node) -> None:

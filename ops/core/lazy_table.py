@@ -37,6 +37,11 @@ class LazyTable(MutableMapping[str, Entry]):
         self._import_until(None)
         return len(self._entries)
 
+    def override(self, name: str, entry: Entry) -> None:
+        """Set an entry of the user's. Any module that has one is imported first, so it cannot undo this."""
+        self.get(name)
+        self[name] = entry
+
     def _import_until(self, name: str | None) -> None:
         """Import modules until one of them adds `name`."""
         if self._is_complete:

@@ -113,7 +113,8 @@ class Registration:
                 raise ModelError(f"it has {found} {role}, but takes {wanted}")
 
 
-REGISTRY: LazyTable[Registration] = LazyTable(__name__.rsplit(".", 2)[0])
+PACKAGE = __name__.rsplit(".", 2)[0]
+REGISTRY: LazyTable[Registration] = LazyTable(PACKAGE)
 """By builtin name, such as "CONV_2D", or by custom name."""
 
 _TABLES = {table.lower().removesuffix("options"): table for table in OPTIONS_TABLES}
@@ -146,7 +147,11 @@ def register(
 
     def add(evaluate: Callable[[Node, Program, Plan], None]) -> Callable[[Node, Program, Plan], None]:
         table = options or options_table(name)
-        REGISTRY[name] = Registration(name, prepare, evaluate, inputs, outputs, table, stateful, **facts)
+        registration = Registration(name, prepare, evaluate, inputs, outputs, table, stateful, **facts)
+        if any(str(function.__module__).startswith(f"{PACKAGE}.") for function in (prepare, evaluate)):
+            REGISTRY[name] = registration  # one of minirt's own
+        else:
+            REGISTRY.override(name, registration)
         return evaluate
 
     return add

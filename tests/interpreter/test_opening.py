@@ -114,8 +114,26 @@ def test_a_second_process_imports_neither_the_compiler_nor_other_operators(built
 
 def test_a_replaced_builtin_stays_when_its_module_is_imported():
     script = """
-from minirt.ops import REGISTRY, register
+from minirt.ops import REGISTRY, Registration, register, register_operator
 register("SUB", print, 2)(print)
-print(REGISTRY["ADD"].name, len(REGISTRY) > 100, REGISTRY["SUB"].eval is print)
+register_operator(Registration("STRIDED_SLICE", print, print))
+REGISTRY["TANH"] = Registration("TANH", print, print)
+import minirt.ops.elementwise.arithmetic, minirt.ops.movement.strided_slice
+print(len(REGISTRY) > 100, *(name for name in REGISTRY if REGISTRY[name].eval is print))
 """
-    assert python(script) == ["ADD", "True", "True"]
+    assert python(script) == ["True", "STRIDED_SLICE", "SUB", "TANH"]
+
+
+def test_without_llvm_a_model_that_is_not_in_the_cache_runs_on_numpy(built, path):
+    script = """
+import sys, minirt
+sys.modules["llvmlite.binding"] = None
+interpreter = minirt.Interpreter(sys.argv[1])
+print(interpreter([[0] * 32]).shape[0], interpreter.backend)
+try:
+    minirt.Interpreter(sys.argv[1], backend="native")([[0] * 32])
+except ValueError as error:
+    print(error)
+"""
+    python("import sys, minirt; minirt.Interpreter(sys.argv[1]).allocate_tensors()", path)
+    assert " ".join(python(script, path)).startswith("1 numpy the native back end cannot run here")
