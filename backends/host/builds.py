@@ -76,7 +76,7 @@ def _cached_schedules(outlines: Sequence[Outline], isa: InstructionSet) -> list[
 
 
 def _describe(value: Sequence[Kernel | Outline]) -> str:
-    """A text that equal values share, which a pickle is not."""
+    """Equal values give the same text, whereas their pickles depend on which objects they share."""
     import json
 
     return json.dumps(value, default=lambda part: part.hex() if isinstance(part, bytes) else part.str)
@@ -95,11 +95,11 @@ class _Fingerprint(pickle.Pickler):
         return f"{self._digest.hexdigest()} {hashlib.sha256(self._stream.getvalue()).hexdigest()}"
 
     def reducer_override(self, value: Any) -> Any:
-        """An object's stand-in is a list, whose state is what matters of it. Nothing loads these."""
+        """Pickle only what matters of an object. It poses as a list's state, as nothing ever loads it."""
         if isinstance(value, Buffer):
             self.buffers.append(value)
-            contents = value.storage if value.constant else value.storage is None
-            return list, (), (value.nbytes, value.constant, value.mutable, contents)
+            is_scratch, contents = value.storage is None, value.storage if value.constant else None
+            return list, (), (value.nbytes, value.constant, value.mutable, is_scratch, contents)
         if isinstance(value, PythonStep):  # its function is called, not compiled
             return list, (), (value.outputs, value.inputs, value.origins)
         if isinstance(value, FunctionType | type) and not f"{value.__module__}.".startswith(KNOWN_CODE):
@@ -120,9 +120,8 @@ def _pickle(built: Build, given: Sequence[object]) -> cache.Parts:
         def persistent_id(self, thing: object) -> int | None:
             return numbers.get(id(thing))
 
-    Pickler(stream, protocol=5, buffer_callback=arrays.append).dump(
-        built._replace(objects=list(map(bytes, built.objects)))
-    )
+    objects = list(map(bytes, built.objects))  # from the cache they are memory views, which do not pickle
+    Pickler(stream, protocol=5, buffer_callback=arrays.append).dump(built._replace(objects=objects))
     return [stream.getvalue(), *(array.raw() for array in arrays)]
 
 

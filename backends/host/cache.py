@@ -1,8 +1,8 @@
 """Compiled code on disk. It is disposable: any trouble with it costs a compilation, nothing more.
 
 An entry is a list of parts. In its file each part follows its length, and both start on a cache line.
-A checksum of the key and all of that comes last. The rest is encrypted by the entry's description, which is
-not stored. So packed weights, which are described by their hash, are of no use without the model itself.
+All that is encrypted, and a checksum follows. The secret is the entry's description, which is not stored.
+Packed weights are described by a hash of the model's own, so they cannot be read without the model.
 """
 
 import contextlib
@@ -84,10 +84,8 @@ def write(description: str, parts: Parts) -> None:
 
 def _toggle_encryption(content: memoryview, description: str) -> None:
     """XOR with SHAKE's stream, in place. A description has one content, so no stream serves two."""
-    secret, data = (
-        hashlib.sha512(_installation() + description.encode()).digest(),
-        np.frombuffer(content, np.uint8),
-    )
+    secret = hashlib.sha512(_installation() + description.encode()).digest()
+    data = np.frombuffer(content, np.uint8)
     for start in range(0, data.size, CHUNK_BYTES):
         chunk = data[start : start + CHUNK_BYTES]
         chunk ^= np.frombuffer(hashlib.shake_128(secret + start.to_bytes(8)).digest(chunk.size), np.uint8)

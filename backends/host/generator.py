@@ -93,11 +93,8 @@ class _Job:
         with self._resources:
             assert self._buffer, str(self._error)
             self._resources.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, self._buffer)
-            start, size = (
-                ffi.lib.LLVMPY_GetBufferStart(self._buffer),
-                ffi.lib.LLVMPY_GetBufferSize(self._buffer),
-            )
-            return ctypes.string_at(start, size)
+            start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)
+            return ctypes.string_at(start, ffi.lib.LLVMPY_GetBufferSize(self._buffer))
 
 
 def _in_threads(target: Target, modules: Sequence[Emit], threads: int) -> list[bytes]:

@@ -75,7 +75,7 @@ class ElfLibrary:
     """
 
     def __init__(self, objects: Parts, imports: Mapping[str, int]) -> None:
-        self._imports, self._image = imports, bytearray(1)
+        self._imports, self._image = imports, bytearray(1)  # an empty image could not be mapped
         self._places: dict[str, int] = {}
         for code in objects:
             self._link(bytes(code))
@@ -99,20 +99,20 @@ class ElfLibrary:
             if section.kind == PROGBITS and section.flags & ALLOC
         }
         symbols = next(section for section in sections if section.kind == SYMTAB)
-        names, goals = sections[symbols.link].read(code), {}
+        names, targets = sections[symbols.link].read(code), {}
         for number, (start, home, offset) in enumerate(SYMBOL.iter_unpack(symbols.read(code))):
             name = names[start : names.index(0, start)].decode()
             if home in placed:
-                goals[number] = self._places[name] = placed[home] + offset
+                targets[number] = self._places[name] = placed[home] + offset
             elif name and home == UNDEFINED:
                 address = self._imports.get(name) or address_of(ctypes.CDLL(None)[name])
-                goals[number] = self._append(JUMP + address.to_bytes(8, "little"), 16)
+                targets[number] = self._append(JUMP + address.to_bytes(8, "little"), 16)
         for section in sections:
             if section.kind == RELA and section.patched in placed:
                 for offset, kind, symbol, addend in RELOCATION.iter_unpack(section.read(code)):
                     assert kind in (PC32, PLT32), kind
                     place = placed[section.patched] + offset
-                    struct.pack_into("<i", self._image, place, goals[symbol] + addend - place)
+                    struct.pack_into("<i", self._image, place, targets[symbol] + addend - place)
 
     def _append(self, content: bytes, alignment: int) -> int:
         self._image += bytes(-len(self._image) % max(alignment, 1)) + content

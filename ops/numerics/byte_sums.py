@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ...backends import Array, Formula
+from ...backends import Array, Formula, Value
 from ..core.tensor import Tensor
 from .quantization import CodeLimits, centred, max_centred
 
@@ -33,17 +33,17 @@ def fitted_sum(
     first, second = (round(math.ldexp(ratio, bits)) for ratio in ratios)
     left, right = (np.arange(256).astype(x.dtype) for x in (a, b))
     left_zero, right_zero = a.zero_point, b.zero_point
+    # Only the pairs whose sum is within DOUBT of a threshold need to be checked.
     sums = np.add.outer(centred(left, left_zero) * first + half + DOUBT, centred(right, right_zero) * second)
     rows, columns = np.divmod(np.flatnonzero(sums & (2 * half - 1) < 2 * DOUBT), 256)
     left, right = left[rows], right[columns]
     answers = exact(left, right).astype(np.int64) - zero_point
+    above_low, below_high = answers > low - zero_point, answers < high - zero_point
 
     for more_left, more_right in itertools.product(NUDGES, NUDGES):
         weights = first + more_left, second + more_right
         sums = centred(left, left_zero) * weights[0] + centred(right, right_zero) * weights[1]
-        least, most = _offsets(
-            (answers << bits) - sums, answers > low - zero_point, answers < high - zero_point, half
-        )
+        least, most = _offsets((answers << bits) - sums, above_low, below_high, half)
         if least <= most:
             offset = least - left_zero * weights[0] - right_zero * weights[1]
             return _weighted(weights, offset, bits, codes)
@@ -61,11 +61,9 @@ def _weighted(weights: tuple[int, int], offset: int, bits: int, codes: CodeLimit
     """The products may wrap, but their sum with the offset does not."""
     zero_point, low, high = codes
     first, second, start = np.array([*weights, offset]).astype(np.int32)
-    return lambda a, b: (
-        np.clip(
-            (a.astype(np.int32) * first + b.astype(np.int32) * second + start) >> bits,
-            low - zero_point,
-            high - zero_point,
-        )
-        + zero_point
-    )
+
+    def formula(a: Value, b: Value) -> Value:
+        total = a.astype(np.int32) * first + b.astype(np.int32) * second + start
+        return np.clip(total >> bits, low - zero_point, high - zero_point) + zero_point
+
+    return formula

@@ -2,6 +2,7 @@
 
 Each turn keeps the best box that is left. Among equal scores, LiteRT picks in the order that its binary heap
 gives, so a run that meets a tie starts again as a Python step, with such a heap.
+No box is kept twice. LiteRT repeats one that does not suppress itself, such as a box without area.
 """
 
 import heapq
@@ -108,7 +109,10 @@ def _suppress(
     kept: View,
     count: View,
 ) -> View:
-    """Gives whether it gave up: at a tie, or where a negative score or sigma would make fading a gain."""
+    """Gives whether it gave up, as it does at a tie, or if fading would raise a score.
+
+    `kept` takes the scores of the `chosen` boxes.
+    """
     most_overlap, least_score, sigma = (*thresholds, View.of(0, np.float32))[:3]
     for output in (chosen, kept, count):
         program.fill(output, 0)

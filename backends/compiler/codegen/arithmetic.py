@@ -9,13 +9,7 @@ from llvmlite import ir
 
 from ...view import DType
 from ..targets import InstructionSet
-from .vectors import (
-    I16,
-    Vector,
-    VectorBuilder,
-    stored_type,
-    value_type,
-)
+from .vectors import I16, Vector, VectorBuilder, stored_type, value_type
 
 COMPARISONS = {
     "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
@@ -64,9 +58,8 @@ class Arithmetic:
             case "interleave":
                 return self._interleave(args, source, detail)
             case "fma_down" | "floor_cast":
-                return builder.in_pieces(
-                    self.isa.vector_bytes // 4, partial(getattr(self.isa, op), builder), *args
-                )
+                operation = partial(getattr(self.isa, op), builder)
+                return builder.in_pieces(self.isa.vector_bytes // 4, operation, *args)
             case "maximum" | "minimum" if source.kind == "f":
                 return self._float_extreme(">" if op == "maximum" else "<", *args)
         prefix = ("s", "u", "")[kind]
@@ -127,8 +120,8 @@ class Arithmetic:
         if isinstance(x, ir.Constant):
             x, y = y, x
         better = builder.select(builder.fcmp_ordered(beats, y, x), y, x)
-        if isinstance(y, ir.Constant) and not np.isnan(
-            y.constant[0].constant if builder.lanes(y) else y.constant
-        ):
-            return better
+        if isinstance(y, ir.Constant):
+            number = y.constant[0].constant if builder.lanes(y) else y.constant
+            if not np.isnan(number):
+                return better
         return builder.select(builder.fcmp_unordered("uno", y, y), y, better)

@@ -36,9 +36,8 @@ class Cursors:
         for walk, pointer in self._pointers.items():
             strides, tile_strides, *_ = walk
             count, stride = (turn, tile_strides[axis]) if axis < len(tile_strides) else (cell, strides[axis])
-            moved._pointers[walk] = builder.at(
-                pointer, builder.mul(count, builder.index(stride)) if stride else 0
-            )
+            distance = builder.mul(count, builder.index(stride)) if stride else 0
+            moved._pointers[walk] = builder.at(pointer, distance)
         return moved
 
     def address(self, access: Access, cell: Shape = ()) -> Vector:
@@ -55,9 +54,8 @@ class Cursors:
             start = self.address(access._replace(shifts=()), cell)
             loaded = builder.gather(start, places, stored_type(access.dtype))
         elif access.weights and (whole := whole_vector(offsets, access.dtype.itemsize)):
-            loaded = builder.pick(
-                builder.load_lanes(self.address(access, cell), whole, access.dtype), range(len(offsets))
-            )
+            loaded = builder.load_lanes(self.address(access, cell), whole, access.dtype)
+            loaded = builder.pick(loaded, range(len(offsets)))
         else:
             loaded = builder.load_lanes(self.address(access, cell), offsets, access.dtype)
         if access.dtype.kind == "b":

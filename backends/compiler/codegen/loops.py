@@ -43,10 +43,8 @@ def kernel_type(word: Any) -> Any:
 def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> None:
     function = ir.Function(module, kernel_type(ir.IntType(8 * isa.word_bytes)), name)
     function.attributes.add("nounwind")
-    builder, (arguments, begin, end) = (
-        VectorBuilder(function.append_basic_block(), isa.word_bytes),
-        function.args,
-    )
+    builder = VectorBuilder(function.append_basic_block(), isa.word_bytes)
+    arguments, begin, end = function.args
     cursors = Cursors(builder)
     accesses = [part for i in kernel.code if i.op in MEMORY_OPS for part in i.detail.parts()]
     buffers = {slot: builder.word(arguments, 1 + slot, POINTER) for slot in {a.slot for a in accesses}}
@@ -55,11 +53,9 @@ def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> 
     last_start, arithmetic = builder.word(arguments, 0), Arithmetic(builder, isa)
     before, reduction, after = split_code(kernel.code)
     epilogue = Body(kernel.code, after, kernel.schedule.epilogue, arithmetic)
-    emit_tile = (
-        epilogue.emit
-        if reduction is None
-        else _TileEmitter(kernel, before, reduction, epilogue, arithmetic).emit_tile
-    )
+    emit_tile: Callable[[Cursors], object] = epilogue.emit
+    if reduction is not None:
+        emit_tile = _TileEmitter(kernel, before, reduction, epilogue, arithmetic).emit_tile
 
     def tile_loops(axes: Sequence[int], cursors: Cursors) -> None:
         if not axes:
@@ -101,19 +97,15 @@ class _TileEmitter:
         self, kernel: Kernel, terms: Sequence[int], reduction: int, epilogue: Body, arithmetic: Arithmetic
     ) -> None:
         code, self.shape, self.output_rank, self.plan, _ = kernel
-        tile, block = self.plan.tile, self.plan.block
+        tile, block, rank = self.plan.tile, self.plan.block, self.output_rank
         self.reduction, self.first_term = code[reduction], code[terms[0]]
         self.terms, self.epilogue = Body(code, terms, block, arithmetic), epilogue
         self.arithmetic, self.builder = arithmetic, arithmetic.builder
         self.combiner: np.ufunc = getattr(np, self.reduction.detail, np.add)
-        along = [
-            starts(tile[axis], block[axis]) if axis < self.output_rank else [0] for axis in range(len(tile))
-        ]
+        along = [starts(tile[axis], block[axis]) if axis < rank else [0] for axis in range(len(tile))]
         self.corners = list(itertools.product(*along))  # the first cell of each vector of sums
-        self.in_memory = sums_access(self.reduction, tile, block, self.output_rank)
-        self.stack = self.builder.alloca(
-            BYTE, math.prod(tile[: self.output_rank]) * self.reduction.dtype.itemsize
-        )
+        self.in_memory = sums_access(self.reduction, tile, block, rank)
+        self.stack = self.builder.alloca(BYTE, math.prod(tile[:rank]) * self.reduction.dtype.itemsize)
         self.stack.type, self.stack.align = POINTER, 64
 
     def emit_tile(self, cursors: Cursors) -> None:
@@ -140,12 +132,10 @@ class _TileEmitter:
         def turn(index: Vector, *sums: Vector) -> Sums:
             return inside(cursors.advanced(axis, step, index), sums)
 
-        turns = size // step
-        sums = (
-            self.builder.repeat(self.builder.index(0), self.builder.index(turns), turn, sums)
-            if turns > 1
-            else inside(cursors, sums)
-        )
+        if (turns := size // step) > 1:
+            sums = self.builder.repeat(self.builder.index(0), self.builder.index(turns), turn, sums)
+        else:
+            sums = inside(cursors, sums)
         if rest := size % lanes:  # a last vector, whose first lanes have been counted already
             fresh = integers((0,) * (lanes - rest) + (1,) * rest, BIT)
             updated = self._accumulate(cursors, sums, [size - lanes])
@@ -187,12 +177,8 @@ class _TileEmitter:
                 body(cursors)
 
         def column(cursors: Cursors) -> None:
-            known = self.epilogue.hoisted(cursors, rows)
-            cover(
-                rows,
-                cursors,
-                lambda at: self.epilogue.emit(at, (), known, at.load(self.in_memory, block, ())),
-            )
+            known, emit = self.epilogue.hoisted(cursors, rows), self.epilogue.emit
+            cover(rows, cursors, lambda at: emit(at, (), known, at.load(self.in_memory, block, ())))
 
         cover(columns, cursors, column)
 

@@ -62,8 +62,8 @@ def undefined(kind: Any) -> Vector:
     return Line(kind, "undef")
 
 
-def in_numbers(offsets: tuple[int, ...], dtype: DType) -> tuple[tuple[int, ...], DType]:
-    """An element that is just some bytes takes a lane for each of them."""
+def as_numeric_lanes(offsets: tuple[int, ...], dtype: DType) -> tuple[tuple[int, ...], DType]:
+    """An element of NumPy's type `V<bytes>` takes a lane for each of its bytes."""
     if dtype.kind != "V":
         return offsets, dtype
     return tuple([offset + byte for offset in offsets for byte in range(dtype.itemsize)]), np.dtype(np.uint8)
@@ -100,9 +100,8 @@ class VectorBuilder(LineBuilder):
             phi.add_incoming(later, self.block)
         after = self.append_basic_block()
         branch = self.cbranch(self.icmp_signed("!=", following, end), top, after)
-        branch.set_weights(
-            [100 if carried else weight, 1]
-        )  # carried values have first claim on the registers
+        # A loop that seems to run often has first claim on the registers, which carried values need.
+        branch.set_weights([100 if carried else weight, 1])
         self.position_at_end(after)
         return results
 
@@ -208,10 +207,8 @@ class VectorBuilder(LineBuilder):
         """
         results = []
         for start in range(0, len(lanes), count):
-            wanted, result = (
-                lanes[start : start + count],
-                undefined(vector_type(vectors[0].type.element, count)),
-            )
+            wanted = lanes[start : start + count]
+            result = undefined(vector_type(vectors[0].type.element, count))
             for number, first in dict.fromkeys((number, lane - lane % count) for number, lane in wanted):
                 last, order = vectors[number].type.count, list(range(count))
                 for at, (source, lane) in enumerate(wanted):
@@ -232,7 +229,7 @@ class VectorBuilder(LineBuilder):
 
     def load_lanes(self, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> Vector:
         """Load whole runs, and shuffle the lanes out of them."""
-        offsets, dtype = in_numbers(offsets, dtype)
+        offsets, dtype = as_numeric_lanes(offsets, dtype)
         element, pieces = stored_type(dtype), runs(offsets, dtype.itemsize, storing=False)
         width = 1 << (max(map(len, pieces)) - 1).bit_length()
         if width == 1:
@@ -250,7 +247,7 @@ class VectorBuilder(LineBuilder):
         return self.pick(loaded, [lane_of[offset] for offset in offsets])
 
     def store_lanes(self, vector: Vector, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> None:
-        offsets, dtype = in_numbers(offsets, dtype)
+        offsets, dtype = as_numeric_lanes(offsets, dtype)
         lane_of = {offset: lane for lane, offset in enumerate(offsets)}
         for run in runs(offsets, dtype.itemsize, storing=True):
             self.store(self.pick(vector, [lane_of[at] for at in run]), self.at(pointer, run.start), align=1)

@@ -12,12 +12,12 @@ from .rounding import ROUNDING_DOUBLING, Rounding
 from .tracer import Recipes, Tracer
 
 GRID = 2.0**-22  # float32 holds every multiple of this below 4
-LARGEST_SUM = 2**23  # that is not clamped; it keeps the product with the factor's low part below 2
-LARGEST_SHIFT = 15  # with which that low part still fits a float32
+LARGEST_SUM = 2**23  # larger ones must be clamped, as their product with a factor's low part can pass 2
+LARGEST_SHIFT = 15  # with a larger one, that low part has too many bits for a float32
 
 
 def host_recipes(isa: InstructionSet) -> Recipes:
-    """Those that are tried before the usual one."""
+    """The recipes that suit an instruction set. Where they decline, `requantize` below serves."""
     if isa.has_rounding_multiply:
         return {"requantize": partial(requantize_in_two_steps, rounding_doubling, True)}
     return {"requantize": _requantize_in_floats} if isa.has_directed_rounding else {}
@@ -46,9 +46,8 @@ def requantize(
     # Negative ties round away from zero. That can be skipped when the clamp removes every negative value.
     ties_down = low < zero_point
     if (right == 1).all():
-        return np.clip(
-            x.apply("multiply_high", multiplier, detail=Rounding(3, ties_down)) + zero_point, low, high
-        )
+        rounded = x.apply("multiply_high", multiplier, detail=Rounding(3, ties_down))
+        return np.clip(rounded + zero_point, low, high)
     if right.min() < 2:  # the offset below needs two bits to spare
         product = (x << np.maximum(-right, 0)).apply("multiply_high", multiplier, detail=ROUNDING_DOUBLING)
         right = np.maximum(right, 0)
@@ -85,7 +84,7 @@ def requantize_in_two_steps(
     low: int = INT32_MIN,
     high: int = INT32_MAX,
 ) -> Value:
-    """As it is defined, for a target where `(x * multiplier + 2**30) >> 31` is cheap by itself."""
+    """TFLite's own two roundings, for a target where `(x * multiplier + 2**30) >> 31` is cheap by itself."""
     if isinstance(multiplier, Tracer) or isinstance(shift, Tracer):
         return NotImplemented
     multiplier, shift = np.asarray(multiplier, np.int64), np.asarray(shift, np.int32)
@@ -126,11 +125,9 @@ def _requantize_in_floats(
     if isinstance(multiplier, Tracer) or isinstance(shift, Tracer) or np.min(multiplier) < 0:
         return NotImplemented
     right = np.where(multiplier == 0, 0, np.maximum(-shift, 0))
-    factor, steps = (
-        np.ldexp(multiplier, -31 - right, dtype=np.float64),
-        max(high - zero_point, zero_point - low),
-    )
-    if right.max() > LARGEST_SHIFT or np.any((factor > 0) & (factor * LARGEST_SUM < steps + 1)):
+    factor = np.ldexp(multiplier, -31 - right, dtype=np.float64)
+    largest_result = max(high - zero_point, zero_point - low)
+    if right.max() > LARGEST_SHIFT or np.any((factor > 0) & (factor * LARGEST_SUM < largest_result + 1)):
         return NotImplemented
     x = x.astype(np.int32) << np.maximum(shift, 0)
     coarse, half_step = np.floor(factor / GRID) * GRID, np.where(right > 0, np.ldexp(0.5, -right), 0)
@@ -138,10 +135,7 @@ def _requantize_in_floats(
     if low < zero_point:  # negative ties round away from zero, unless the clamp hides them
         offset = np.where(x < 0, np.asarray(0.5 - half_step, np.float32), offset)
     real = x.astype(np.float32)
-    total = real.apply(
-        "fma_down", np.asarray(coarse), real.apply("fma_down", np.asarray(factor - coarse), offset)
-    )
+    small_terms = real.apply("fma_down", np.asarray(factor - coarse), offset)
+    rounded = real.apply("fma_down", np.asarray(coarse), small_terms).apply("floor_cast", dtype=np.int32)
     # Added last, the zero point merges with any offset that the next layer adds.
-    return (
-        np.clip(total.apply("floor_cast", dtype=np.int32), low - zero_point, high - zero_point) + zero_point
-    )
+    return np.clip(rounded, low - zero_point, high - zero_point) + zero_point

@@ -17,10 +17,8 @@ import numpy as np
 from ...scalars import Value
 from ...view import Array
 
-POINTS = {
-    3: (0, 1, -1),
-    5: (0, 0.625, -0.625, 1.5, -1.5),
-}  # by taps, besides infinity; for small float errors
+POINTS = {3: (0, 1, -1), 5: (0, 0.625, -0.625, 1.5, -1.5)}
+"""For each number of taps, the points besides infinity. They are chosen to keep float errors small."""
 
 Transform: TypeAlias = Callable[..., Sequence[Value]]
 
@@ -38,7 +36,7 @@ def tile_of_two(taps: int, gain: int = 1) -> Form:
         return np.vstack([np.vander(POINTS[taps], terms, increasing=True), np.eye(terms)[-1]])
 
     inputs = np.linalg.inv(evaluation(taps + 1)).T.round(12)
-    scales = np.array([row[row != 0][-1] for row in inputs])[:, None]  # so that each row has a plain term
+    scales = np.array([row[row != 0][-1] for row in inputs])[:, None]  # each row gets a factor of 1
     weights = gain * evaluation(taps) * scales
     return Form(2, partial(_times, inputs / scales), weights, partial(_times, evaluation(2).T), gain)
 

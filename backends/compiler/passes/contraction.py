@@ -18,8 +18,9 @@ from ..ir.tracer import Trace, Tracer, traceable
 from ..targets import InstructionSet
 from .operands import LANE_BYTES, Operands, distinct_windows
 
-MEMORY_BOUND = ((1 << 12, 2), (1 << 17, 12))  # (least weights, most uses): such layers keep int8 weights
-FEWEST_COLUMNS = 16  # that repay one more sum over each window
+# Pairs of (least weights, most uses of each). Such a layer waits for memory, so its weights stay int8.
+MEMORY_BOUND = ((1 << 12, 2), (1 << 17, 12))
+FEWEST_COLUMNS = 16  # with fewer, `_dot_with_offset` does not repay its extra sum over each window
 INT8, INT16 = np.dtype(np.int8), np.dtype(np.int16)
 
 
@@ -52,13 +53,13 @@ class Contractions:
     def _integer(self, a: View, b: View, output_rank: int, bound: int, dtype: DType) -> Tracer:
         isa, (low, high) = self._isa, value_range(b)
         fits_int32 = bound < 2**31 or dtype.itemsize <= 4  # or the output wraps in the same way
-        shorts = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
-        if shorts and a.ndim > output_rank:
+        fits_int16 = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
+        if fits_int16 and a.ndim > output_rank:
             is_run = a.strides[-1] == a.dtype.itemsize
             dots = (self._along_runs if is_run else self._across_channels)(a, b, output_rank, low, high)
             if dots is not None:
                 return dots
-        if shorts and isa.has_widening_mac:
+        if fits_int16 and isa.has_widening_mac:
             return self._multiply_add(a, b, output_rank, np.int16, np.int32)
         # Floats add whole numbers exactly while these fit their mantissa, and in half the instructions.
         wide = np.int32 if fits_int32 else np.float64 if bound <= 2**53 else np.int64
@@ -119,9 +120,8 @@ class Contractions:
         self._operands.program.steps.append(nest)
         weights = View.of(b.compact().array() - offset, INT8).broadcast_to(b.shape)
         total = self._dot(a, weights, output_rank, a_type, INT8)
-        whole: Tracer = total + total.trace.load(
-            extend_axes(sums.broadcast_to(a.shape[:output_rank]), total.trace.shape)
-        )
+        corrections = extend_axes(sums.broadcast_to(a.shape[:output_rank]), total.trace.shape)
+        whole: Tracer = total + total.trace.load(corrections)
         return whole
 
     def _across_channels(self, a: View, b: View, output_rank: int, low: int, high: int) -> Tracer | None:
@@ -160,13 +160,11 @@ def _bias(source: DType, result: DType) -> int:
 
 
 def _unbiased(total: Tracer, b: View, output_rank: int, bias: int) -> Tracer:
+    """Take off what the inputs' bias has added to each sum."""
     if not bias:
         return total
-    sums = (
-        distinct_windows(b, output_rank)
-        .array()
-        .sum(tuple(range(output_rank, b.ndim)), np.int32, keepdims=True)
-    )
+    weights = distinct_windows(b, output_rank).array()
+    sums = weights.sum(tuple(range(output_rank, b.ndim)), np.int32, keepdims=True)
     unbiased: Tracer = total + sums * np.int32(-bias)
     return unbiased
 

@@ -36,9 +36,8 @@ def merge_short_copies(steps: Sequence[Step]) -> list[Step]:
 
 def _merge(steps: Sequence[Step], most_axes: int) -> list[Step]:
     result: list[Step] = []
-    for pixels, pairs in itertools.groupby(
-        ((s, _short_copies(s, most_axes)) for s in steps), _pixels_written
-    ):
+    with_copies = ((step, _short_copies(step, most_axes)) for step in steps)
+    for pixels, pairs in itertools.groupby(with_copies, _pixels_written):
         run, by_step = zip(*pairs, strict=True)
         copies = list(itertools.chain(*by_step))
         origins = tuple({origin: None for step in run for origin in step.origins})
@@ -63,8 +62,9 @@ def _short_copies(step: Step, most_axes: int) -> list[_Copy]:
 
 def _short_copy(source: View, target: View, most_axes: int) -> _Copy | None:
     extents = [abs(stride) * size for stride, size in zip(target.strides, target.shape, strict=True)]
-    outer = target.ndim - sum(itertools.takewhile(bool, [n <= MOST_BYTES for n in extents[::-1][:most_axes]]))
-    is_long = target.strides[outer - 1 : outer] == (target.dtype.itemsize,)
+    short = list(itertools.takewhile(lambda extent: extent <= MOST_BYTES, extents[::-1][:most_axes]))
+    outer = target.ndim - len(short)
+    is_long = target.strides[outer - 1 : outer] == (target.dtype.itemsize,)  # it is fast as it is
     if source.shifts or target.shifts or is_long or math.prod(target.shape[:outer]) < FEWEST_PIXELS:
         return None
     (source, read), (target, written) = _by_pixel(source, outer), _by_pixel(target, outer)

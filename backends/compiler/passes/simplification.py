@@ -80,9 +80,8 @@ class _Rewriter(Code):
         if earlier is not None and np.broadcast(term, earlier).size == max(term.size, earlier.size):
             x, term = args[0], np.asarray(term + earlier)
         if term.ndim:
-            return self.add(
-                "add", INT32, (x, self.add("load", INT32, (), View.of(term).broadcast_to(self._shape)))
-            )
+            loaded = self.add("load", INT32, (), View.of(term).broadcast_to(self._shape))
+            return self.add("add", INT32, (x, loaded))
         return self.add("add", INT32, (x, self._constant(int(term), INT32))) if term else x
 
     def _cast(self, x: int, dtype: DType) -> int:
@@ -101,6 +100,7 @@ class _Rewriter(Code):
         return bool(np.iinfo(dtype).min <= low + offset and high + offset <= np.iinfo(dtype).max)
 
     def _clamp(self, x: int) -> _Clamp | None:
+        """Match `minimum(maximum(source, low), high) + offset` from the outside. The offset is optional."""
         numbers = []
         for wanted in ("add", "minimum", "maximum"):
             op, dtype, args, _ = self.instructions[x]
@@ -115,7 +115,7 @@ class _Rewriter(Code):
         return _Clamp(x, low, high, offset) if low <= high else None
 
     def _values(self, x: int) -> Array | None:
-        """Those of a constant: a scalar if it is part of the code."""
+        """The values of `x`, if it is constant: a scalar if it is in the code, an array if it is loaded."""
         op, dtype, _, detail = self.instructions[x]
         if op == "constant":
             return np.ndarray((), dtype, detail)

@@ -17,6 +17,7 @@ from ..ir.nest import Code, Nest, extend_axes
 LARGE_BUFFER_BYTES = 2048
 BYTES_FOR_EACH_SUM = 32  # of the buffer, at least: otherwise the sums take too much of what is saved
 PART_BYTES = 128
+MOST_PART_CELLS = 4096
 LONG_FLOAT_SUM = 4096  # terms
 
 
@@ -35,11 +36,10 @@ def _cells_of_a_part(nest: Nest, pinned: Collection[Buffer]) -> int | None:
         return None
     size, stride = nest.shape[rank], x.strides[rank]
     terms, sums = math.prod(nest.shape[rank:]), math.prod(nest.shape[:rank])
-    divisors = [n for n in range(1, min(size, 4096)) if size % n == 0]
+    divisors = [n for n in range(1, min(size, MOST_PART_CELLS)) if size % n == 0]
     if reduction.dtype.kind == "f" and reduction.detail == "add" and terms >= LONG_FLOAT_SUM:
-        return next(
-            (n for n in divisors if n * n * terms >= size * size), None
-        )  # as many parts as terms in one
+        # There are about as many parts as there are terms in each.
+        return next((n for n in divisors if n * n * terms >= size * size), None)
     is_scratch = x.buffer.storage is None and x.buffer not in pinned
     if is_scratch and size * stride >= max(LARGE_BUFFER_BYTES, x.buffer.nbytes, BYTES_FOR_EACH_SUM * sums):
         return next((n for n in divisors if n * stride >= PART_BYTES and n * stride % 16 == 0), None)

@@ -21,7 +21,7 @@ from ..ir.winograd_forms import INTEGER_FORMS, Form, Transform, tile_of_two
 from ..targets import InstructionSet
 
 TRANSFORM_CYCLES = {2: 2.5, 4: 6.0}  # by tile, for each vector that passes through both axes' transforms
-WORTHWHILE = 0.8
+WORTHWHILE = 0.8  # it is used if it takes less than this share of the direct convolution's time
 
 
 class Slide(NamedTuple):
@@ -92,11 +92,10 @@ def _exact_forms(step: Contract, slides: Sequence[Slide], isa: InstructionSet) -
         return []
 
     def fits(form: Form) -> bool:
-        """The sums may wrap, as long as the bits that dividing by the gain leaves can hold them."""
+        """The sums may wrap, but the gain's power of two pushes bits off their top, which must be spare."""
         growth, gain = np.abs(form.weights).sum(1).max() ** len(taps), form.gain ** len(taps)
-        return bool(
-            growth * max(map(abs, value_range(b))) < 2**15 and largest_sum(step) * (gain & -gain) < 2**31
-        )
+        largest_weight = int(growth) * max(map(abs, value_range(b)))
+        return largest_weight < 2**15 and largest_sum(step) << _trailing_zeros(gain) < 2**31
 
     lengths = [out.shape[slide.axis] for slide in slides]
     return [[form] * len(taps) for form in INTEGER_FORMS if form.tile <= min(lengths) and fits(form)]
@@ -143,13 +142,9 @@ def _transformed(views: Sequence[View], slides: Sequence[Slide], forms: Sequence
 
     # [rows..., points..., filters], summed over the channels
     products = View.scratch((*image.shape[:-1], out.shape[-1]), out.dtype)
-    operands = image[..., None, :], View.of(weights, dtype)
-    steps.append(
-        Contract(
-            outputs=(products,),
-            inputs=tuple(x.broadcast_to((*products.shape, image.shape[-1])) for x in operands),
-        )
-    )
+    terms = (*products.shape, image.shape[-1])
+    operands = image[..., None, :].broadcast_to(terms), View.of(weights, dtype).broadcast_to(terms)
+    steps.append(Contract(outputs=(products,), inputs=operands))
 
     for (axis, _), form in zip(slides[::-1], forms[::-1], strict=True):
         source, shape = _last(products, -2), list(_last(products, -2).shape[:-1])
@@ -177,7 +172,11 @@ def _along_last_axis(transform: Transform, source: View, target: View, divisor: 
 
 def _divided(multiple: Value, divisor: int) -> Value:
     """Exactly, even if the multiple has wrapped: an odd factor has an inverse in 32-bit arithmetic."""
-    twos = (divisor & -divisor).bit_length() - 1
+    twos = _trailing_zeros(divisor)
     if (odd := divisor >> twos) > 1:
         multiple = multiple * np.uint32(pow(odd, -1, 2**32)).astype(np.int32)
     return multiple >> twos if twos else multiple
+
+
+def _trailing_zeros(number: int) -> int:
+    return (number & -number).bit_length() - 1

@@ -20,23 +20,21 @@ ROUND_DOWN = 9  # as AVX-512 encodes it, with exceptions off
 class X86(InstructionSet):
     def pair_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         if self.quad_type:  # VNNI accumulates pairs too
-            return builder.intrinsic(
-                f"llvm.x86.avx512.vpdpwssd.{8 * self.vector_bytes}", sums.type, sums, a, b
-            )
-        return builder.fenced(
-            builder.add(sums, builder.intrinsic(PMADDWD[self.vector_bytes], sums.type, a, b))
-        )
+            return self._vnni(builder, "vpdpwssd", sums, a, b)
+        products = builder.intrinsic(PMADDWD[self.vector_bytes], sums.type, a, b)
+        return builder.fenced(builder.add(sums, products))
 
     def quad_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         if self.quad_type:
-            return builder.intrinsic(
-                f"llvm.x86.avx512.vpdpbusd.{8 * self.vector_bytes}", sums.type, sums, a, b
-            )
+            return self._vnni(builder, "vpdpbusd", sums, a, b)
         # AVX2 adds pairs of byte products with saturation. With a's sign moved to b, they cannot saturate.
         ones = builder.splat(1, builder.relane(sums, 16))
         signed = builder.intrinsic("llvm.x86.avx2.psign.b", b.type, b, a)
         pairs = builder.intrinsic("llvm.x86.avx2.pmadd.ub.sw", ones.type, builder.absolute(a), signed)
         return self.pair_dot(builder, sums, pairs, ones)
+
+    def _vnni(self, builder: VectorBuilder, name: str, sums: Vector, a: Vector, b: Vector) -> Vector:
+        return builder.intrinsic(f"llvm.x86.avx512.{name}.{8 * self.vector_bytes}", sums.type, sums, a, b)
 
     def fma_down(self, builder: VectorBuilder, x: Vector, y: Vector, addend: Vector) -> Vector:
         name = "llvm.x86.avx512.vfmadd.ps.512"
