@@ -12,7 +12,7 @@ import marshal
 import pickle
 from collections.abc import Collection, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..compiler.ir.kernel import Call, Kernel, Outline, Schedule
 from ..compiler.targets import InstructionSet, Target
@@ -59,10 +59,10 @@ def cached_build(steps: Sequence[Step], live_out: Collection[Buffer], target: Ta
         return build(steps, live_out, target, threads)
     given = [*steps, *fingerprint.buffers]
     if entry := cache.read(description):
-        return _unpickle(entry, given)
+        return cast(Build, _BuildReader(entry, given).load())
     built = build(steps, live_out, target, threads)
     with contextlib.suppress(*UNPICKLABLE):
-        cache.write(description, _pickle(built, given))
+        cache.write(description, _BuildWriter(given).parts(built))
     return built
 
 
@@ -111,23 +111,26 @@ class _Fingerprint(pickle.Pickler):
         return NotImplemented
 
 
-def _pickle(built: Build, given: Sequence[object]) -> cache.Parts:
+class _BuildWriter(pickle.Pickler):
     """Each array is a part of its own, so that loading it makes no copy and keeps it aligned."""
-    numbers, stream = {id(thing): number for number, thing in enumerate(given)}, io.BytesIO()
-    arrays: list[pickle.PickleBuffer] = []
 
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, thing: object) -> int | None:
-            return numbers.get(id(thing))
+    def __init__(self, given: Sequence[object]) -> None:
+        self._numbers = {id(thing): number for number, thing in enumerate(given)}
+        self._stream, self._arrays = io.BytesIO(), list[pickle.PickleBuffer]()
+        super().__init__(self._stream, protocol=5, buffer_callback=self._arrays.append)
 
-    objects = list(map(bytes, built.objects))  # from the cache they are memory views, which do not pickle
-    Pickler(stream, protocol=5, buffer_callback=arrays.append).dump(built._replace(objects=objects))
-    return [stream.getvalue(), *(array.raw() for array in arrays)]
+    def parts(self, built: Build) -> cache.Parts:
+        self.dump(built._replace(objects=list(map(bytes, built.objects))))  # memory views do not pickle
+        return [self._stream.getvalue(), *(array.raw() for array in self._arrays)]
+
+    def persistent_id(self, thing: object) -> int | None:
+        return self._numbers.get(id(thing))
 
 
-def _unpickle(entry: cache.Parts, given: Sequence[object]) -> Build:
-    class Unpickler(pickle.Unpickler):
-        persistent_load = staticmethod(given.__getitem__)
+class _BuildReader(pickle.Unpickler):
+    def __init__(self, entry: cache.Parts, given: Sequence[object]) -> None:
+        super().__init__(io.BytesIO(entry[0]), buffers=entry[1:])
+        self._given = given
 
-    built: Build = Unpickler(io.BytesIO(entry[0]), buffers=entry[1:]).load()
-    return built
+    def persistent_load(self, number: int) -> object:
+        return self._given[number]

@@ -4,6 +4,7 @@ import gc
 import platform
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -91,6 +92,19 @@ def test_the_collector_is_left_as_it_was(state, path):
     try:
         Interpreter(path)(X)
         assert gc.isenabled() == (state is gc.enable)
+    finally:
+        gc.enable()
+
+
+def test_an_interpreter_from_the_cache_frees_its_arena_when_dropped(built, path):
+    Interpreter(path)(X)
+    gc.disable()
+    try:
+        interpreter = Interpreter(path)
+        interpreter(X)
+        arena = weakref.ref(interpreter.tensor(0)().base)
+        del interpreter
+        assert arena() is None and len(built) == 1
     finally:
         gc.enable()
 
