@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...backends import Array, Formula, Value, convert, multiply_high, requantize, round_away
-from ...backends.scalars import INT32_MAX, INT32_MIN
+from ...backends.scalars import INT32_MAX
 from ...schema import ModelError
 from ..core.node import Node, UnsupportedError
 from ..core.tensor import Tensor
@@ -25,6 +25,7 @@ ACTIVATION_BOUNDS = {
 
 LARGEST_RATIO = 2**40  # a larger one changes nothing, as every result but 0 already saturates
 NARROW_TYPES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
+LARGEST_SCALED = INT32_MAX - 256  # to which a zero point can still be added
 
 
 class Multiplier(NamedTuple):
@@ -74,7 +75,7 @@ def saturating_requantize(
     """`requantize` for any int64 and any shift. It gives the same answer wherever that does not overflow."""
     beyond = 2 * (high - low + abs(zero_point))
     if isinstance(shift, np.ndarray) and ((shift <= 0) & (mantissa * 2.0**shift > beyond)).all():
-        narrow = np.clip(x, INT32_MIN + 1, INT32_MAX).astype(np.int32)  # all beyond that saturates anyway
+        narrow = np.clip(x, -LARGEST_SCALED, LARGEST_SCALED).astype(np.int32)  # the rest saturates anyway
         return requantize(narrow, mantissa, shift, zero_point, low, high)
     shift = shift.astype(np.int64)
     x = _shift_left(x, np.maximum(shift, 0), 2**61)
@@ -128,7 +129,8 @@ def overflows(factor: Multiplier, largest: ArrayLike, wide: bool = False) -> boo
     bound, shift = np.asarray(largest, np.float64), factor.shift
     if wide:
         return bool(((bound > 2**47) | (bound * 2.0**shift >= 2**31) | (shift > 14) | (shift < -31)).any())
-    return bool((bound * 2.0 ** np.maximum(shift, 0) >= 2**31).any())
+    scaled = bound * np.ldexp(np.abs(factor.mantissa), shift - 31)
+    return bool(((bound * 2.0 ** np.maximum(shift, 0) >= 2**31) | (scaled > LARGEST_SCALED)).any())
 
 
 def scale_by(node: Node, ratio: float, largest: int, codes: CodeLimits) -> Formula:

@@ -190,3 +190,11 @@ def test_an_unknown_instruction_set_is_named(monkeypatch):
     monkeypatch.setenv("MINIRT_ISA", "mmx")
     with pytest.raises(ValueError, match=r"MINIRT_ISA is 'mmx'.*avx2"):
         load(lambda program: [View.of(1)], [], "native")
+
+
+def test_a_zero_point_does_not_wrap_the_largest_sums(backend):
+    b = Builder()
+    x = b.input([1, 1, 1, 1], np.uint8, quantization=(1 - 2**-24, 0))
+    weights = b.constant([[[[1]]]], np.uint8, quantization=(1.0, 0))
+    b.output(b.conv_2d(x, weights, b.constant([2**31 - 300], np.int32), quantization=(1.0, 200)))
+    assert Interpreter(b.build(), backend=backend)(np.uint8([[[[255]]]])).item() == 255
