@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ..compiler.targets import VECTOR_SETS, InstructionSet, Target
 from .cache import Parts, cached
 
 CHANGING = "cpu MHz", "bogomips"  # lines of /proc/cpuinfo
+HALF_WIDTH_CPUS = "znver4", "icelake-client", "tigerlake", "rocketlake"  # AVX-512 on 256-bit multipliers
 
 
 class Host(NamedTuple):
@@ -77,4 +79,7 @@ def host_target() -> Target:
     if cap not in names:
         raise ValueError(f"MINIRT_ISA is {cap!r}, but must be one of {', '.join(names)}")
     isa = next(isa for isa in host_instruction_sets() if isa.name in names[names.index(cap) :])
-    return Target(isa, *host()) if isa == host_instruction_sets()[0] else Target.portable(isa, host().triple)
+    if isa != host_instruction_sets()[0]:
+        return Target.portable(isa, host().triple)
+    splits_vectors = isa.vector_bytes == 64 and host().cpu in HALF_WIDTH_CPUS
+    return Target(replace(isa, splits_vectors=splits_vectors), *host())

@@ -26,6 +26,8 @@ CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
     (5, 6, 1, 41, 3, 1, 1),
     (12, 11, 1, 32, 32, 3, 1),  # by Winograd's method, with a remainder
     (1, 1, 1, 130, 40, 1, 1),
+    (9, 10, 1, 44, 8, 3, 2),  # too few filters for a vector, which takes several terms of each sum
+    (6, 7, 1, 132, 17, 1, 1),  # likewise, with the last vector overlapping along both axes
 ]
 
 
@@ -33,7 +35,7 @@ CONVOLUTIONS = [  # height, width, groups, depth, filters, taps, stride
 def backend(request, monkeypatch, tmp_path):
     if (isa := request.param) in cpu.host_instruction_sets():
         monkeypatch.setenv("MINIRT_ISA", isa.name)
-        assert cpu.host_target().isa == isa
+        assert cpu.host_target().isa.name == isa.name
     elif isa and isa.vector_bytes > 16 and cpu.host_target().isa.vector_bytes == 16:
         pytest.skip("the emulation needs AVX2")
     elif isa:

@@ -83,7 +83,9 @@ class Arithmetic:
         """One step of a reduction."""
         builder = self.builder
         if how.endswith("_dot"):
-            return builder.in_pieces(self.isa.vector_bytes // 4, getattr(self, how), sums, *terms)
+            lanes = self.isa.vector_bytes // 4
+            is_half = self.isa.splits_vectors and 2 * sums.type.count <= lanes
+            return builder.in_pieces(lanes // 2 if is_half else lanes, getattr(self, how), sums, *terms)
         if how != "fma":
             return self.apply(how, dtype, dtype, sums, *terms)
         if dtype.kind == "f":

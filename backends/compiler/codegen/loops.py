@@ -1,28 +1,31 @@
 """The loop nest of every kernel. For a convolution it reads:
 
     for each tile of a few pixels by a few vectors of channels:      tile_loops
-        sums = 0, in registers
+        sums = bias, in registers
         for each kernel row:                                         _reduction_loops
             for each few cells of that row:
                 sums += inputs * weights                             _accumulate
         for each vector of the tile:                                 _epilogue_...
-            store(requantize(sums + bias)), or whatever was fused
+            store(requantize(sums)), or whatever was fused
 
 A map is the same with no sums. A last tile or vector overlaps its neighbour, so none is ever partial.
 """
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 
 from ...program import identity
-from ..ir.access import starts
+from ...view import Shape
+from ..ir.access import Access, lane_offsets, starts
 from ..ir.kernel import Kernel, split_code
-from ..ir.nest import MEMORY_OPS
+from ..ir.nest import MEMORY_OPS, Instruction
 from ..schedule.vector_tiles import sums_access
 from ..targets import InstructionSet
 from .arithmetic import Arithmetic
@@ -51,11 +54,11 @@ def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> 
     for access in reversed(accesses):  # indices before what they index
         cursors.start(access, buffers[access.slot])
     last_start, arithmetic = builder.word(arguments, 0), Arithmetic(builder, isa)
-    before, reduction, after = split_code(kernel.code)
-    epilogue = Body(kernel.code, after, kernel.schedule.epilogue, arithmetic)
-    emit_tile: Callable[[Cursors], object] = epilogue.emit
-    if reduction is not None:
-        emit_tile = _TileEmitter(kernel, before, reduction, epilogue, arithmetic).emit_tile
+    emit_tile: Callable[[Cursors], object]
+    if any(instruction.op == "reduce" for instruction in kernel.code):
+        emit_tile = _TileEmitter(kernel, arithmetic).emit_tile
+    else:
+        emit_tile = Body(kernel.code, range(len(kernel.code)), kernel.schedule.epilogue, arithmetic).emit
 
     def tile_loops(axes: Sequence[int], cursors: Cursors) -> None:
         if not axes:
@@ -90,34 +93,61 @@ def _cover(cursors: Cursors, axis: int, size: int, step: int, body: Callable[[Cu
         body(cursors)
 
 
+def _corners(tile: Shape, block: Shape, output_rank: int) -> list[Shape]:
+    """The first cell of each block that it takes to cover a tile's outputs."""
+    along = [starts(tile[axis], block[axis]) if axis < output_rank else [0] for axis in range(len(tile))]
+    return list(itertools.product(*along))
+
+
+def _without_bias(code: tuple[Instruction, ...]) -> tuple[Access | None, tuple[Instruction, ...]]:
+    """Integer sums can start from their bias, which saves adding it. Gives it, and the code without it."""
+    reduction = next(at for at, instruction in enumerate(code) if instruction.op == "reduce")
+    user, *others = (at for at, instruction in enumerate(code) if reduction in instruction.args)
+    op, dtype, args, _ = code[user]
+    is_sum = dtype.kind == "i" and code[reduction].detail in ("add", "fma", "pair_dot", "quad_dot")
+    if others or not is_sum or op != "add" or code[args[-1]].op != "load" or code[args[-1]].detail.shifts:
+        return None, code
+    unchanged = Instruction("bitcast", dtype, (reduction,))
+    return code[args[-1]].detail, (*code[:user], unchanged, *code[user + 1 :])
+
+
 class _TileEmitter:
     """One tile of a kernel that sums, or reduces in some other way."""
 
-    def __init__(
-        self, kernel: Kernel, terms: Sequence[int], reduction: int, epilogue: Body, arithmetic: Arithmetic
-    ) -> None:
+    def __init__(self, kernel: Kernel, arithmetic: Arithmetic) -> None:
         code, self.shape, self.output_rank, self.plan, _ = kernel
         tile, block, rank = self.plan.tile, self.plan.block, self.output_rank
+        self.bias, code = _without_bias(code) if math.prod(block[rank:]) == 1 else (None, code)
+        terms, reduction, after = split_code(code)
+        assert reduction is not None
         self.reduction, self.first_term = code[reduction], code[terms[0]]
-        self.terms, self.epilogue = Body(code, terms, block, arithmetic), epilogue
+        self.terms = Body(code, terms, block, arithmetic)
+        self.epilogue = Body(code, after, self.plan.epilogue, arithmetic)
         self.arithmetic, self.builder = arithmetic, arithmetic.builder
         self.combiner: np.ufunc = getattr(np, self.reduction.detail, np.add)
-        along = [starts(tile[axis], block[axis]) if axis < rank else [0] for axis in range(len(tile))]
-        self.corners = list(itertools.product(*along))  # the first cell of each vector of sums
+        self.corners = _corners(tile, block, rank)
         self.in_memory = sums_access(self.reduction, tile, block, rank)
         self.stack = self.builder.alloca(BYTE, math.prod(tile[:rank]) * self.reduction.dtype.itemsize)
         self.stack.type, self.stack.align = POINTER, 64
 
     def emit_tile(self, cursors: Cursors) -> None:
-        dtype = self.reduction.dtype
-        empty = constant(identity(self.combiner, dtype).tobytes(), dtype, math.prod(self.plan.block))
-        sums = self._reduction_loops(self.output_rank, cursors, [empty] * len(self.corners))
+        sums = self._reduction_loops(self.output_rank, cursors, self._first_sums(cursors))
         if self.plan.direct:
             self._epilogue_in_registers(cursors, sums)
         else:
             cursors.start(self.in_memory, self.stack)
             self._store(cursors, sums)
             self._epilogue_from_memory(cursors)
+
+    def _first_sums(self, cursors: Cursors) -> Sums:
+        block, dtype = self.plan.block, self.reduction.dtype
+        if (bias := self.bias) is None:
+            return [constant(identity(self.combiner, dtype).tobytes(), dtype, math.prod(block))] * len(
+                self.corners
+            )
+        distinct = {bias.at(corner): corner for corner in self.corners}
+        loaded = {place: cursors.load(bias, block, corner) for place, corner in distinct.items()}
+        return [loaded[bias.at(corner)] for corner in self.corners]
 
     def _reduction_loops(self, axis: int, cursors: Cursors, sums: Sums) -> Sums:
         if axis == len(self.shape):  # the reduction has a single cell
@@ -137,9 +167,12 @@ class _TileEmitter:
         else:
             sums = inside(cursors, sums)
         if rest := size % lanes:  # a last vector, whose first lanes have been counted already
-            fresh = integers((0,) * (lanes - rest) + (1,) * rest, BIT)
-            updated = self._accumulate(cursors, sums, [size - lanes])
-            sums = [self.builder.select(fresh, new, old) for new, old in zip(updated, sums, strict=True)]
+            fresh = ((0,) * (lanes - rest) + (1,) * rest) * (math.prod(self.plan.block) // lanes)
+            index = self.builder.index
+            last = cursors.advanced(axis, lanes, index(size // lanes), index(size - lanes))
+            updated = self._accumulate(last, sums, [0])
+            select = partial(self.builder.select, integers(fresh, BIT))
+            sums = list(map(select, updated, sums))
         return sums
 
     def _accumulate(self, cursors: Cursors, sums: Sums, taps: Sequence[int]) -> Sums:
@@ -159,11 +192,14 @@ class _TileEmitter:
         return updated
 
     def _epilogue_in_registers(self, cursors: Cursors, sums: Sums) -> None:
-        lanes, known = math.prod(self.plan.epilogue), Known()
-        count = lanes // math.prod(self.plan.block)
-        for first in range(0, len(sums), count):
-            joined = self.builder.pick(self.builder.join(sums[first : first + count]), range(lanes))
-            self.epilogue.emit(cursors, self.corners[first], known, joined)
+        """Each of its vectors is a few whole vectors of sums."""
+        tile, block, epilogue = self.plan.tile, self.plan.block, self.plan.epilogue
+        at_corner, known = dict(zip(self.corners, sums, strict=True)), Known()
+        for first in _corners(tile, epilogue, self.output_rank):
+            inside = _corners(epilogue, block, self.output_rank)
+            parts = [at_corner[tuple(map(operator.add, first, corner))] for corner in inside]
+            joined = self.builder.pick(self.builder.join(parts), range(math.prod(epilogue)))
+            self.epilogue.emit(cursors, first, known, joined)
 
     def _epilogue_from_memory(self, cursors: Cursors) -> None:
         """Column by column, so that a column's bias and multiplier are loaded once for all its rows."""
@@ -197,4 +233,16 @@ class _TileEmitter:
         for _ in range(lanes.bit_length() - 1):
             halves = [builder.pick(joined, range(first, joined.type.count, 2)) for first in (0, 1)]
             joined = self.arithmetic.apply(self.combiner.__name__, dtype, dtype, *halves)
-        builder.store(builder.pick(joined, range(len(sums))), self.stack, align=1)
+        columns, rank = math.prod(block) // block[-1], self.output_rank
+        places = lane_offsets(block[:rank], self.in_memory.strides[:rank])
+        lane_at = {
+            self.in_memory.at(corner) + place: number * columns + lane
+            for number, corner in enumerate(self.corners)
+            for lane, place in enumerate(places)
+        }
+        order = [lane_at[place] for place in sorted(lane_at)]
+        if order == list(range(len(order))):
+            joined = builder.pick(joined, order)
+        else:  # the last vector of each row overlaps its neighbour
+            joined = builder.mixed([joined], [(0, lane) for lane in order], math.prod(block))
+        builder.store(joined, self.stack, align=1)

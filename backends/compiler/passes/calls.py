@@ -58,7 +58,7 @@ class _Draft:
             layouts = packed.setdefault(view.buffer, {})
             key = view.dtype, view.offset, view.shape, view.strides, plan.tile, plan.block
             if key not in layouts:
-                layouts[key] = pack(view, plan.tile[:output_rank], plan.block)
+                layouts[key] = pack(view, plan.tile, plan.block, output_rank)
             buffer, strides, tile_strides = layouts[key]
             self._pointers[code[at].detail.slot] = buffer, 0
             code[at] = code[at]._replace(

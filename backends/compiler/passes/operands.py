@@ -37,7 +37,7 @@ class Operands:
 
         def convert(source: View) -> View:
             out = View.scratch([source.size + LANE_BYTES], dtype)[: source.size].reshape(*source.shape)
-            return self.program.map((lambda x: x.view(np.uint8) ^ 0x80) if bias else None, source, out=out)
+            return self.program.map((lambda x: x.astype(np.int32) + bias) if bias else None, source, out=out)
 
         count, distinct = a.buffer.nbytes // a.dtype.itemsize, a.compact()
         is_small_part, is_misaligned = count > 2 * distinct.size, a.offset % a.dtype.itemsize

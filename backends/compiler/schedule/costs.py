@@ -17,6 +17,7 @@ CYCLES = {
     "interleave": 2, "lookup": 8, "lookup_byte": 4,
 }  # fmt: skip
 LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
+SCATTERED = 0.2  # for each further run, since memory is quickest in order
 WAITING = 0.5  # each instruction waits for the one before, however many vectors it covers
 HEAVY = 24  # code that costs more would spill registers, and take long to compile, on very wide vectors
 
@@ -45,10 +46,12 @@ class Work:
         self._memory: list[tuple[Access, bool]] = [
             (i.detail, i.op == "store") for i in code if i.op in ("load", "store")
         ]
-        self._width = max(i.dtype.itemsize for i in code if i.dtype.kind != "b" or i.op in MEMORY_OPS)
+        width = max(i.dtype.itemsize for i in code if i.dtype.kind != "b" or i.op in MEMORY_OPS)
         self.accesses = [access for access, _ in self._memory]
         self.arithmetic = arithmetic(code)
         self.code = code
+        self._native = max(isa.vector_bytes // width, 1)
+        self._most_lanes = self._native * (2 if self.arithmetic > HEAVY or len(self._memory) > 8 else 4)
 
     def moving(self, access: Access, block: Shape, storing: bool = False) -> float:
         """The cost of loading or storing one block."""
@@ -56,24 +59,27 @@ class Work:
             return 2.0 * math.prod(block)
         return _moving(access.strides, access.dtype.itemsize, block, storing, self._vector_bytes)
 
-    def best_block(self, shape: Shape, *more: Access, along_one_axis: bool = False) -> tuple[float, Shape]:
+    def best_block(self, shape: Shape, *more: Access) -> tuple[float, Shape]:
         """The cost of running over `shape` with the cheapest block, and that block."""
-        native = max(self._vector_bytes // self._width, 1)
-        memory = self._memory + [(access, False) for access in more]
+        blocks = {block_of(len(shape), lanes) for lanes in _lanes(shape, self._native, self._most_lanes)}
+        return min((self._cost(shape, block, more), block) for block in blocks)
 
-        def cost(block: Shape) -> float:
-            moving = sum([self.moving(access, block, storing) for access, storing in memory])
-            return pieces(shape, block) * (
-                moving + self.arithmetic * (-(-math.prod(block) // native) + WAITING) + 1
-            )
+    def best_multiple(self, shape: Shape, unit: Shape) -> tuple[float, Shape]:
+        """Likewise, among the blocks that are made of whole units."""
+        sizes = [
+            [lanes * count for count in (1, 2, 4) if lanes * count <= size]
+            for size, lanes in zip(shape, unit, strict=True)
+        ]
+        is_narrowed = any(storing and access.dtype.itemsize < 4 for access, storing in self._memory)
+        most = max(self._most_lanes if is_narrowed else 2 * self._native, math.prod(unit))
+        blocks = [block for block in itertools.product(*sizes) if math.prod(block) <= most]
+        return min((self._cost(shape, block), block) for block in blocks)
 
-        most = native * (2 if self.arithmetic > HEAVY or len(memory) > 6 else 4)
-        blocks = {
-            block_of(len(shape), lanes)
-            for lanes in _lanes(shape, native, most)
-            if len(lanes) < 2 or not along_one_axis
-        }
-        return min((cost(block), block) for block in blocks)
+    def _cost(self, shape: Shape, block: Shape, more: Sequence[Access] = ()) -> float:
+        moving = sum([self.moving(access, block, storing) for access, storing in self._memory])
+        moving += sum([self.moving(access, block) for access in more])
+        computing = self.arithmetic * (-(-math.prod(block) // self._native) + WAITING)
+        return pieces(shape, block) * (moving + computing + 1)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -84,8 +90,13 @@ def _moving(strides: Shape, width: int, block: Shape, storing: bool, vector_byte
     vectors, scraps = sum(whole for whole, _ in sizes), sum(rest.bit_count() for _, rest in sizes)
     each = STORE if storing else BROADCAST if len(first) == 1 else LOAD
     cost = (vectors + scraps) * each + LOAD * (scraps - (not vectors))
-    if not others and (len(first) == 1 or tuple(first) == offsets):
-        return cost
+    is_run = not others and tuple(first) == offsets
+    repeats = (
+        not others and len(first).bit_count() == 1 and tuple(first) * (len(offsets) // len(first)) == offsets
+    )
+    if is_run or repeats or (not scraps and tuple(itertools.chain(*stretches)) == offsets):
+        # A load can repeat a short run by itself, and whole registers need no shuffle.
+        return cost + SCATTERED * len(others)
     return cost + vectors + scraps + -(-len(offsets) * width // vector_bytes)  # shuffles
 
 

@@ -12,21 +12,27 @@ from ..ir.access import starts
 class Packed(NamedTuple):
     buffer: Buffer
     strides: Shape  # within a tile
-    tile_strides: Shape  # from one tile to the next, along the output axes
+    tile_strides: Shape  # from one tile to the next, along the axes that are cut into tiles
 
 
-def pack(view: View, tile: Shape, block: Shape) -> Packed:
-    """Tile after tile, each with the axis of its vectors innermost. `tile` covers the output axes."""
-    values, output_rank = view.compact().array(), len(tile)
-    for axis in reversed(range(output_rank)):  # each output axis becomes two: which tile, and where in it
+def pack(view: View, tile: Shape, block: Shape, output_rank: int) -> Packed:
+    """Tile after tile, each with the axes of its vectors innermost.
+
+    Where a vector spans both columns and the reduction, the reduction is cut into tiles too.
+    """
+    values = view.compact().array()
+    terms = math.prod(block[output_rank:])
+    tiled = view.ndim if 1 < terms < math.prod(block) else output_rank
+    for axis in reversed(range(tiled)):  # each becomes two axes: which tile, and where in it
         size = min(tile[axis], values.shape[axis])
         if values.shape[axis] % size:
             values = values.take(np.add.outer(starts(values.shape[axis], size), range(size)), axis)
         else:
             values = values.reshape(*values.shape[:axis], -1, size, *values.shape[axis + 1 :])
-    tiles, reduced = list(range(0, 2 * output_rank, 2)), list(range(2 * output_rank, values.ndim))
-    within = [2 * axis + 1 for axis in sorted(range(output_rank), key=lambda axis: block[axis] > 1)]
-    order = tiles + (within + reduced if reduced and block[-1] > 1 else reduced + within)
+    tiles = list(range(0, 2 * tiled, 2))
+    within = [*range(1, 2 * tiled, 2), *range(2 * tiled, values.ndim)]
+    inner = sorted(range(view.ndim), key=lambda axis: (block[axis] > 1, (axis < output_rank) ^ (terms > 1)))
+    order = tiles + [within[axis] for axis in inner]
     values = values.transpose(order)
     storage = aligned_bytes(values.nbytes + math.prod(block) * values.itemsize)  # see `whole_vector`
     storage[: values.nbytes].view(values.dtype).reshape(values.shape)[...] = values
@@ -34,6 +40,6 @@ def pack(view: View, tile: Shape, block: Shape) -> Packed:
     stride = {axis: step if size > 1 else 0 for axis, size, step in steps}
     return Packed(
         Buffer(storage.size, storage, constant=True),
-        tuple(stride[axis] for axis in sorted(within) + reduced),
+        tuple(stride[axis] for axis in within),
         tuple(stride[axis] for axis in tiles),
     )

@@ -14,11 +14,14 @@ from .costs import LOAD, Work, block_of, pieces, power_of_two
 
 LATENCY = 4  # cycles before a float sum can be added to again
 STREAMING = 0.25  # more for a vector that does not wait in the nearest cache, as weights do not
+CONTENTION = 0.2  # the share of a load's time that arithmetic does not hide
+TILE = 4  # cycles to start one
 UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
-UNROLLED_EPILOGUE = 120  # instructions
-SHORT_REDUCTION = 48
+UNROLLED_EPILOGUE = 480  # instructions on one register each
+SHORT_REDUCTION = 1100  # its cells, times the instructions of an epilogue that is worth unrolling
 SLIDING_TAPS = 7
 EPILOGUE_REGISTERS = 8
+CACHE_WAYS = 8
 CACHED_BYTES = 256 << 10
 SUMS = -1  # the slot of a tile of sums in memory
 
@@ -83,67 +86,87 @@ class _TileSearch:
 
     def _least_cost(self, block: Shape) -> float:
         """No tiling with these vectors costs less than their sums, so most need no search."""
-        return pieces(self.shape, block) * -(-math.prod(block) // self.native) * 0.5
+        return pieces(self.shape, block) * self._passes(block) * 0.5
+
+    def _passes(self, block: Shape) -> float:
+        """The time of an instruction on a block, as a multiple of its time on one whole register."""
+        halves = -(-2 * math.prod(block) // self.native)
+        return 0.5 if halves == 1 and self.isa.splits_vectors else -(-halves // 2)
 
     def _lanes(self) -> Iterator[dict[int, int]]:
-        shape, native = self.shape, self.native
+        """Ways to fill a vector of sums: how many cells it takes along which axes."""
+        shape, native, rank, last = self.shape, self.native, self.output_rank, len(self.shape) - 1
         yield {}
-        for axis in range(max(self.output_rank - 3, 0), self.output_rank):
+        for axis in range(max(rank - 3, 0), rank):
             yield {axis: power_of_two(shape[axis], native)}
-            if self.interleaves:  # it loads bytes, which take a quarter of the room of its sums
+            if self.isa.splits_vectors and shape[axis] % native:
+                yield {axis: power_of_two(shape[axis], native // 2)}
+            if self.interleaves and self.reduction.detail == "quad_dot":  # its rows of bytes are short
                 yield {axis: power_of_two(shape[axis], 2 * native)}
             if shape[axis] < native:
                 yield {axis: shape[axis]}
                 if axis and native % shape[axis] == 0:
                     yield {axis: shape[axis], axis - 1: power_of_two(shape[axis - 1], native // shape[axis])}
-        if len(shape) > self.output_rank:  # along the reduction, to be summed across the lanes at the end
-            yield {len(shape) - 1: power_of_two(shape[-1], native)}
-            yield {len(shape) - 1: power_of_two(shape[-1], 4 * native)}
+        if last < rank:
+            return
+        # Lanes along the reduction are added to each other at the end.
+        yield {last: power_of_two(shape[last], native)}
+        yield {last: power_of_two(shape[last], 4 * native)}
+        if rank > 1 and shape[rank - 1] % native and not self.interleaves:
+            for terms in (2, 4):  # the columns fill no whole vectors, so each takes a few terms of fewer
+                if terms <= shape[last] and 1 < native // terms <= shape[rank - 1]:
+                    yield {rank - 1: native // terms, last: terms}
 
     def _tilings(self, block: Shape, rows: int | None, columns: int | None) -> Iterator[_Candidate]:
-        shape, output_rank, terms, registers = self.shape, self.output_rank, self.terms, self.isa.registers
-        lanes, across = math.prod(block), math.prod(block[output_rank:]) > 1
-        vectors, steps = -(-lanes // self.native), pieces(shape[output_rank:], block[output_rank:])
-        slides = not across and rows is not None and self._slides(rows)
+        shape, rank, terms = self.shape, self.output_rank, self.terms
+        lanes, depth = math.prod(block), math.prod(block[rank:])  # `depth` lanes belong to each sum
+        vectors, passes = -(-lanes // self.native), self._passes(block)
+        is_mixed, is_masked = 1 < depth < lanes, depth > 1 and shape[-1] % depth > 0
+        steps = pieces(shape[rank:], block[rank:]) + is_masked * (0.3 if is_mixed else 1)
+        slides = depth == 1 and rows is not None and self._slides(rows)
         needs_temporaries = self.reduction.detail.endswith("_dot") and not self.isa.quad_type
-        masked = across and shape[-1] % lanes > 0
-        spare = 4 if needs_temporaries or terms.arithmetic or masked else 1
+        spare = 8 if is_masked else 4 if needs_temporaries or terms.arithmetic or slides else 1
         latency = LATENCY if self.reduction.dtype.kind == "f" or self.isa.quad_type else 1
-
-        loads = dict.fromkeys([(False, False), (False, True), (True, False), (True, True)], 0.0)
-        for access in terms.accesses:  # by whether it changes from row to row, and from column to column
-            down, right = (axis is not None and access.varies(axis) for axis in (rows, columns))
-            packed = access.weights and (lanes.bit_count() == 1 or lanes == max(block))
-            streams = across or (right and not down)
-            loads[down, right] += (
-                LOAD * vectors if packed else terms.moving(access, block)
-            ) + streams * STREAMING * vectors
+        loads = self._loads(block, rows, columns)
 
         most_rows, most_columns = (
             1 if axis is None else -(-shape[axis] // block[axis]) for axis in (rows, columns)
         )
         for width in range(1, min(most_columns, 8) + 1):
             for height in range(1, min(most_rows, 12) + 1):
-                sums = height * width * vectors
+                sums = height * width
                 held = shape[-1] * width if slides else width * (len(self.reduction.args) > 1 and height > 1)
-                if sums + held * vectors + spare > registers and height * width > 1:
+                if (sums + held) * vectors + spare > self.isa.registers and sums > 1:
                     break
+                counts = {rows: height, columns: width}
+                cells = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
+                if len(shape) > rank and not is_mixed:
+                    cells[-1] = shape[-1] if slides else _unrolled(shape[-1], depth, sums * vectors)
+                tile = tuple(cells)
+
                 reread = self._distinct_inputs(rows, height) / shape[-1] if slides else height
                 loading = loads[False, False] + loads[False, True] * width
                 loading += reread * (loads[True, False] + loads[True, True] * width)
-                computing = sums * (0.5 + terms.arithmetic * reread / height)
-                step = max(computing, loading, latency) + 0.4 * loading
-                ending = sums * (4 if across else 1 if self._has_room(sums) else 3) + 8
-                counts = {rows: height, columns: width}
-                tile = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
-                if len(shape) > output_rank:
-                    tile[-1] = shape[-1] if slides else _unrolled(shape[-1], block[-1], sums)
-                yield _Candidate(
-                    pieces(shape[:output_rank], tile) * ((steps + masked) * step + ending),
-                    tuple(tile),
-                    block,
-                    slides,
-                )
+                computing = sums * passes * (0.5 + terms.arithmetic * reread / height)
+                step = max(computing, loading, latency) + CONTENTION * loading
+                if not slides and height > CACHE_WAYS:  # so many rows may evict each other
+                    step *= 1 + 0.02 * (height - CACHE_WAYS)
+                handing_on = 4 if depth == lanes > 1 else 0.5 if self._may_be_direct(tile, block) else 2
+                cost = pieces(shape[:rank], tile) * (TILE + steps * step + sums * passes * handing_on)
+                yield _Candidate(cost, tile, block, slides)
+
+    def _loads(self, block: Shape, rows: int | None, columns: int | None) -> dict[tuple[bool, bool], float]:
+        """The cost of one vector's loads, by whether they change from row to row, and between columns."""
+        lanes = math.prod(block)
+        vectors, is_one_sum = -(-lanes // self.native), math.prod(block[self.output_rank :]) == lanes > 1
+        loads = dict.fromkeys([(False, False), (False, True), (True, False), (True, True)], 0.0)
+        for access in self.terms.accesses:
+            down, right = (axis is not None and access.varies(axis) for axis in (rows, columns))
+            is_packed = access.weights and (lanes.bit_count() == 1 or lanes == max(block))
+            each = LOAD if is_packed else self.terms.moving(access, block) / vectors
+            streams = is_one_sum or (right and not down)
+            loads[down, right] += (each + streams * STREAMING) * self._passes(block)
+        return loads
 
     def _slides(self, rows: int) -> bool:
         """Whether a window is short, and the rows of a tile read the same inputs at different taps."""
@@ -158,31 +181,28 @@ class _TileSearch:
         strides = self.terms.accesses[0].strides
         return len(set(lane_offsets((height, self.shape[-1]), (strides[rows or 0], strides[-1]))))
 
-    def _has_room(self, sums: int) -> bool:
-        """Whether the code after the reduction can run with all the sums still in registers."""
-        return self.epilogue.arithmetic < 2 or sums + EPILOGUE_REGISTERS <= self.isa.registers
+    def _may_be_direct(self, tile: Shape, block: Shape) -> bool:
+        """An unrolled epilogue needs whole vectors along the last axis, and pays after a short reduction."""
+        last, lanes, sums = self.output_rank - 1, math.prod(block), pieces(tile[: self.output_rank], block)
+        if not self.output_rank or not 1 < lanes == block[last] or tile[last] % lanes:
+            return False
+        vectors = sums * -(-lanes // self.native)
+        return (
+            (self.epilogue.arithmetic < 2 or vectors + EPILOGUE_REGISTERS <= self.isa.registers)
+            and math.prod(self.shape[self.output_rank :]) * len(self.epilogue.code) <= SHORT_REDUCTION
+            and vectors * len(self.epilogue.code) <= UNROLLED_EPILOGUE
+        )
 
     def _finished(self, tiling: _Candidate) -> tuple[float, Schedule]:
         cost, tile, block, sliding = tiling
         cells = tile[: self.output_rank] + (1,) * (len(tile) - self.output_rank)
-        sums = sums_access(self.reduction, tile, block, self.output_rank)
-        ending, epilogue = self.epilogue.best_block(cells, sums)
-        by_rows, row = self.epilogue.best_block(cells, sums, along_one_axis=True)
-        direct = by_rows < 1.5 * ending and self._is_direct(cells, block, row)
-        plan = Schedule(self._order(), tile, block, row if direct else epilogue, sliding, direct)
+        if direct := self._may_be_direct(tile, block):
+            ending, epilogue = self.epilogue.best_multiple(cells, block)
+        else:
+            sums = sums_access(self.reduction, tile, block, self.output_rank)
+            ending, epilogue = self.epilogue.best_block(cells, sums)
+        plan = Schedule(self._order(), tile, block, epilogue, sliding, direct)
         return cost + pieces(self.shape[: self.output_rank], tile) * ending, plan
-
-    def _is_direct(self, cells: Shape, block: Shape, epilogue: Shape) -> bool:
-        """An unrolled epilogue needs vectors along the last axis, and pays only after a short reduction."""
-        last, lanes, finished = self.output_rank - 1, math.prod(block), math.prod(epilogue)
-        if not self.output_rank or not 1 < lanes == block[last] or finished != epilogue[last]:
-            return False
-        return (
-            finished % lanes == cells[last] % finished == 0
-            and self._has_room(pieces(cells, block))
-            and math.prod(self.shape[self.output_rank :]) <= SHORT_REDUCTION
-            and pieces(cells, epilogue) * len(self.epilogue.code) <= UNROLLED_EPILOGUE
-        )
 
     def _order(self) -> tuple[int, ...]:
         """The output's own order, unless the weights are too many to be read again for every row."""

@@ -23,6 +23,7 @@ class InstructionSet:
     registers: int
     word_bytes: int = 8  # of a pointer, and of a loop counter
     overlaps_tiles: bool = True  # whether a last tile repeats some cells, where others have a smaller one
+    splits_vectors: bool = False  # whether a register takes two passes, and half of one a single pass
     has_pair_dot: bool = False  # of int16 by int16
     quad_type: str = ""  # the type of the bytes that a dot instruction multiplies by int8, if there is one
     has_psign_dot: bool = False  # whether three instructions make up a dot of int8 by int8

@@ -21,7 +21,7 @@ class X86(InstructionSet):
     def pair_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         if self.quad_type:  # VNNI accumulates pairs too
             return self._vnni(builder, "vpdpwssd", sums, a, b)
-        products = builder.intrinsic(PMADDWD[self.vector_bytes], sums.type, a, b)
+        products = builder.intrinsic(PMADDWD[4 * sums.type.count], sums.type, a, b)
         return builder.fenced(builder.add(sums, products))
 
     def quad_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
@@ -34,7 +34,7 @@ class X86(InstructionSet):
         return self.pair_dot(builder, sums, pairs, ones)
 
     def _vnni(self, builder: VectorBuilder, name: str, sums: Vector, a: Vector, b: Vector) -> Vector:
-        return builder.intrinsic(f"llvm.x86.avx512.{name}.{8 * self.vector_bytes}", sums.type, sums, a, b)
+        return builder.intrinsic(f"llvm.x86.avx512.{name}.{32 * sums.type.count}", sums.type, sums, a, b)
 
     def fma_down(self, builder: VectorBuilder, x: Vector, y: Vector, addend: Vector) -> Vector:
         name = "llvm.x86.avx512.vfmadd.ps.512"
