@@ -87,10 +87,14 @@ class Executable(Protocol):
     """A program that is bound to its memory."""
 
     backend: str
-    runs: int  # so far
     python_steps: Sequence[Step]  # those for which native code returns to Python
 
-    def run(self) -> None: ...
+    @property
+    def runs(self) -> int:
+        """How often it has run."""
+        ...
+
+    def run(self) -> object: ...
 
     def timings(self) -> list[tuple[Step, float]]:
         """Run once, and give the seconds spent in each step."""

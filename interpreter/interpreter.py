@@ -123,7 +123,8 @@ class Interpreter:
             if guard.replaced_inputs:
                 guard.check_inputs()
             try:
-                self._main.run()
+                run = self._main.run  # Python finds a function faster when it does not take it for a method
+                run()
             except BaseException:
                 self._main.invalidate()
                 raise

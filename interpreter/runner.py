@@ -31,7 +31,7 @@ class Runner:
         # A static model's whole call path: these three are bound once, and dropped when they go stale.
         self.writers: dict[int, Callable[[Any], bool]] = {}
         self.readers: dict[int, Callable[[], Any]] = {}
-        self.run: Callable[[], None] = self._run_stages
+        self.run: Callable[[], object] = self._run_stages
 
     def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
         if not 0 <= index < len(self.graph.spec.tensors):
@@ -115,7 +115,10 @@ class Runner:
             except BaseException:
                 self.invalidate()
                 raise
-            return list(map(self.read, outputs))
+            results, readers = [], self.readers
+            for index in outputs:
+                results.append(readers[index]() if index in readers else self.read(index))
+            return results
         finally:
             guard.user = 0
 
@@ -243,9 +246,10 @@ class Runner:
         for array, contents in self.last.shape_guards:
             if array.tobytes() != contents:
                 self.run = self._run_stages
-                return self.run()
+                self.run()
+                return
         self.session.begin()
-        return self.last.executable.run()
+        self.last.executable.run()
 
     def _stages(self) -> Iterator[Stage]:
         stage = self.last or self.first

@@ -10,13 +10,14 @@ from ..compiler.codegen.vectors import BYTE, I32, I64, POINTER, Vector, VectorBu
 from .records import RecordWord, SharedWord
 
 PATIENT_CYCLES = 200_000_000  # then it returns to Python for a moment, which lets Ctrl-C through
+HOLDING_CYCLES = 400_000  # the same for a brief program, which keeps the GIL, in case it loops
 SPINS = 2000  # of a waiting thread in one round, which takes a few microseconds
 
 
 def emit_dispatcher(module: Any) -> None:
-    """`run` gives the record at which Python must go on, or 0; `assist(shared)` is a worker."""
+    """Adds `run` and `resume`, which python_calls.py describes, and `assist(shared)`, which is a worker."""
     claim = _emit_claim(module)
-    _emit_entry(module, _emit_walk(module, claim))
+    _emit_entries(module, _emit_walk(module, claim))
     _emit_assist(module, claim)
 
 
@@ -109,18 +110,40 @@ def _emit_claim(module: Any) -> Any:
     return builder.function
 
 
-def _emit_entry(module: Any, walk: Any) -> None:
-    """A Python built-in function, which is called in a tenth of the time that ctypes takes."""
-    builder, numbers = _function(module, "run", POINTER, POINTER, POINTER)
-    shared, record = (builder.intrinsic("minirt_PyLong_AsVoidPtr", POINTER, number) for number in numbers)
-    state = builder.intrinsic("minirt_PyEval_SaveThread", POINTER)
-    following = builder.call(walk, [record, shared])
-    builder.intrinsic("minirt_PyEval_RestoreThread", ir.VoidType(), state)
-    builder.ret(builder.intrinsic("minirt_PyLong_FromVoidPtr", POINTER, following))
+def _emit_entries(module: Any, walk: Any) -> None:
+    """Python built-in functions, which are called in a tenth of the time that ctypes takes."""
+
+    def python(name: str, *args: Vector, result: Any = POINTER) -> Vector:
+        return builder.intrinsic(f"minirt_{name}", result, *args)
+
+    def walk_without_gil(record: Vector, shared: Vector) -> Vector:
+        state = python("PyEval_SaveThread")
+        following = builder.call(walk, [record, shared, integer(PATIENT_CYCLES)])
+        python("PyEval_RestoreThread", state, result=ir.VoidType())
+        return following
+
+    builder, numbers = _function(module, "resume", POINTER, POINTER, POINTER)
+    shared, record = (python("PyLong_AsVoidPtr", number) for number in numbers)
+    builder.ret(python("PyLong_FromVoidPtr", walk_without_gil(record, shared)))
+
+    builder, (bound, _) = _function(module, "run", POINTER, POINTER, POINTER)
+    shared = python("PyLong_AsVoidPtr", python("PyTuple_GetItem", bound, integer(0)))
+    runs, stop = (builder.at(shared, 8 * word) for word in (SharedWord.RUNS, SharedWord.STOP))
+    builder.store(builder.add(builder.word(runs, 0), integer(1)), runs)
+    start = builder.word(shared, SharedWord.START, POINTER)
+    is_brief = builder.icmp_signed("!=", builder.word(shared, SharedWord.IS_BRIEF), integer(0))
+    with builder.if_else(is_brief) as (brief, long):
+        with brief:
+            builder.store(builder.call(walk, [start, shared, integer(HOLDING_CYCLES)]), stop)
+        with long:
+            builder.store(walk_without_gil(start, shared), stop)
+    with builder.if_then(builder.icmp_signed("==", builder.word(stop, 0), integer(0))):
+        builder.ret(python("PyLong_FromVoidPtr", builder.word(stop, 0, POINTER)))
+    builder.ret(python("PyObject_CallNoArgs", python("PyTuple_GetItem", bound, integer(1))))
 
 
 def _emit_walk(module: Any, claim: Any) -> Any:
-    builder, (start, shared) = _function(module, "walk", POINTER, POINTER, POINTER)
+    builder, (start, shared, patience) = _function(module, "walk", POINTER, POINTER, POINTER, I64)
     entry = builder.block
     top, look, kernel, other, branch, advance, leave = [builder.append_basic_block() for _ in range(7)]
     builder.branch(top)
@@ -128,9 +151,7 @@ def _emit_walk(module: Any, claim: Any) -> Any:
     builder.position_at_end(top)
     record, cycles = builder.phi(POINTER), builder.phi(I64)
     more = builder.icmp_signed("!=", builder.ptrtoint(record, I64), integer(0))
-    builder.cbranch(
-        builder.and_(more, builder.icmp_signed("<", cycles, integer(PATIENT_CYCLES))), look, leave
-    )
+    builder.cbranch(builder.and_(more, builder.icmp_signed("<", cycles, patience)), look, leave)
 
     builder.position_at_end(look)
     address, straight_on = (

@@ -2,21 +2,23 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import numpy as np
 
 from ..compiler.ir.kernel import Call
 from ..layout import Layout
 from ..steps import Check, Jump, Label, Step
-from ..view import Array, Buffer, Memory
+from ..view import Array, Buffer, Memory, aligned_bytes
 from .builds import build, cached_build, distinct_kernels
 from .call_records import CallRecords
 from .cpu import host_target
-from .library import load_library
-from .python_calls import Transfers, load_dispatcher
-from .records import RecordWord
-from .workers import WORKERS, new_shared_words, usable_cores
+from .library import Library, load_library
+from .python_calls import Dispatcher, Transfers, load_dispatcher
+from .records import RecordWord, SharedWord
+from .workers import WORKERS, usable_cores
 
+BRIEF_CYCLES = 100_000
 THREADED_CYCLES = 1_200_000  # a shorter program is not worth waking the workers
 
 
@@ -39,62 +41,80 @@ class Compiled:
         self.python_steps: Sequence[Step] = [
             s for s in steps if not isinstance(s, Call | Check | Jump | Label)
         ]
-        self.runs = 0
-        self._library = load_library(target, objects, {})
-        code = {
-            kernel: self._library.address(f"kernel{n}") for n, kernel in enumerate(distinct_kernels(calls))
-        }
-        self._workers = threads - 1 if sum(call.cycles for call in calls) > THREADED_CYCLES else 0
-        self._records = CallRecords(steps, code, memory, self._workers + 1)
-        self._start, self._shared = self._records.start, new_shared_words(self._records.base)
+        library = load_library(target, objects, {})
+        code = {kernel: library.address(f"kernel{n}") for n, kernel in enumerate(distinct_kernels(calls))}
+        cycles = sum(call.cycles for call in calls)
+        threads = threads if cycles > THREADED_CYCLES else 1
         self._dispatcher = load_dispatcher(target)
-        self._dispatch = self._dispatcher.runner(self._shared.ctypes.data)
+        walk = self._walk = _Walk(
+            CallRecords(steps, code, memory, threads), library, self._dispatcher, threads
+        )
+        walk.shared[SharedWord.IS_BRIEF] = cycles < BRIEF_CYCLES
+        self.run = self._dispatcher.runner(walk.shared.ctypes.data, walk.finish)
+        if threads > 1:
+            self.run = partial(walk.with_workers, self.run)
 
-    def run(self) -> None:
-        self.runs += 1
-        if self._workers:
-            self._with_workers(self._go_on)
-        elif record := self._dispatch(self._start):
-            self._go_on(record)
+    @property
+    def runs(self) -> int:
+        return int(self._walk.shared[SharedWord.RUNS])
 
     def transfers(self, array: Array) -> Transfers | None:
         return self._dispatcher.transfers(array)
 
     def timings(self) -> list[tuple[Step, float]]:
-        records = self._records
+        records = self._walk.records
         seconds = dict.fromkeys(records.steps.values(), 0.0)
 
-        def stepwise(record: int) -> None:
+        def stepwise() -> None:
+            record = records.start
             while record:
                 step, cycles = records.steps[record], (record - records.base) // 8 + RecordWord.CYCLES
                 usual, records.words[cycles] = records.words[cycles], 1 << 60  # so it returns after this one
-                advance = self._in_python if record in records.actions else self._dispatch
                 try:
                     start = time.perf_counter()
-                    record = advance(record)
+                    record = self._walk.advance(record)
                     seconds[step] += time.perf_counter() - start
                 finally:
                     records.words[cycles] = usual
 
-        self._with_workers(stepwise)
+        self._walk.with_workers(stepwise)
         return list(seconds.items())
 
-    def _go_on(self, record: int) -> None:
-        while record:
-            record = self._in_python(record) if record in self._records.actions else self._dispatch(record)
 
-    def _in_python(self, record: int) -> int:
-        action, following = self._records.actions[record]
+class _Walk:
+    """Python's part in walking the records. It keeps alive all that they need."""
+
+    def __init__(self, records: CallRecords, library: Library, dispatcher: Dispatcher, threads: int) -> None:
+        self.records, self._library, self._dispatcher, self._workers = (
+            records,
+            library,
+            dispatcher,
+            threads - 1,
+        )
+        self.shared = aligned_bytes(8 * SharedWord.SIZE).view(np.int64)
+        self.shared[[SharedWord.RECORDS, SharedWord.START]] = records.base, records.start
+        self._resume = dispatcher.resumer(self.shared.ctypes.data)
+
+    def finish(self) -> None:
+        record = self.shared.item(SharedWord.STOP)
+        while record:
+            record = self.advance(record)
+
+    def advance(self, record: int) -> int:
+        """Do one Python step, or as much as native code can; gives the next record, or 0."""
+        if record not in self.records.actions:
+            return self._resume(record)
+        action, following = self.records.actions[record]
         with np.errstate(all="ignore"):
             action()
         return following
 
-    def _with_workers(self, lead: Callable[[int], None]) -> None:
+    def with_workers(self, lead: Callable[[], object]) -> None:
         try:
-            WORKERS.wake(self._shared, self._assist, self._workers)
-            lead(self._start)
+            WORKERS.wake(self.shared, self._assist, self._workers)
+            lead()
         finally:
-            WORKERS.dismiss(self._shared)
+            WORKERS.dismiss(self.shared)
 
     def _assist(self) -> None:
-        self._dispatcher.assist(self._shared.ctypes.data)
+        self._dispatcher.assist(self.shared.ctypes.data)

@@ -18,6 +18,8 @@ PYTHON_FUNCTIONS = (
     "PyBool_FromLong",
     "PyLong_AsVoidPtr",
     "PyLong_FromVoidPtr",
+    "PyObject_CallNoArgs",
+    "PyTuple_GetItem",
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
 )
@@ -55,17 +57,23 @@ class Dispatcher:
         objects = cached(f"dispatcher {target} {object.__basicsize__}", lambda: _generate(target))
         addresses = {f"minirt_{name}": address_of(function) for name, function in imports.items()}
         self._library = load_library(target, objects, addresses)
-        self._run = _MethodDefinition(b"run", self._library.address("run"), ONE_ARGUMENT, None)
+        self._run = _MethodDefinition(b"run", self._library.address("run"), NO_ARGUMENTS, None)
+        self._resume = _MethodDefinition(b"resume", self._library.address("resume"), ONE_ARGUMENT, None)
         self._write = _MethodDefinition(b"write", self._library.address("write"), ONE_ARGUMENT, None)
         self._read = _MethodDefinition(b"read", self._library.address("read"), NO_ARGUMENTS, None)
         self.assist = ctypes.CFUNCTYPE(None, ctypes.c_size_t)(self._library.address("assist"))
         # Functions made from it may outlive every name for it, as when the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
-    def runner(self, shared: int) -> Callable[[int], int]:
-        """A function that runs from a record, and gives the one at which Python must go on, or 0."""
-        run: Callable[[int], int] = _new_builtin(ctypes.addressof(self._run), shared, None)
+    def runner(self, shared: int, finish: Callable[[], None]) -> Callable[[], object]:
+        """A function that runs a program from its start, and calls `finish` if that stops short."""
+        run: Callable[[], object] = _new_builtin(ctypes.addressof(self._run), (shared, finish), None)
         return run
+
+    def resumer(self, shared: int) -> Callable[[int], int]:
+        """A function that runs from a record, and gives the one at which Python must go on, or 0."""
+        resume: Callable[[int], int] = _new_builtin(ctypes.addressof(self._resume), shared, None)
+        return resume
 
     def transfers(self, array: Array) -> Transfers | None:
         """The `write` and `read` of `transfers.py`, bound to an array, if it suits them."""

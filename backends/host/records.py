@@ -29,4 +29,8 @@ class SharedWord(IntEnum):
     ROUNDS_LEFT = 16  # for how many more rounds of waiting the workers are wanted
     PRESENT = 17  # how many of them are here
     RECORDS = 18  # the address that places count from
-    SIZE = 24
+    START = 24  # the program's first record
+    STOP = 25  # the record at which `run` left it to Python
+    IS_BRIEF = 26  # whether it keeps the GIL, as winning that back can take longer than a run
+    RUNS = 27  # so far
+    SIZE = 32

@@ -7,9 +7,7 @@ import queue
 import threading
 from collections.abc import Callable
 
-import numpy as np
-
-from ..view import Array, aligned_bytes
+from ..view import Array
 from .records import SharedWord
 
 WHILE_RUNNING = 1 << 60
@@ -18,12 +16,6 @@ LINGERING_ROUNDS = 200  # about a millisecond: waking takes so long that the nex
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def new_shared_words(records: int) -> Array:
-    shared = aligned_bytes(8 * SharedWord.SIZE).view(np.int64)
-    shared[SharedWord.RECORDS] = records
-    return shared
 
 
 class Workers:

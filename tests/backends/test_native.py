@@ -180,7 +180,7 @@ class TestThreads:
     def test_idle_workers_stop_spinning(self):
         executable, _ = load(softmax_of_dense, [X], "native", threads=3)
         executable.run()
-        shared = executable._shared
+        shared = executable._walk.shared
         for _ in range(3000):
             time.sleep(0.01)
             if shared[SharedWord.ROUNDS_LEFT] <= 0 and not shared[SharedWord.PRESENT]:
