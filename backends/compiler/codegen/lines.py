@@ -35,14 +35,14 @@ def _aligned(align: int | None) -> str:
 
 def _binary(op: str) -> Callable[..., Line]:
     def method(builder: "LineBuilder", x: Any, y: Any, flags: Sequence[str] = ()) -> Line:
-        return builder.line(x.type, f"{op} {' '.join(flags)} {_typed(x)}, {y.get_reference()}")
+        return builder.once(x.type, f"{op} {' '.join(flags)} {_typed(x)}, {y.get_reference()}")
 
     return method
 
 
 def _cast(op: str) -> Callable[..., Any]:
     def method(builder: "LineBuilder", x: Any, kind: Any) -> Any:
-        return x if str(x.type) == str(kind) else builder.line(kind, f"{op} {_typed(x)} to {kind!s}")
+        return x if str(x.type) == str(kind) else builder.once(kind, f"{op} {_typed(x)} to {kind!s}")
 
     return method
 
@@ -57,11 +57,18 @@ class LineBuilder(ir.IRBuilder):  # type: ignore[misc]
     def __init__(self, block: Any) -> None:
         super().__init__(block)
         self._count = 0
+        self._known: dict[tuple[Any, str], Line] = {}
 
     def line(self, kind: Any, text: str) -> Line:
         """Add an instruction whose result has the type `kind`, which is None if it has no result."""
         self._count += 1
         self._insert(line := Line(kind, "" if kind is None else f"%v{self._count}", text))
+        return line
+
+    def once(self, kind: Any, text: str) -> Line:
+        """Likewise for one that depends on its operands alone, and so is not repeated within a block."""
+        if (line := self._known.get(key := (self._block, text))) is None:
+            line = self._known[key] = self.line(kind, text)
         return line
 
     def load(self, pointer: Any, typ: Any, align: int | None = None) -> Line:
@@ -71,10 +78,10 @@ class LineBuilder(ir.IRBuilder):  # type: ignore[misc]
         return self.line(None, f"store {_typed(value)}, ptr {pointer.get_reference()}{_aligned(align)}")
 
     def offset(self, pointer: Any, count: Any, unit: Any) -> Line:
-        return self.line(pointer.type, f"getelementptr {unit!s}, {_typed(pointer)}, {_typed(count)}")
+        return self.once(pointer.type, f"getelementptr {unit!s}, {_typed(pointer)}, {_typed(count)}")
 
     def shuffle(self, x: Any, y: Any, lanes: Any, kind: Any) -> Line:
-        return self.line(kind, f"shufflevector {_typed(x)}, {_typed(y)}, {_typed(lanes)}")
+        return self.once(kind, f"shufflevector {_typed(x)}, {_typed(y)}, {_typed(lanes)}")
 
     def call_by_name(self, name: str, result: Any, args: Sequence[Any]) -> Line:
         text = f'call {result!s} @"{name}"({", ".join(map(_typed, args))})'

@@ -19,6 +19,7 @@ TILE = 4  # cycles to start one
 UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
 UNROLLED_EPILOGUE = 480  # instructions on one register each
 SHORT_REDUCTION = 1100  # its cells, times the instructions of an epilogue that is worth unrolling
+FINALISTS = 3  # tiles whose epilogues are worked out
 SLIDING_TAPS = 7
 EPILOGUE_REGISTERS = 8
 CACHE_WAYS = 8
@@ -72,17 +73,21 @@ class _TileSearch:
         self.shape, self.output_rank, self.isa = shape, output_rank, isa
         self.interleaves = any(instruction.op == "interleave" for instruction in terms.code)
         self.native = isa.vector_bytes // reduction.dtype.itemsize
+        self.finalists: list[_Candidate] = []  # the cheapest so far, in order
+        self.bound = math.inf  # what a candidate must cost less than, to join them
 
     def best(self) -> Schedule:
-        tilings: list[_Candidate] = []
         for block in sorted({block_of(len(self.shape), x) for x in self._lanes()}, key=self._least_cost):
-            if len(tilings := sorted(tilings)[:4]) == 4 and self._least_cost(block) > tilings[-1].cost:
+            if self._least_cost(block) > self.bound:
                 break
             columns = max(range(self.output_rank), key=lambda axis: (block[axis] > 1, axis), default=None)
             others = [axis for axis in range(self.output_rank) if axis != columns][-3:]
-            for rows in others or (None,):
-                tilings += self._tilings(block, rows, columns)
-        return min(map(self._finished, sorted(tilings)[:4]))[1]
+            for rows in others[::-1] or (None,):
+                for candidate in self._tilings(block, rows, columns):
+                    self.finalists = sorted([*self.finalists, candidate])[:FINALISTS]
+                    if len(self.finalists) == FINALISTS:
+                        self.bound = self.finalists[-1].cost
+        return min(map(self._finished, self.finalists))[1]
 
     def _least_cost(self, block: Shape) -> float:
         """No tiling with these vectors costs less than their sums, so most need no search."""
@@ -132,18 +137,14 @@ class _TileSearch:
         most_rows, most_columns = (
             1 if axis is None else -(-shape[axis] // block[axis]) for axis in (rows, columns)
         )
+        others = pieces(shape[:rank], block) / most_rows / most_columns  # the turns of the other loops
         for width in range(1, min(most_columns, 8) + 1):
-            for height in range(1, min(most_rows, 12) + 1):
-                sums = height * width
-                held = shape[-1] * width if slides else width * (len(self.reduction.args) > 1 and height > 1)
-                if (sums + held) * vectors + spare > self.isa.registers and sums > 1:
-                    break
-                counts = {rows: height, columns: width}
-                cells = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
-                if len(shape) > rank and not is_mixed:
-                    cells[-1] = shape[-1] if slides else _unrolled(shape[-1], depth, sums * vectors)
-                tile = tuple(cells)
-
+            held = width * (shape[-1] if slides else len(self.reduction.args) > 1)
+            tallest = ((self.isa.registers - spare) // vectors - held) // width
+            if tallest < 1 and width > 1 and (slides or width * vectors + spare > self.isa.registers):
+                break
+            for height in range(max(min(most_rows, tallest, 12), 1), 0, -1):
+                sums, tiles = height * width, others * -(-most_rows // height) * -(-most_columns // width)
                 reread = self._distinct_inputs(rows, height) / shape[-1] if slides else height
                 loading = loads[False, False] + loads[False, True] * width
                 loading += reread * (loads[True, False] + loads[True, True] * width)
@@ -151,9 +152,16 @@ class _TileSearch:
                 step = max(computing, loading, latency) + CONTENTION * loading
                 if not slides and height > CACHE_WAYS:  # so many rows may evict each other
                     step *= 1 + 0.02 * (height - CACHE_WAYS)
-                handing_on = 4 if depth == lanes > 1 else 0.5 if self._may_be_direct(tile, block) else 2
-                cost = pieces(shape[:rank], tile) * (TILE + steps * step + sums * passes * handing_on)
-                yield _Candidate(cost, tile, block, slides)
+                if (cost := tiles * (TILE + steps * step + sums * passes * 0.5)) > self.bound:
+                    continue
+
+                counts = {rows: height, columns: width}
+                cells = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
+                if len(shape) > rank and not is_mixed:
+                    cells[-1] = shape[-1] if slides else _unrolled(shape[-1], depth, sums * vectors)
+                if not self._may_be_direct(cells, block):  # the sums pass through memory
+                    cost += tiles * sums * passes * (3.5 if depth == lanes > 1 else 1.5)
+                yield _Candidate(cost, tuple(cells), block, slides)
 
     def _loads(self, block: Shape, rows: int | None, columns: int | None) -> dict[tuple[bool, bool], float]:
         """The cost of one vector's loads, by whether they change from row to row, and between columns."""
@@ -181,7 +189,7 @@ class _TileSearch:
         strides = self.terms.accesses[0].strides
         return len(set(lane_offsets((height, self.shape[-1]), (strides[rows or 0], strides[-1]))))
 
-    def _may_be_direct(self, tile: Shape, block: Shape) -> bool:
+    def _may_be_direct(self, tile: Sequence[int], block: Shape) -> bool:
         """An unrolled epilogue needs whole vectors along the last axis, and pays after a short reduction."""
         last, lanes, sums = self.output_rank - 1, math.prod(block), pieces(tile[: self.output_rank], block)
         if not self.output_rank or not 1 < lanes == block[last] or tile[last] % lanes:
