@@ -54,7 +54,7 @@ class Arithmetic:
             case "rounding_shift":
                 return self.isa.rounding_shift(builder, *args)
             case "saturate_byte":
-                return self.isa.saturate_byte(builder, args[0], detail)
+                return self.isa.saturate_byte(builder, *args)
             case "interleave":
                 return self._interleave(args, source, detail)
             case "fma_down" | "floor_cast":

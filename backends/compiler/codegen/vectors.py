@@ -158,8 +158,11 @@ class VectorBuilder(LineBuilder):
             vector = self.intrinsic(f"llvm.{name}.{{}}", vector.type, vector, self.splat(bound, vector))
         return self.trunc(vector, vector_type(ir.IntType(bits), vector.type.count))
 
-    def add_saturated(self, vector: Vector, term: int) -> Vector:
-        return self.intrinsic("llvm.sadd.sat.{}", vector.type, vector, self.splat(term, vector))
+    def add_saturated(self, vector: Vector, term: Vector) -> Vector:
+        """Add the first lane of `term` to every lane."""
+        return self.intrinsic(
+            "llvm.sadd.sat.{}", vector.type, vector, self.pick(term, [0] * vector.type.count)
+        )
 
     def absolute(self, vector: Vector) -> Vector:
         return self.intrinsic("llvm.abs.{}", vector.type, vector, integer(0, BIT))

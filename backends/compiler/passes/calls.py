@@ -1,9 +1,14 @@
 """From nests to calls: each nest is scheduled, its weights are packed, and its views become arguments."""
 
+from __future__ import annotations
+
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from ...steps import Step
 from ...view import Buffer, View
@@ -22,6 +27,7 @@ Scheduler: TypeAlias = Callable[[Sequence[Outline], InstructionSet], Sequence[Sc
 def make_calls(steps: list[Step], isa: InstructionSet, threads: int, scheduler: Scheduler) -> None:
     """Replace each nest by a call. It works in place, so that each layer's weights are freed once packed."""
     drafts = {at: _Draft(step) for at, step in enumerate(steps) if isinstance(step, Nest)}
+    _share_code(list(drafts.values()))
     outlines = list(dict.fromkeys(draft.outline for draft in drafts.values()))
     plans = dict(zip(outlines, scheduler(outlines, isa), strict=True))
     packed: Packings = WeakKeyDictionary()
@@ -30,6 +36,21 @@ def make_calls(steps: list[Step], isa: InstructionSet, threads: int, scheduler: 
         draft = drafts.pop(at)
         call = steps[at] = draft.call(plans[draft.outline], packed, threads)
         call.kernel = kernels.setdefault(call.kernel, call.kernel)  # like layers share one object
+
+
+def _share_code(drafts: Sequence[_Draft]) -> None:
+    """Reductions that differ only in their constants, such as zero points, load those and share a kernel."""
+    groups: defaultdict[Outline, list[_Draft]] = defaultdict(list)
+    for draft in drafts:
+        code, shape, output_rank = draft.outline
+        if output_rank < len(shape):
+            blank = tuple([i._replace(detail=None) if i.op == "constant" else i for i in code])
+            groups[Outline(blank, shape, output_rank)].append(draft)
+    for group in groups.values():
+        versions = zip(*(draft.outline.code for draft in group), strict=True)
+        if differing := [at for at, instructions in enumerate(versions) if len(set(instructions)) > 1]:
+            for draft in group:
+                draft.load_constants(differing)
 
 
 class _Draft:
@@ -51,6 +72,15 @@ class _Draft:
             for at, i in enumerate(nest.code)
         ]
         self.outline = Outline(tuple(code), nest.shape, nest.output_rank)
+
+    def load_constants(self, positions: Sequence[int]) -> None:
+        """Move these constants out of the code, into a buffer of their own."""
+        (*code,), shape, _ = self.outline
+        words = View.of(np.array([code[at].detail for at in positions], "S8").view(np.int64))
+        for number, at in enumerate(positions):
+            access = self._access(words[number].bitcast(code[at].dtype).broadcast_to(shape))
+            code[at] = Instruction("load", code[at].dtype, (), access)
+        self.outline = self.outline._replace(code=tuple(code))
 
     def call(self, plan: Schedule, packed: Packings, threads: int) -> Call:
         (*code,), shape, output_rank = self.outline

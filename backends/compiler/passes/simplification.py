@@ -11,7 +11,7 @@ from ...steps import Step
 from ...view import Array, DType, Shape, View
 from ..ir.nest import Code, Instruction, Nest
 
-INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
+INT32, INT16, UINT8 = np.dtype(np.int32), np.dtype(np.int16), np.dtype(np.uint8)
 
 
 class _Clamp(NamedTuple):
@@ -66,7 +66,8 @@ class _Rewriter(Code):
         clamp = self._clamp(args[0]) if op == "cast" and dtype in (np.int8, np.uint8) else None
         if clamp is None or clamp.high - clamp.low > 255 or abs(clamp.low) > 2**14:
             return self.add(*instruction)
-        byte = self.add("saturate_byte", UINT8, (clamp.source,), -clamp.low)
+        offset = (self._constant(-clamp.low, INT16),) if clamp.low else ()
+        byte = self.add("saturate_byte", UINT8, (clamp.source, *offset))
         if clamp.high - clamp.low < 255:
             byte = self.add("minimum", UINT8, (byte, self._constant(clamp.high - clamp.low, UINT8)))
         if lowest := (clamp.low + clamp.offset) % 256:

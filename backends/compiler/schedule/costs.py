@@ -51,7 +51,8 @@ class Work:
         self.arithmetic = arithmetic(code)
         self.code = code
         self._native = max(isa.vector_bytes // width, 1)
-        self._most_lanes = self._native * (2 if self.arithmetic > HEAVY or len(self._memory) > 8 else 4)
+        streams = sum(any(access.strides) for access in self.accesses)
+        self._most_lanes = self._native * (2 if self.arithmetic > HEAVY or streams > 8 else 4)
 
     def moving(self, access: Access, block: Shape, storing: bool = False) -> float:
         """The cost of loading or storing one block."""

@@ -19,6 +19,7 @@ TILE = 4  # cycles to start one
 UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
 UNROLLED_EPILOGUE = 480  # instructions on one register each
 SHORT_REDUCTION = 1100  # its cells, times the instructions of an epilogue that is worth unrolling
+PRICE_OF_CODE = 40_000  # an instruction must save one part in so many of its program's time
 FINALISTS = 3  # tiles whose epilogues are worked out
 SLIDING_TAPS = 7
 EPILOGUE_REGISTERS = 8
@@ -32,6 +33,7 @@ class _Candidate(NamedTuple):
     tile: Shape
     block: Shape
     sliding: bool
+    direct: bool
 
 
 def sums_access(reduction: Instruction, tile: Shape, block: Shape, output_rank: int) -> Access:
@@ -42,19 +44,24 @@ def sums_access(reduction: Instruction, tile: Shape, block: Shape, output_rank: 
 
 
 def schedule_all(outlines: Sequence[Outline], isa: InstructionSet) -> list[Schedule]:
-    return [schedule(*outline, isa) for outline in outlines]
+    """Code takes time to compile. So a kernel that is a small part of its program gets less of it."""
+    cycles = sum(math.prod(outline.shape) for outline in outlines) // 16
+    price = power_of_two(cycles + 1) / PRICE_OF_CODE
+    return [schedule(*outline, isa, price) for outline in outlines]
 
 
 @functools.lru_cache(maxsize=1024)
-def schedule(code: tuple[Instruction, ...], shape: Shape, output_rank: int, isa: InstructionSet) -> Schedule:
+def schedule(
+    code: tuple[Instruction, ...], shape: Shape, output_rank: int, isa: InstructionSet, price: float = 0
+) -> Schedule:
+    """Each instruction in the kernel must save `price` cycles."""
     before, reduction, after = split_code(code)
     epilogue = Work([code[at] for at in after], isa)
     if reduction is None:
         block = epilogue.best_block(shape)[1]
         return Schedule(tuple(range(output_rank)), block, block, block)
-    return _TileSearch(
-        code[reduction], Work([code[at] for at in before], isa), epilogue, shape, output_rank, isa
-    ).best()
+    terms = Work([code[at] for at in before], isa)
+    return _TileSearch(code[reduction], terms, epilogue, shape, output_rank, isa, price).best()
 
 
 class _TileSearch:
@@ -68,9 +75,10 @@ class _TileSearch:
         shape: Shape,
         output_rank: int,
         isa: InstructionSet,
+        price: float,
     ) -> None:
         self.reduction, self.terms, self.epilogue = reduction, terms, epilogue
-        self.shape, self.output_rank, self.isa = shape, output_rank, isa
+        self.shape, self.output_rank, self.isa, self.price = shape, output_rank, isa, price
         self.interleaves = any(instruction.op == "interleave" for instruction in terms.code)
         self.native = isa.vector_bytes // reduction.dtype.itemsize
         self.finalists: list[_Candidate] = []  # the cheapest so far, in order
@@ -159,9 +167,14 @@ class _TileSearch:
                 cells = [min(counts.get(axis, 1) * block[axis], size) for axis, size in enumerate(shape)]
                 if len(shape) > rank and not is_mixed:
                     cells[-1] = shape[-1] if slides else _unrolled(shape[-1], depth, sums * vectors)
-                if not self._may_be_direct(cells, block):  # the sums pass through memory
-                    cost += tiles * sums * passes * (3.5 if depth == lanes > 1 else 1.5)
-                yield _Candidate(cost, tuple(cells), block, slides)
+                updates = sums * vectors * (cells[-1] // block[-1] if len(shape) > rank else 1)
+                cost += self.price * updates * len(terms.code) / 2
+                # The epilogue is a loop over sums in memory, or else unrolled.
+                stored = tiles * sums * passes * (3.5 if depth == lanes > 1 else 1.5)
+                stored += self.price * sums * vectors * (4 if depth > 1 else 1)
+                unrolled = self.price * max(sums * vectors - 4, 0) * len(self.epilogue.code) / 2
+                direct = unrolled < stored and self._may_be_direct(cells, block)
+                yield _Candidate(cost + (unrolled if direct else stored), tuple(cells), block, slides, direct)
 
     def _loads(self, block: Shape, rows: int | None, columns: int | None) -> dict[tuple[bool, bool], float]:
         """The cost of one vector's loads, by whether they change from row to row, and between columns."""
@@ -202,9 +215,9 @@ class _TileSearch:
         )
 
     def _finished(self, tiling: _Candidate) -> tuple[float, Schedule]:
-        cost, tile, block, sliding = tiling
+        cost, tile, block, sliding, direct = tiling
         cells = tile[: self.output_rank] + (1,) * (len(tile) - self.output_rank)
-        if direct := self._may_be_direct(tile, block):
+        if direct:
             ending, epilogue = self.epilogue.best_multiple(cells, block)
         else:
             sums = sums_access(self.reduction, tile, block, self.output_rank)

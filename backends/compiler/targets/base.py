@@ -52,8 +52,8 @@ class InstructionSet:
         order = [min(row, len(rows) - 1) * lanes + lane for lane in range(lanes) for row in range(group)]
         return builder.pick(builder.join(rows), order)
 
-    def saturate_byte(self, builder: VectorBuilder, x: Vector, offset: int) -> Vector:
-        """From int32 to `clip(x + offset, 0, 255)` as bytes."""
+    def saturate_byte(self, builder: VectorBuilder, x: Vector, offset: Vector = None) -> Vector:
+        """From int32 to `clip(x + offset, 0, 255)` as bytes. The offset is one int16 in every lane."""
         if offset:
             x = builder.add_saturated(builder.narrowed(x, 16, -(2**15), 2**15 - 1), offset)
         return builder.narrowed(x, 8, 0, 255)

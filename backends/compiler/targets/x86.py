@@ -56,7 +56,7 @@ class X86(InstructionSet):
             self.vector_bytes, lambda x: builder.intrinsic(name, x.type, x, order), builder.relane(words, 8)
         )
 
-    def saturate_byte(self, builder: VectorBuilder, x: Vector, offset: int) -> Vector:
+    def saturate_byte(self, builder: VectorBuilder, x: Vector, offset: Vector = None) -> Vector:
         """Two packs narrow four vectors, within each 16 bytes, and one shuffle puts the result in order."""
         count = self.vector_bytes // 4
         if x.type.count < 2 * count or self.vector_bytes == 16:
