@@ -104,6 +104,8 @@ def power(x: Tracer, y: Value) -> Value:
 @recipe
 def saturate(x: Value, dtype: DType) -> Value:
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if (last := x.trace.instructions[x.position]).op == "trunc":  # the conversion does that by itself
+        x = Tracer(x.trace, last.args[0], x.dtype)
     number: Value = np.where(x == x, x, 0)
     if dtype.itemsize < 4:
         return np.clip(number, low, high).apply("cast", dtype=np.int32).astype(dtype)

@@ -1,5 +1,6 @@
 """Fusion: merging nests, so that values pass in registers and not through memory."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
@@ -16,14 +17,28 @@ MOST_REPEATED = 48  # instructions, of a map that is copied to each piece of its
 def fuse(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
     """`live_out` buffers, and those with storage, are read afterwards; all others may vanish."""
     writes = Counter(view.buffer for step in steps for view in step.outputs)
-    line, merged = _StraightLine(writes), []
+    line, merged, waiting = _StraightLine(writes), [], _terms_of_reductions(steps)
     for step in steps:
-        if not (isinstance(step, Nest) and line.absorb(step)):
+        if not (isinstance(step, Nest) and step not in waiting and line.absorb(step)):
             line.append(step)
         if isinstance(step, Check | Jump | Label):
             merged += line.steps
             line = _StraightLine(writes)
     return _inline_sources(_drop_unread(merged + line.steps, live_out), live_out)
+
+
+def _terms_of_reductions(steps: Sequence[Step]) -> set[Step]:
+    """Maps of a shared input, whose result is only reduced. Inlined there, it need not be stored."""
+    readers = Counter(view.buffer for step in steps for view in step.reads())
+    return {
+        step
+        for step, reader in itertools.pairwise(steps)
+        if isinstance(step, Nest)
+        and isinstance(reader, Nest)
+        and (reader.reduction and len(reader.reduction.args) == 1 and len(step.inputs) == 1)
+        and reader.inputs[0].buffer is step.outputs[0].buffer
+        and readers[step.outputs[0].buffer] == 1 < readers[step.inputs[0].buffer]
+    }
 
 
 def _stored(nest: Nest) -> dict[View, int]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...scalars import INT32_MAX, INT32_MIN
 from ...steps import Step
 from ...view import Array, DType, Shape, View
 from ..ir.nest import Code, Instruction, Nest
@@ -101,19 +102,27 @@ class _Rewriter(Code):
         return bool(np.iinfo(dtype).min <= low + offset and high + offset <= np.iinfo(dtype).max)
 
     def _clamp(self, x: int) -> _Clamp | None:
-        """Match `minimum(maximum(source, low), high) + offset` from the outside. The offset is optional."""
-        numbers = []
-        for wanted in ("add", "minimum", "maximum"):
-            op, dtype, args, _ = self.instructions[x]
-            if op == wanted and dtype == INT32 and self.instructions[args[1]].op == "constant":
-                numbers.append(int(np.frombuffer(self.instructions[args[1]].detail, INT32)[0]))
-                x = args[0]
-            elif wanted == "add":
-                numbers.append(0)
-            else:
-                return None
-        offset, high, low = numbers
-        return _Clamp(x, low, high, offset) if low <= high else None
+        """Match `minimum(maximum(source, low), high) + offset`, whose offset is optional.
+
+        A float that is clamped and then cast counts too, as its own source.
+        """
+        if self.instructions[x].dtype != INT32:
+            return None
+        x, offset = self._with_number("add", x) or (x, 0)
+        op, _, args, _ = self.instructions[x]
+        is_float = op == "cast" and self.instructions[args[0]].dtype.kind == "f"
+        upper = self._with_number("minimum", args[0] if is_float else x)
+        lower = upper and self._with_number("maximum", upper[0])
+        if not (upper and lower and INT32_MIN <= lower[1] <= upper[1] <= INT32_MAX):
+            return None
+        return _Clamp(x if is_float else lower[0], int(lower[1]), int(upper[1]), int(offset))
+
+    def _with_number(self, wanted: str, x: int) -> tuple[int, float] | None:
+        """If `x` is that operation on a value and a constant, gives those."""
+        op, dtype, args, _ = self.instructions[x]
+        if op != wanted or self.instructions[args[1]].op != "constant":
+            return None
+        return args[0], np.frombuffer(self.instructions[args[1]].detail, dtype).item()
 
     def _values(self, x: int) -> Array | None:
         """The values of `x`, if it is constant: a scalar if it is in the code, an array if it is loaded."""
