@@ -9,6 +9,7 @@ from ..view import Buffer
 from .ir.rescaling import host_recipes
 from .passes.cache_bands import band
 from .passes.calls import Scheduler, make_calls
+from .passes.channels import drop_constant, hoist_uniform
 from .passes.fusion import fuse
 from .passes.lowering import lower
 from .passes.short_copies import merge_short_copies
@@ -30,6 +31,8 @@ def compile_steps(
     scheduler: Scheduler = schedule_all,
 ) -> Compilation:
     """`live_out` are the buffers that are used from outside. `scheduler` lets the caller cache the search."""
+    steps = drop_constant(steps, live_out, multiple=isa.vector_bytes // 2)
+    steps = hoist_uniform(steps)
     steps = lower(steps, isa, host_recipes(isa))
     steps = fuse(steps, live_out)
     steps = saturate_bytes(simplify(steps))

@@ -126,6 +126,9 @@ def eval_bilinear(node: Node, program: Program, _: None) -> None:
     """One axis at a time, so that the pass over the larger image blends whole contiguous rows."""
     image, out = node.input(0).view, node.output.view
     rescales = not same_codes(node.input(0), node.output)
+    if image.shape[HEIGHT] == image.shape[WIDTH] == 1 and not rescales:  # there is nothing to blend
+        program.copy(image, out)
+        return
     find_taps = integer_taps if rescales or image.dtype.kind == "i" else float_taps
     taps = {axis: find_taps(node, axis) for axis in (HEIGHT, WIDTH)}
     begin, finish = (blend_floats,) * 2 if image.dtype.kind == "f" else (blend_integers, blend_and_round)

@@ -1,0 +1,137 @@
+"""Dropping dead channels: those of an integer network that are constant, whatever its input.
+
+Training with weight decay leaves many in some models. Their buffers become narrower, and what they added
+to the next layer's sums becomes a constant. The answers do not change.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ....program import Program
+from ....steps import Contract, Map, Step
+from ....view import Array, Buffer, View
+from .layers import Layer, as_layer
+from .ranges import Ranges, channel_weights
+
+LARGE_SUM = 1 << 20  # a channel that gives one answer for this sum and its negative may be dead
+
+
+@np.errstate(all="ignore")
+def drop_constant(steps: Sequence[Step], live_out: Collection[Buffer], multiple: int) -> Sequence[Step]:
+    """A buffer that loses channels keeps a multiple of `multiple`."""
+    if not any(_idle_channels(*pair) >= multiple for pair in itertools.pairwise(steps)):
+        return steps
+    layers = {step: layer for step in steps if (layer := _integer_layer(step))}
+    whole = {*live_out, *_irregular(steps, layers)}
+    groups, ranges, needed = _groups(layers.values()), Ranges(), dict[Buffer, Array]()
+    for layer in layers.values():
+        for view, axis in layer.tensors():
+            if view.buffer in whole:
+                needed[groups[view.buffer]] = np.ones(view.shape[axis], bool)
+    for layer in layers.values():
+        if layer.mixes:
+            data, axis = layer.tensors()[1]
+            low, high = ranges.of(data, axis)
+            wanted = (low != high) & channel_weights(layer).any((0, 1))
+            needed[groups[data.buffer]] = wanted | needed.get(groups[data.buffer], False)
+        if layer.step.outputs[0].buffer not in whole:
+            ranges.add(layer)
+    kept = {group: _rounded_up(channels, multiple) for group, channels in needed.items()}
+    rewriter = _Rewriter({b: kept[g] for b, g in groups.items() if g in kept and not kept[g].all()}, ranges)
+    return [new for step in steps for new in (rewriter.steps(layers[step]) if step in layers else [step])]
+
+
+def _idle_channels(step: Step, following: Step) -> int:
+    """A quick count of a layer's channels that may be dead, which spares most models the analysis."""
+    if not (isinstance(step, Contract) and isinstance(following, Map) and following.formula):
+        return 0
+    sums, *others = following.inputs
+    if sums.dtype != np.int32 or not all(x.is_constant for x in others) or not _integer_layer(following):
+        return 0
+    with suppress(ValueError):
+        constants = [x.compact().array() for x in others]
+        low, high = (
+            following.formula(np.array([end], np.int32), *constants) for end in (-LARGE_SUM, LARGE_SUM)
+        )
+        return int(np.count_nonzero(low == high))
+    return 0
+
+
+def _integer_layer(step: Step) -> Layer | None:
+    """Products of wider integers would be too large for `Ranges` to add exactly."""
+    is_wide = isinstance(step, Contract) and any(x.dtype.itemsize > 2 for x in step.inputs)
+    return as_layer(step) if all(view.dtype.kind in "iu" for view in step.views()) and not is_wide else None
+
+
+def _irregular(steps: Sequence[Step], layers: dict[Step, Layer]) -> set[Buffer]:
+    """All buffers but the temporaries that layers write and then read, agreeing on their channels."""
+    found, read, pixels = set[Buffer](), set[Buffer](), dict[Buffer, object]()
+    for step in steps:
+        read.update(view.buffer for view in step.reads())
+        found.update(view.buffer for view in step.outputs if view.buffer in read)
+        if step not in layers:
+            found.update(view.buffer for view in step.views())
+            continue
+        for view, axis in layers[step].tensors():
+            pixel = view.dtype, view.shape[axis]
+            if pixels.setdefault(view.buffer, pixel) != pixel or view.buffer.storage is not None:
+                found.add(view.buffer)
+    return found
+
+
+def _groups(layers: Collection[Layer]) -> dict[Buffer, Buffer]:
+    """For each buffer, one that stands for all those that must keep the same channels as it does."""
+    members: dict[Buffer, list[Buffer]] = {}
+    for layer in layers:
+        own, *others = (members.setdefault(view.buffer, [view.buffer]) for view, _ in layer.tensors())
+        for other in () if layer.mixes else others:
+            if members[other[0]] is not own:
+                own += (other := members[other[0]])
+                members.update(dict.fromkeys(other, own))
+    return {buffer: group[0] for buffer, group in members.items()}
+
+
+def _rounded_up(needed: Array, multiple: int) -> Array:
+    count, kept = int(needed.sum()), needed.copy()
+    kept[np.flatnonzero(~needed)[: -count % multiple if count else multiple]] = True
+    return kept
+
+
+class _Rewriter:
+    def __init__(self, kept: dict[Buffer, Array], ranges: Ranges) -> None:
+        self._kept, self._ranges = kept, ranges
+        self._narrow = {b: Buffer(b.nbytes // mask.size * int(mask.sum())) for b, mask in kept.items()}
+
+    def steps(self, layer: Layer) -> list[Step]:
+        step, (out,), data = layer.step, layer.step.outputs, layer.step.inputs[0]
+        rows, columns = self._kept.get(out.buffer), self._kept.get(data.buffer) if layer.mixes else None
+        masks = {
+            axis: mask for axis, mask in ((layer.axis, rows), (data.ndim - 1, columns)) if mask is not None
+        }
+        inputs, out = tuple(self._view(view, masks) for view in step.inputs), self._view(out, masks)
+        if columns is None:
+            return [dataclasses.replace(step, outputs=(out,), inputs=inputs) if masks else step]
+        dropped = np.where(columns, 0, self._ranges.of(data, data.ndim - 1).low).astype(np.int64)
+        sums = (channel_weights(layer).sum(1) @ dropped)[slice(None) if rows is None else rows]
+        program = Program(step.origins[0])
+        rest = program.contract(inputs[0], inputs[1], data.ndim - out.ndim, out.dtype)
+        program.map(np.add, rest, sums.astype(out.dtype).reshape(out.shape[layer.axis :]), out=out)
+        return program.steps
+
+    def _view(self, view: View, masks: dict[int, Array]) -> View:
+        """With only the kept cells along some axes."""
+        shape = tuple(int(masks[axis].sum()) if axis in masks else n for axis, n in enumerate(view.shape))
+        if view.is_constant:
+            values = view.compact().array()
+            for axis in filter(view.varies, masks):
+                values = values.compress(masks[axis], axis)
+            return View.of(values).broadcast_to(shape)
+        buffer, size = self._narrow.get(view.buffer, view.buffer), view.dtype.itemsize
+        offset, *strides = (
+            x if x == size else x * buffer.nbytes // view.buffer.nbytes for x in (view.offset, *view.strides)
+        )
+        return View(buffer, view.dtype, shape, tuple(strides), offset)
