@@ -19,7 +19,8 @@ from .records import RecordWord, SharedWord
 from .workers import WORKERS, usable_cores
 
 BRIEF_CYCLES = 100_000
-THREADED_CYCLES = 1_200_000  # a shorter program is not worth waking the workers
+# Workers are worth waking for a long program, or for a shorter one that has a few long calls.
+THREADED_CYCLES, LONG_CALL_CYCLES, LONG_CALLS_CYCLES = 1_200_000, 30_000, 120_000
 
 
 class Compiled:
@@ -44,7 +45,8 @@ class Compiled:
         library = load_library(target, objects, {})
         code = {kernel: library.address(f"kernel{n}") for n, kernel in enumerate(distinct_kernels(calls))}
         cycles = sum(call.cycles for call in calls)
-        threads = threads if cycles > THREADED_CYCLES else 1
+        long_calls = sum(call.cycles for call in calls if call.cycles > LONG_CALL_CYCLES and call.turns > 1)
+        threads = threads if cycles > THREADED_CYCLES or long_calls > LONG_CALLS_CYCLES else 1
         self._dispatcher = load_dispatcher(target)
         walk = self._walk = _Walk(
             CallRecords(steps, code, memory, threads), library, self._dispatcher, threads
