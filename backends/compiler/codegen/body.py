@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from ...view import Shape
@@ -40,6 +40,22 @@ class Cursors:
             distance = builder.opaque(builder.mul(count, builder.index(stride))) if stride else 0
             moved._pointers[walk] = builder.at(pointer, distance)
         return moved
+
+    def cover(
+        self, axes: Sequence[int], shape: Shape, piece: Shape, body: Callable[[Cursors], object]
+    ) -> None:
+        """Loop over some axes of a shape, a piece at a time."""
+        if not (axes := [axis for axis in axes if shape[axis] > piece[axis]]):
+            body(self)
+            return
+        index, size, step = self.builder.index, shape[axes[0]], piece[axes[0]]
+
+        def turn(number: Vector) -> Sequence[Vector]:
+            moved = self.advanced(axes[0], step, number, index(size - step) if size % step else None)
+            moved.cover(axes[1:], shape, piece, body)
+            return ()
+
+        self.builder.repeat(index(0), index(-(-size // step)), turn)
 
     def address(self, access: Access, cell: Shape = ()) -> Vector:
         pointer = self.builder.at(self._pointers[_walk(access)], access.at(cell))

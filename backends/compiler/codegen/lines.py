@@ -57,7 +57,11 @@ class LineBuilder(ir.IRBuilder):  # type: ignore[misc]
     def __init__(self, block: Any) -> None:
         super().__init__(block)
         self._count = 0
-        self._known: dict[tuple[Any, str], Line] = {}
+        self._known: dict[str, Line] = {}  # in the current block
+
+    def position_at_end(self, block: Any) -> None:
+        super().position_at_end(block)
+        self._known.clear()
 
     def line(self, kind: Any, text: str) -> Line:
         """Add an instruction whose result has the type `kind`, which is None if it has no result."""
@@ -67,8 +71,8 @@ class LineBuilder(ir.IRBuilder):  # type: ignore[misc]
 
     def once(self, kind: Any, text: str) -> Line:
         """Likewise for one that depends on its operands alone, and so is not repeated within a block."""
-        if (line := self._known.get(key := (self._block, text))) is None:
-            line = self._known[key] = self.line(kind, text)
+        if (line := self._known.get(text)) is None:
+            line = self._known[text] = self.line(kind, text)
         return line
 
     def load(self, pointer: Any, typ: Any, align: int | None = None) -> Line:

@@ -1,38 +1,28 @@
 """The loop nest of every kernel. For a convolution it reads:
 
-    for each tile of a few pixels by a few vectors of channels:      tile_loops
-        sums = bias, in registers
-        for each kernel row:                                         _reduction_loops
+    for each tile of a few pixels by a few vectors of channels:      emit_kernel
+        sums = bias, in registers                                    tile.py
+        for each kernel row:
             for each few cells of that row:
-                sums += inputs * weights                             _accumulate
-        for each vector of the tile:                                 _epilogue_...
+                sums += inputs * weights
+        for each vector of the tile:
             store(requantize(sums)), or whatever was fused
 
 A map is the same with no sums. A last tile or vector overlaps its neighbour, so none is ever partial.
 """
 
-import itertools
-import math
-import operator
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
-from ...program import identity
-from ...view import Shape
-from ..ir.access import Access, lane_offsets, starts
-from ..ir.kernel import Kernel, split_code
-from ..ir.nest import MEMORY_OPS, Instruction
-from ..schedule.vector_tiles import sums_access
+from ..ir.kernel import Kernel
+from ..ir.nest import MEMORY_OPS
 from ..targets import InstructionSet
 from .arithmetic import Arithmetic
-from .body import Body, Cursors, Known
-from .vectors import BIT, BYTE, POINTER, Vector, VectorBuilder, constant, integers
-
-Sums: TypeAlias = Sequence[Vector]
+from .body import Body, Cursors
+from .tile import TileEmitter
+from .vectors import POINTER, Vector, VectorBuilder
 
 
 def kernel_type(word: Any) -> Any:
@@ -56,193 +46,21 @@ def emit_kernel(module: Any, name: str, kernel: Kernel, isa: InstructionSet) -> 
     last_start, arithmetic = builder.word(arguments, 0), Arithmetic(builder, isa)
     emit_tile: Callable[[Cursors], object]
     if any(instruction.op == "reduce" for instruction in kernel.code):
-        emit_tile = _TileEmitter(kernel, arithmetic).emit_tile
+        emit_tile = TileEmitter(kernel, arithmetic).emit_tile
     else:
         emit_tile = Body(kernel.code, range(len(kernel.code)), kernel.schedule.epilogue, arithmetic).emit
 
-    def tile_loops(axes: Sequence[int], cursors: Cursors) -> None:
-        if not axes:
-            emit_tile(cursors)
-            return
-        axis, step = axes[0], kernel.schedule.tile[axes[0]]
+    order, tile = kernel.schedule.order, kernel.schedule.tile
+    place = order.index(kernel.shared) if kernel.shared >= 0 else len(order)
 
-        def turn(index: Vector) -> Sums:
-            tile_loops(axes[1:], cursors.advanced(axis, step, index, last_start if step > 1 else None))
+    def shared_loop(cursors: Cursors) -> None:
+        def turn(index: Vector) -> Sequence[Vector]:
+            step = tile[kernel.shared]
+            moved = cursors.advanced(kernel.shared, step, index, last_start if step > 1 else None)
+            moved.cover(order[place + 1 :], kernel.shape, tile, emit_tile)
             return ()
 
-        if axis == kernel.shared:
-            builder.repeat(begin, end, turn)
-        else:
-            _cover(cursors, axis, kernel.shape[axis], step, lambda moved: tile_loops(axes[1:], moved))
+        builder.repeat(begin, end, turn)
 
-    tile_loops(kernel.schedule.order, cursors)
+    cursors.cover(order[:place], kernel.shape, tile, shared_loop if kernel.shared >= 0 else emit_tile)
     builder.ret_void()
-
-
-def _cover(cursors: Cursors, axis: int, size: int, step: int, body: Callable[[Cursors], None]) -> None:
-    """Loop over an axis, `step` cells at a time."""
-    builder = cursors.builder
-
-    def turn(index: Vector) -> Sums:
-        body(cursors.advanced(axis, step, index, builder.index(size - step) if size % step else None))
-        return ()
-
-    if size > step:
-        builder.repeat(builder.index(0), builder.index(-(-size // step)), turn)
-    else:
-        body(cursors)
-
-
-def _corners(tile: Shape, block: Shape, output_rank: int) -> list[Shape]:
-    """The first cell of each block that it takes to cover a tile's outputs."""
-    along = [starts(tile[axis], block[axis]) if axis < output_rank else [0] for axis in range(len(tile))]
-    return list(itertools.product(*along))
-
-
-def _without_bias(code: tuple[Instruction, ...]) -> tuple[Access | None, tuple[Instruction, ...]]:
-    """Integer sums can start from their bias, which saves adding it. Gives it, and the code without it."""
-    reduction = next(at for at, instruction in enumerate(code) if instruction.op == "reduce")
-    user, *others = (at for at, instruction in enumerate(code) if reduction in instruction.args)
-    op, dtype, args, _ = code[user]
-    is_sum = dtype.kind == "i" and code[reduction].detail in ("add", "fma", "pair_dot", "quad_dot")
-    if others or not is_sum or op != "add" or code[args[-1]].op != "load" or code[args[-1]].detail.shifts:
-        return None, code
-    unchanged = Instruction("bitcast", dtype, (reduction,))
-    return code[args[-1]].detail, (*code[:user], unchanged, *code[user + 1 :])
-
-
-class _TileEmitter:
-    """One tile of a kernel that sums, or reduces in some other way."""
-
-    def __init__(self, kernel: Kernel, arithmetic: Arithmetic) -> None:
-        code, self.shape, self.output_rank, self.plan, _ = kernel
-        tile, block, rank = self.plan.tile, self.plan.block, self.output_rank
-        self.bias, code = _without_bias(code) if math.prod(block[rank:]) == 1 else (None, code)
-        terms, reduction, after = split_code(code)
-        assert reduction is not None
-        self.reduction, self.first_term = code[reduction], code[terms[0]]
-        self.terms = Body(code, terms, block, arithmetic)
-        self.epilogue = Body(code, after, self.plan.epilogue, arithmetic)
-        self.arithmetic, self.builder = arithmetic, arithmetic.builder
-        self.combiner: np.ufunc = getattr(np, self.reduction.detail, np.add)
-        self.corners = _corners(tile, block, rank)
-        self.in_memory = sums_access(self.reduction, tile, block, rank)
-        self.stack = self.builder.alloca(BYTE, math.prod(tile[:rank]) * self.reduction.dtype.itemsize)
-        self.stack.type, self.stack.align = POINTER, 64
-
-    def emit_tile(self, cursors: Cursors) -> None:
-        sums = self._reduction_loops(self.output_rank, cursors, self._first_sums(cursors))
-        if self.plan.direct:
-            self._epilogue_in_registers(cursors, sums)
-        else:
-            cursors.start(self.in_memory, self.stack)
-            self._store(cursors, sums)
-            self._epilogue_from_memory(cursors)
-
-    def _first_sums(self, cursors: Cursors) -> Sums:
-        block, dtype = self.plan.block, self.reduction.dtype
-        if (bias := self.bias) is None:
-            return [constant(identity(self.combiner, dtype).tobytes(), dtype, math.prod(block))] * len(
-                self.corners
-            )
-        distinct = {bias.at(corner): corner for corner in self.corners}
-        loaded = {place: cursors.load(bias, block, corner) for place, corner in distinct.items()}
-        return [loaded[bias.at(corner)] for corner in self.corners]
-
-    def _reduction_loops(self, axis: int, cursors: Cursors, sums: Sums) -> Sums:
-        if axis == len(self.shape):  # the reduction has a single cell
-            return self._accumulate(cursors, sums, [0])
-        size, step, lanes = self.shape[axis], self.plan.tile[axis], self.plan.block[axis]
-
-        def inside(cursors: Cursors, sums: Sums) -> Sums:
-            if axis + 1 < len(self.shape):
-                return self._reduction_loops(axis + 1, cursors, sums)
-            return self._accumulate(cursors, sums, range(0, step, lanes))
-
-        def turn(index: Vector, *sums: Vector) -> Sums:
-            return inside(cursors.advanced(axis, step, index), sums)
-
-        if (turns := size // step) > 1:
-            sums = self.builder.repeat(self.builder.index(0), self.builder.index(turns), turn, sums)
-        else:
-            sums = inside(cursors, sums)
-        if rest := size % lanes:  # a last vector, whose first lanes have been counted already
-            fresh = ((0,) * (lanes - rest) + (1,) * rest) * (math.prod(self.plan.block) // lanes)
-            index = self.builder.index
-            last = cursors.advanced(axis, lanes, index(size // lanes), index(size - lanes))
-            updated = self._accumulate(last, sums, [0])
-            select = partial(self.builder.select, integers(fresh, BIT))
-            sums = list(map(select, updated, sums))
-        return sums
-
-    def _accumulate(self, cursors: Cursors, sums: Sums, taps: Sequence[int]) -> Sums:
-        """Update every vector of the tile, at each of these cells of the innermost axis."""
-        _, dtype, args, how = self.reduction
-        updates = [
-            (n, tap, (*corner[:-1], corner[-1] + tap) if tap else corner)
-            for tap in taps
-            for n, corner in enumerate(self.corners)
-        ]
-        if self.plan.sliding:  # be done with each input while it is in a register
-            updates.sort(key=lambda update: self.first_term.detail.at(update[2]))
-        updated, known = list(sums), {tap: Known() for tap in taps}
-        for n, tap, cell in updates:
-            values = self.terms.emit(cursors, cell, known[taps[0] if self.plan.sliding else tap])
-            updated[n] = self.arithmetic.accumulate(how, dtype, updated[n], *(values[arg] for arg in args))
-        return updated
-
-    def _epilogue_in_registers(self, cursors: Cursors, sums: Sums) -> None:
-        """Each of its vectors is a few whole vectors of sums."""
-        tile, block, epilogue = self.plan.tile, self.plan.block, self.plan.epilogue
-        at_corner, known = dict(zip(self.corners, sums, strict=True)), Known()
-        for first in _corners(tile, epilogue, self.output_rank):
-            inside = _corners(epilogue, block, self.output_rank)
-            parts = [at_corner[tuple(map(operator.add, first, corner))] for corner in inside]
-            joined = self.builder.pick(self.builder.join(parts), range(math.prod(epilogue)))
-            self.epilogue.emit(cursors, first, known, joined)
-
-    def _epilogue_from_memory(self, cursors: Cursors) -> None:
-        """Column by column, so that a column's bias and multiplier are loaded once for all its rows."""
-        tile, block = self.plan.tile, self.plan.epilogue
-        rows, columns = range(self.output_rank)[:-1], range(self.output_rank)[-1:]
-
-        def cover(axes: Sequence[int], cursors: Cursors, body: Callable[[Cursors], object]) -> None:
-            if axes:
-                _cover(cursors, axes[0], tile[axes[0]], block[axes[0]], lambda at: cover(axes[1:], at, body))
-            else:
-                body(cursors)
-
-        def column(cursors: Cursors) -> None:
-            known, emit = self.epilogue.hoisted(cursors, rows), self.epilogue.emit
-            cover(rows, cursors, lambda at: emit(at, (), known, at.load(self.in_memory, block, ())))
-
-        cover(columns, cursors, column)
-
-    def _store(self, cursors: Cursors, sums: Sums) -> None:
-        builder, block, dtype = self.builder, self.plan.block, self.reduction.dtype
-        if math.prod(block[self.output_rank :]) == 1:
-            for vector, corner in zip(sums, self.corners, strict=True):
-                cursors.store(vector, self.in_memory, block, corner)
-            return
-        lanes = block[-1]
-        while dtype.kind != "f" and lanes > 16:  # integers combine in any order, and halves compile fastest
-            lanes //= 2
-            pairs = [[builder.pick(x, range(first, first + lanes)) for first in (0, lanes)] for x in sums]
-            sums = [self.arithmetic.apply(self.combiner.__name__, dtype, dtype, *pair) for pair in pairs]
-        joined = builder.join(sums)  # combine neighbouring lanes, until each vector is down to one
-        for _ in range(lanes.bit_length() - 1):
-            halves = [builder.pick(joined, range(first, joined.type.count, 2)) for first in (0, 1)]
-            joined = self.arithmetic.apply(self.combiner.__name__, dtype, dtype, *halves)
-        columns, rank = math.prod(block) // block[-1], self.output_rank
-        places = lane_offsets(block[:rank], self.in_memory.strides[:rank])
-        lane_at = {
-            self.in_memory.at(corner) + place: number * columns + lane
-            for number, corner in enumerate(self.corners)
-            for lane, place in enumerate(places)
-        }
-        order = [lane_at[place] for place in sorted(lane_at)]
-        if order == list(range(len(order))):
-            joined = builder.pick(joined, order)
-        else:  # the last vector of each row overlaps its neighbour
-            joined = builder.mixed([joined], [(0, lane) for lane in order], math.prod(block))
-        builder.store(joined, self.stack, align=1)

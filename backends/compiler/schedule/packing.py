@@ -31,7 +31,8 @@ def pack(view: View, tile: Shape, block: Shape, output_rank: int) -> Packed:
             values = values.reshape(*values.shape[:axis], -1, size, *values.shape[axis + 1 :])
     tiles = list(range(0, 2 * tiled, 2))
     within = [*range(1, 2 * tiled, 2), *range(2 * tiled, values.ndim)]
-    inner = sorted(range(view.ndim), key=lambda axis: (block[axis] > 1, (axis < output_rank) ^ (terms > 1)))
+    # The axes of a vector come last: the columns, then any that belong to the reduction.
+    inner = sorted(range(view.ndim), key=lambda axis: (block[axis] > 1, (axis < output_rank) != (terms > 1)))
     order = tiles + [within[axis] for axis in inner]
     values = values.transpose(order)
     storage = aligned_bytes(values.nbytes + math.prod(block) * values.itemsize)  # see `whole_vector`
