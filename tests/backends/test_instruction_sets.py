@@ -161,6 +161,13 @@ def test_winograd_is_exact_on_extreme_integers(form, dtype, largest, depth, back
     np.testing.assert_array_equal(run(build, [x], backend)[0], np.einsum("hwdij,fijd->hwf", windows, weights))
 
 
+@pytest.mark.parametrize(("count", "repeats"), [(20, 2), (16, 3), (100, 2)])
+def test_arithmetic_on_repeated_bytes_compiles(count, repeats, backend):
+    x = random_array(np.random.default_rng(0), (count, 1), np.int8)
+    (result,) = run(lambda p, x: [p.map(lambda y: y + y, x.broadcast_to((count, repeats)))], [x], backend)
+    np.testing.assert_array_equal(result, (x + x).repeat(repeats, 1))
+
+
 def test_reductions(backend):
     x = random_array(np.random.default_rng(0), (5, 19, 37), np.int8)
     folds = [(np.add, (2,), np.int32), (np.maximum, (0, 1), np.int8), (np.minimum, (0, 1, 2), np.float32)]

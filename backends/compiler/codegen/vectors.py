@@ -178,10 +178,10 @@ class VectorBuilder(LineBuilder):
         """The same value, which LLVM's analysis of loops does not see through."""
         return self.line(value.type, f"freeze {value.type} {value.get_reference()}")
 
-    def fenced(self, sums: Vector) -> Vector:
-        """Stop LLVM from regrouping a chain of additions, which would need more registers than there are."""
-        floats = self.bitcast(sums, vector_type(ir.FloatType(), sums.type.count))
-        return self.bitcast(self.intrinsic("llvm.arithmetic.fence.{}", floats.type, floats), sums.type)
+    def fenced(self, words: Vector) -> Vector:
+        """The same int32 lanes. LLVM combines no instruction before them with one after."""
+        floats = self.bitcast(words, vector_type(ir.FloatType(), words.type.count))
+        return self.bitcast(self.intrinsic("llvm.arithmetic.fence.{}", floats.type, floats), words.type)
 
     def pick(self, vector: Vector, lanes: Sequence[int], second: Vector = None) -> Vector:
         """Shuffle. Lanes past the end are those of `second`, or undefined."""
@@ -247,7 +247,12 @@ class VectorBuilder(LineBuilder):
             ]
             loaded = self.join([self.widen(part, width) for part in parts]) if parts[1:] else parts[0]
         lane_of = {offset: n * width + k for n, run in enumerate(pieces) for k, offset in enumerate(run)}
-        return self.pick(loaded, [lane_of[offset] for offset in offsets])
+        picked, count = self.pick(loaded, [lane_of[offset] for offset in offsets]), len(offsets)
+        if dtype.itemsize == 1 and count > 32 and 1 < len(set(offsets)) < count:
+            # With AVX-512, LLVM hangs if it sees arithmetic on a shuffle that repeats bytes.
+            words = self.relane(self.widen(picked, count + -count % 64), 32)
+            return self.pick(self.relane(self.fenced(words), 8), range(count))
+        return picked
 
     def store_lanes(self, vector: Vector, pointer: Vector, offsets: tuple[int, ...], dtype: DType) -> None:
         offsets, dtype = as_numeric_lanes(offsets, dtype)

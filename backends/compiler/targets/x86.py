@@ -22,7 +22,7 @@ class X86(InstructionSet):
         if self.quad_type:  # VNNI accumulates pairs too
             return self._vnni(builder, "vpdpwssd", sums, a, b)
         products = builder.intrinsic(PMADDWD[4 * sums.type.count], sums.type, a, b)
-        return builder.fenced(builder.add(sums, products))
+        return builder.fenced(builder.add(sums, products))  # regrouped, the sums would need more registers
 
     def quad_dot(self, builder: VectorBuilder, sums: Vector, a: Vector, b: Vector) -> Vector:
         if self.quad_type:
