@@ -72,6 +72,15 @@ def test_preserved_tensors_keep_every_channel(share_of_products):
     assert share_of_products == [1]
 
 
+def test_a_tensor_that_is_also_flattened_keeps_every_channel(share_of_products):
+    rng, (b, x) = np.random.default_rng(0), picture()
+    x = layer(b, rng, "CONV_2D", x, (4, 1, 1, 3), dead=(0, 1))
+    b.output(layer(b, rng, "CONV_2D", x, (4, 1, 1, 4)))
+    b.output(layer(b, rng, "FULLY_CONNECTED", b.reshape(x, [1, 144]), (4, 144)))
+    assert_same_as_numpy(b)
+    assert share_of_products == [1]
+
+
 @pytest.mark.parametrize(("order", "taps", "share"), [("gx", 1, 0.51), ("xg", 3, 0.51), ("xgx", 1, 1)])
 def test_a_global_feature_is_multiplied_once(order, taps, share, share_of_products):
     rng, b = np.random.default_rng(0), Builder()

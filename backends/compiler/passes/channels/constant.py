@@ -28,12 +28,9 @@ def drop_constant(steps: Sequence[Step], live_out: Collection[Buffer], multiple:
     layers = {step: layer for step in steps if (layer := _integer_layer(step))}
     whole = {*live_out, *_irregular(steps, layers)}
     groups, ranges, needed = _groups(layers.values()), Ranges(), dict[Buffer, Array]()
+    fixed = {groups[buffer] for buffer in whole if buffer in groups}
     for layer in layers.values():
-        for view, axis in layer.tensors():
-            if view.buffer in whole:
-                needed[groups[view.buffer]] = np.ones(view.shape[axis], bool)
-    for layer in layers.values():
-        if layer.mixes:
+        if layer.mixes and groups[layer.step.inputs[0].buffer] not in fixed:
             data, axis = layer.tensors()[1]
             low, high = ranges.of(data, axis)
             wanted = (low != high) & channel_weights(layer).any((0, 1))
