@@ -17,29 +17,29 @@ class Guard:
     """
 
     def __init__(self) -> None:
-        self.user = 0  # the thread that is inside a call
+        self.user: int | None = None  # the thread that is inside a call
         self.setters: dict[int, int] = {}  # by tensor, the thread that set it last
         self.unread = 0  # outputs of the last run that nobody has read; NOT_RUN after an input was set
-        self.replaced_inputs: set[tuple[int, int]] = (
-            set()
-        )  # (thread, tensor): replaced before it had the answer
+        # Pairs of a thread and a tensor that it set, which another replaced before it had its answer.
+        self.replaced_inputs: set[tuple[int, int]] = set()
+        self.is_contested = False  # whether there has ever been one
 
     @contextmanager
     def held(self) -> Iterator[None]:
         thread = get_ident()
-        while self.user:
+        while self.user is not None:
             self.check_idle()
         self.user = thread
         try:
             yield
         finally:
-            self.user = 0
+            self.user = None
 
     def check_idle(self) -> None:
         if (user := self.user) in sys._current_frames():
             raise RuntimeError(f"This interpreter is running already: {ADVICE}")
         if self.user == user:  # that thread was left behind by a fork
-            self.user = 0
+            self.user = None
 
     def check_inputs(self) -> None:
         """Before a run and after a read, the inputs must still be those that this thread set."""
@@ -52,8 +52,10 @@ class Guard:
         """The user is about to change some tensors."""
         if self.unread <= 0:  # whoever set them before has had their answer
             self.setters.clear()
+        thread = get_ident()
         for index in indices:
             if index in self.setters:
                 self.replaced_inputs.add((self.setters[index], index))
-            self.setters[index] = self.user
-            self.replaced_inputs.discard((self.user, index))
+                self.is_contested = True
+            self.setters[index] = thread
+            self.replaced_inputs.discard((thread, index))

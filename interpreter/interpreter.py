@@ -97,7 +97,7 @@ class Interpreter:
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value of the right type and shape into an input or a variable."""
         guard, thread = self._guard, get_ident()
-        while guard.user:
+        while guard.user is not None:
             guard.check_idle()
         guard.user = thread
         try:
@@ -111,16 +111,16 @@ class Interpreter:
                 guard.claim_inputs(tensor_index)
             guard.unread = NOT_RUN
         finally:
-            guard.user = 0
+            guard.user = None
 
     def invoke(self) -> None:
         """Run the model. The inputs keep their values."""
         guard, thread = self._guard, get_ident()
-        while guard.user:
+        while guard.user is not None:
             guard.check_idle()
         guard.user = thread
         try:
-            if guard.replaced_inputs:
+            if guard.is_contested:
                 guard.check_inputs()
             try:
                 run = self._main.run  # Python finds a function faster when it does not take it for a method
@@ -130,19 +130,24 @@ class Interpreter:
                 raise
             guard.unread = self._output_count
         finally:
-            guard.user = 0
+            guard.user = None
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value."""
         try:
-            reader = None if subgraph_index else self._readers[tensor_index]
+            reader = self._readers[tensor_index] if subgraph_index == 0 else None
         except (KeyError, TypeError):  # its first reading, or an index that is a 0-d array
             reader = None
-        value = reader() if reader else self._runner(subgraph_index).read(operator.index(tensor_index))
+        if reader is None:
+            value = self._runner(subgraph_index).read(operator.index(tensor_index))
+        else:
+            value = reader()
         guard = self._guard
-        if guard.user and guard.user != get_ident():  # a hook may look at tensors during its own run
+        if (
+            guard.user is not None and guard.user != get_ident()
+        ):  # a hook may look at tensors during its own run
             guard.check_idle()
-        if guard.replaced_inputs:
+        if guard.is_contested:
             guard.check_inputs()
         guard.unread -= 1
         return value

@@ -97,7 +97,7 @@ class Runner:
     ) -> list[Any]:
         """Resize to the values, set them all, run, and read the outputs."""
         guard, thread, writers, position = self._guard, get_ident(), self.writers, 0
-        while guard.user:
+        while guard.user is not None:
             guard.check_idle()
         guard.user = thread
         try:
@@ -120,7 +120,7 @@ class Runner:
                 results.append(readers[index]() if index in readers else self.read(index))
             return results
         finally:
-            guard.user = 0
+            guard.user = None
 
     def backend(self) -> str:
         """That of the stage that does the most work."""

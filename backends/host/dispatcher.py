@@ -126,7 +126,7 @@ def _emit_entries(module: Any, walk: Any) -> None:
     shared, record = (python("PyLong_AsVoidPtr", number) for number in numbers)
     builder.ret(python("PyLong_FromVoidPtr", walk_without_gil(record, shared)))
 
-    builder, (bound, _) = _function(module, "run", POINTER, POINTER, POINTER)
+    builder, (bound, *_) = _function(module, "run", POINTER, POINTER, POINTER, I64)
     shared = python("PyLong_AsVoidPtr", python("PyTuple_GetItem", bound, integer(0)))
     runs, stop = (builder.at(shared, 8 * word) for word in (SharedWord.RUNS, SharedWord.STOP))
     builder.store(builder.add(builder.word(runs, 0), integer(1)), runs)

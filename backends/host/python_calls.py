@@ -23,7 +23,7 @@ PYTHON_FUNCTIONS = (
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
 )
-NO_ARGUMENTS, ONE_ARGUMENT = 4, 8  # CPython's METH_NOARGS and METH_O
+ONE_ARGUMENT, ANY_ARGUMENTS = 0x8, 0x80  # METH_O and METH_FASTCALL, the two that CPython calls fastest
 NEW_FROM_DESCR = 94  # its place in NumPy's table of functions
 MOST_TRANSFER_BYTES = 1 << 18  # beyond it NumPy copies as quickly, and lets other threads run
 
@@ -57,10 +57,10 @@ class Dispatcher:
         objects = cached(f"dispatcher {target} {object.__basicsize__}", lambda: _generate(target))
         addresses = {f"minirt_{name}": address_of(function) for name, function in imports.items()}
         self._library = load_library(target, objects, addresses)
-        self._run = _MethodDefinition(b"run", self._library.address("run"), NO_ARGUMENTS, None)
+        self._run = _MethodDefinition(b"run", self._library.address("run"), ANY_ARGUMENTS, None)
         self._resume = _MethodDefinition(b"resume", self._library.address("resume"), ONE_ARGUMENT, None)
         self._write = _MethodDefinition(b"write", self._library.address("write"), ONE_ARGUMENT, None)
-        self._read = _MethodDefinition(b"read", self._library.address("read"), NO_ARGUMENTS, None)
+        self._read = _MethodDefinition(b"read", self._library.address("read"), ANY_ARGUMENTS, None)
         self.assist = ctypes.CFUNCTYPE(None, ctypes.c_size_t)(self._library.address("assist"))
         # Functions made from it may outlive every name for it, as when the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))

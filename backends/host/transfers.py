@@ -18,9 +18,10 @@ C_CONTIGUOUS = integer(1, I32)
 
 def emit_transfers(module: Any) -> None:
     """Each is bound to an array that has axes and dense strides."""
-    for name, emit in (("write", _emit_write), ("read", _emit_read)):
-        function = ir.Function(module, ir.FunctionType(POINTER, [POINTER, POINTER]), name)
-        emit(VectorBuilder(function.append_basic_block()), *function.args)
+    write = ir.Function(module, ir.FunctionType(POINTER, [POINTER, POINTER]), "write")
+    _emit_write(VectorBuilder(write.append_basic_block()), *write.args)
+    read = ir.Function(module, ir.FunctionType(POINTER, [POINTER, POINTER, I64]), "read")
+    _emit_read(VectorBuilder(read.append_basic_block()), read.args[0])
 
 
 def _emit_write(builder: VectorBuilder, array: Vector, value: Vector) -> None:
@@ -44,7 +45,7 @@ def _emit_write(builder: VectorBuilder, array: Vector, value: Vector) -> None:
     builder.ret(builder.intrinsic("minirt_PyBool_FromLong", POINTER, integer(1)))
 
 
-def _emit_read(builder: VectorBuilder, array: Vector, _: Vector) -> None:
+def _emit_read(builder: VectorBuilder, array: Vector) -> None:
     """Give a copy, or null if there is no memory for one."""
     kind, dtype, sizes = (builder.word(array, word, POINTER) for word in (TYPE, DTYPE, SIZES))
     null = ir.Constant(POINTER, None)
