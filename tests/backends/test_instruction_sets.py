@@ -84,6 +84,21 @@ def test_extreme_bytes_do_not_saturate(lowest, backend):
     np.testing.assert_array_equal(sums, [x.astype(int) @ weights.T] * 2)
 
 
+@pytest.mark.parametrize("large", [{0: 254}, {1: -255}, {2: 128}, {1: 255}, {0: -129, 2: 200}])
+def test_depthwise_weights_that_had_a_zero_point(large, backend):
+    """A few pass the range of int8, in the given rows."""
+    rng = np.random.default_rng(0)
+    x, weights = random_array(rng, (6, 9, 35), np.uint8), rng.integers(-128, 128, (35, 3, 3), np.int16)
+    for row, value in large.items():
+        weights[::7, row, 1] = value
+
+    def build(program, x):
+        return [program.contract(x.windows(0, 4, 3).windows(1, 7, 3), weights, 2, np.int32)]
+
+    expected = (sliding_window_view(x.astype(int), (3, 3), (0, 1)) * weights).sum((3, 4))
+    np.testing.assert_array_equal(run(build, [x], backend)[0], expected)
+
+
 def test_an_operand_may_start_at_an_odd_byte(backend):
     """As after a SLICE and a BITCAST."""
     data = random_array(np.random.default_rng(0), (129,), np.int8)

@@ -3,7 +3,6 @@
 Throughout, `a` is the input and `b` the weights, and their axes after `output_rank` are summed over.
 """
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,6 +15,7 @@ from ...view import DType, View, coalesce
 from ..ir.nest import Nest, extend_axes
 from ..ir.tracer import Trace, Tracer, traceable
 from ..targets import InstructionSet
+from . import row_groups
 from .operands import LANE_BYTES, Operands, distinct_windows
 
 # Pairs of (least weights, most uses of each). Such a layer waits for memory, so its weights stay int8.
@@ -56,7 +56,11 @@ class Contractions:
         fits_int16 = fits_int32 and np.can_cast(a.dtype, np.int16) and -(2**15) <= low <= high < 2**15
         if fits_int16 and a.ndim > output_rank:
             is_run = a.strides[-1] == a.dtype.itemsize
-            dots = (self._along_runs if is_run else self._across_channels)(a, b, output_rank, low, high)
+            dots = (
+                self._along_runs(a, b, output_rank, low, high)
+                if is_run
+                else self._across_channels(a, b, output_rank)
+            )
             if dots is not None:
                 return dots
         if fits_int16 and isa.has_widening_mac:
@@ -124,7 +128,7 @@ class Contractions:
         whole: Tracer = total + total.trace.load(corrections)
         return whole
 
-    def _across_channels(self, a: View, b: View, output_rank: int, low: int, high: int) -> Tracer | None:
+    def _across_channels(self, a: View, b: View, output_rank: int) -> Tracer | None:
         """With a dot instruction for a depthwise layer: each lane takes one channel from several rows.
 
         A tile moves along those rows, so it interleaves them once for all the windows that overlap there.
@@ -132,25 +136,21 @@ class Contractions:
         isa = self._isa
         if not (isa.quad_type and b.is_constant and a.dtype.itemsize in a.strides[:output_rank]):
             return None
-        are_bytes = a.dtype.itemsize == 1 and -128 <= low <= high < 128
-        if not (are_bytes or isa.has_pair_dot):
-            return None
-        a_type, b_type = (np.dtype(isa.quad_type), INT8) if are_bytes else (a.dtype, INT16)
-        bias, group = _bias(a.dtype, a_type), LANE_BYTES // b_type.itemsize
-        count, size, step = _row_groups(a.shape[output_rank], group)
-
         weights = np.moveaxis(distinct_windows(b, output_rank).array(), output_rank, -1)
-        grouped = np.zeros((count, *weights.shape[:-1], group), b_type)
-        for number, start in enumerate(range(0, count * step, step)):
-            repeated = size - step if number else 0  # rows that the group before has counted
-            grouped[number, ..., repeated:size] = weights[..., start + repeated : start + size]
+        quads = row_groups.as_bytes(weights) if a.dtype.itemsize == 1 else None
+        if not (quads or isa.has_pair_dot):
+            return None
+        grouped, rows, step = quads or row_groups.in_groups(weights.astype(INT16))
+        a_type = np.dtype(isa.quad_type) if quads else a.dtype
+        bias = _bias(a.dtype, a_type)
 
-        windows = self._operands.converted(a, a_type, bias).windows(output_rank, count, size, step)
+        inputs = self._operands.converted(a, a_type, bias)
+        windows = inputs.windows(output_rank, len(grouped), len(rows), step)
         trace = Trace(windows.shape[:-1])
-        rows = [trace.load(windows[..., row]) for row in range(size)]
-        left = trace.emit("interleave", np.int32, *rows, detail=group)
+        loaded = [trace.load(windows[..., row]) for row in rows]
+        left = trace.emit("interleave", np.int32, *loaded, detail=grouped.shape[-1])
         right = trace.load(View.of(np.moveaxis(grouped.view(np.int32)[..., 0], 0, output_rank)))
-        total = trace.emit("reduce", np.int32, left, right, detail="quad_dot" if are_bytes else "pair_dot")
+        total = trace.emit("reduce", np.int32, left, right, detail="quad_dot" if quads else "pair_dot")
         return _unbiased(total, b, output_rank, bias)
 
 
@@ -167,14 +167,3 @@ def _unbiased(total: Tracer, b: View, output_rank: int, bias: int) -> Tracer:
     sums = weights.sum(tuple(range(output_rank, b.ndim)), np.int32, keepdims=True)
     unbiased: Tracer = total + sums * np.int32(-bias)
     return unbiased
-
-
-def _row_groups(rows: int, most: int) -> tuple[int, int, int]:
-    """The fewest equal groups that end with the last row: their count, their size, and the step between."""
-    return next(
-        (count, size, step)
-        for count in range(math.ceil(rows / most), rows + 1)
-        for size in range(1, most + 1)
-        for step in range(1, size + 1)
-        if (count - 1) * step + size == rows
-    )
