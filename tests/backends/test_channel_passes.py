@@ -7,6 +7,7 @@ import pytest
 
 from dead_channels import layer, picture, random_network
 from minirt import Builder, Interpreter
+from minirt.ops import REGISTRY, register
 from oracles import litert_runner, random_array
 
 pytest.importorskip("llvmlite")
@@ -79,6 +80,40 @@ def test_a_tensor_that_is_also_flattened_keeps_every_channel(share_of_products):
     b.output(layer(b, rng, "FULLY_CONNECTED", b.reshape(x, [1, 144]), (4, 144)))
     assert_same_as_numpy(b)
     assert share_of_products == [1]
+
+
+@pytest.fixture
+def with_own_operator():
+    """Builds a model that has a user's operator between two layers."""
+
+    def build(evaluate, dead):
+        register("Own", lambda node: node.define(node.input(0).shape, np.int8), inputs=1)(
+            lambda node, program, _: evaluate(program, node.input(0).view, node.output.view)
+        )
+        rng, (b, x) = np.random.default_rng(0), picture()
+        x = b.op("Own", layer(b, rng, "CONV_2D", x, (8, 1, 1, 3), dead), quantization=(0.05, 0))
+        b.output(layer(b, rng, "CONV_2D", x, (4, 1, 1, 8)))
+        return b
+
+    yield build
+    del REGISTRY["Own"]
+
+
+def test_a_formula_gets_its_constants_as_arrays(with_own_operator, share_of_products):
+    def evaluate(program, x, out):
+        program.map(lambda x, terms: x + terms[...], x, np.arange(8, dtype=np.int32), out=out)
+
+    assert_same_as_numpy(with_own_operator(evaluate, dead=range(4)))
+    assert share_of_products == [0.5]
+
+
+@pytest.mark.python_steps
+def test_a_formula_may_refuse_sums_that_cannot_occur(with_own_operator):
+    def evaluate(program, x, out):
+        sums = program.contract(x[..., None], np.ones(1, np.int8), 1, np.int32)
+        program.map(lambda total: np.arange(256, dtype=np.uint8)[total], sums, out=out)
+
+    assert_same_as_numpy(with_own_operator(evaluate, dead=()))
 
 
 @pytest.mark.parametrize(("order", "taps", "share"), [("gx", 1, 0.51), ("xg", 3, 0.51), ("xgx", 1, 1)])

@@ -67,6 +67,10 @@ class Trace(Code):
     def load(self, view: View) -> Tracer:
         return self.emit("load", view.dtype, detail=view.broadcast_to(self.shape))
 
+    def operand(self, view: View) -> Value:
+        """What a formula is given. A constant stays an array, so that NumPy works out what depends on it."""
+        return view.compact().array() if view.is_constant else self.load(view)
+
     def store(self, value: Value, view: View) -> None:
         self.emit("store", view.dtype, self.lift(value, view.dtype), detail=view)
 

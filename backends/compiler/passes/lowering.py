@@ -71,9 +71,8 @@ def _lower_map(step: Map, out: View, recipes: Recipes | None) -> Nest:
     trace = Trace(out.shape, recipes)
     if step.formula is None:
         trace.store(trace.load(inputs[0]), out)
-    else:  # constants go in as arrays, so that NumPy works out whatever depends on them alone
-        operands = [x.compact().array() if x.is_constant else trace.load(x) for x in inputs]
-        trace.store(step.formula(*operands), out)
+    else:
+        trace.store(step.formula(*map(trace.operand, inputs)), out)
     return Nest.of(trace.instructions, out.ndim, step.origins)
 
 

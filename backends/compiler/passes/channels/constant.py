@@ -49,7 +49,7 @@ def _idle_channels(step: Step, following: Step) -> int:
     sums, *others = following.inputs
     if sums.dtype != np.int32 or not all(x.is_constant for x in others) or not _integer_layer(following):
         return 0
-    with suppress(ValueError):
+    with suppress(Exception):  # a user's formula may refuse these sums, which no run need ever give it
         constants = [x.compact().array() for x in others]
         low, high = (
             following.formula(np.array([end], np.int32), *constants) for end in (-LARGE_SUM, LARGE_SUM)

@@ -69,12 +69,11 @@ class Ranges:
         return Range(middle - spread, middle + spread)
 
     def _mapped(self, step: Map, axis: int) -> Range:
-        inputs = [self.of(view, axis) for view in step.inputs]
         if step.formula is None:
-            return inputs[0]
+            return self.of(step.inputs[0], axis)
         trace = Trace(step.outputs[0].shape, {"requantize": _as_one_instruction})
         try:
-            result = trace.lift(step.formula(*map(trace.load, step.inputs)), step.outputs[0].dtype)
+            result = trace.lift(step.formula(*map(trace.operand, step.inputs)), step.outputs[0].dtype)
         except UntraceableError:
             return Range.whole(step.outputs[0].dtype)
         values: list[Range] = []
@@ -108,6 +107,7 @@ def _by_channel(constant: View, axis: int) -> Array:
 
 
 def _as_one_instruction(x: Value, multiplier: Value, shift: Value, *codes: int, **options: int) -> Value:
+    """Takes `requantize` whole, since the ranges of its parts would say little. `codes` follow its shift."""
     if options or not isinstance(x, Tracer):
         raise UntraceableError
     return x.astype(np.int32).apply("requantize", multiplier, shift, detail=codes)
