@@ -22,7 +22,7 @@ class Guard:
         self.unread = 0  # outputs of the last run that nobody has read; NOT_RUN after an input was set
         # Pairs of a thread and a tensor that it set, which another replaced before it had its answer.
         self.replaced_inputs: set[tuple[int, int]] = set()
-        self.is_contested = False  # whether there has ever been one
+        self.is_contested = False  # whether there has ever been such a pair; a flag is quicker to test
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -123,7 +123,7 @@ class Interpreter:
             if guard.is_contested:
                 guard.check_inputs()
             try:
-                run = self._main.run  # Python finds a function faster when it does not take it for a method
+                run = self._main.run  # CPython is slower to call an attribute as if it were a method
                 run()
             except BaseException:
                 self._main.invalidate()
@@ -143,9 +143,8 @@ class Interpreter:
         else:
             value = reader()
         guard = self._guard
-        if (
-            guard.user is not None and guard.user != get_ident()
-        ):  # a hook may look at tensors during its own run
+        # A hook may look at tensors during its own thread's run.
+        if guard.user is not None and guard.user != get_ident():
             guard.check_idle()
         if guard.is_contested:
             guard.check_inputs()

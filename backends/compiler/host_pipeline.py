@@ -31,6 +31,7 @@ def compile_steps(
     scheduler: Scheduler = schedule_all,
 ) -> Compilation:
     """`live_out` are the buffers that are used from outside. `scheduler` lets the caller cache the search."""
+    # Layers keep whole vectors of int16 channels, since a partial vector costs as much as a whole one.
     steps = drop_constant(steps, live_out, multiple=isa.vector_bytes // 2)
     steps = hoist_uniform(steps)
     steps = lower(steps, isa, host_recipes(isa))

@@ -18,9 +18,11 @@ from .python_calls import Dispatcher, Transfers, load_dispatcher
 from .records import RecordWord, SharedWord
 from .workers import WORKERS, usable_cores
 
-BRIEF_CYCLES = 100_000
+BRIEF_CYCLES = 100_000  # a shorter program keeps the GIL, as winning it back can take longer than a run
 # Workers are worth waking for a long program, or for a shorter one that has a few long calls.
-THREADED_CYCLES, LONG_CALL_CYCLES, LONG_CALLS_CYCLES = 1_200_000, 30_000, 120_000
+THREADED_CYCLES = 1_200_000
+LONG_CALL_CYCLES = 30_000  # of one call
+LONG_CALLS_TOTAL_CYCLES = 120_000
 
 
 class Compiled:
@@ -46,11 +48,10 @@ class Compiled:
         code = {kernel: library.address(f"kernel{n}") for n, kernel in enumerate(distinct_kernels(calls))}
         cycles = sum(call.cycles for call in calls)
         long_calls = sum(call.cycles for call in calls if call.cycles > LONG_CALL_CYCLES and call.turns > 1)
-        threads = threads if cycles > THREADED_CYCLES or long_calls > LONG_CALLS_CYCLES else 1
+        threads = threads if cycles > THREADED_CYCLES or long_calls > LONG_CALLS_TOTAL_CYCLES else 1
         self._dispatcher = load_dispatcher(target)
-        walk = self._walk = _Walk(
-            CallRecords(steps, code, memory, threads), library, self._dispatcher, threads
-        )
+        records = CallRecords(steps, code, memory, threads)
+        walk = self._walk = _Walk(records, library, self._dispatcher, threads)
         walk.shared[SharedWord.IS_BRIEF] = cycles < BRIEF_CYCLES
         self.run = self._dispatcher.runner(walk.shared.ctypes.data, walk.finish)
         if threads > 1:
@@ -84,20 +85,20 @@ class Compiled:
 
 
 class _Walk:
-    """Python's part in walking the records. It keeps alive all that they need."""
+    """Python's part in walking the records. It keeps alive all that they need.
+
+    It is apart from `Compiled` so that `run` can refer to it without making a reference cycle.
+    """
 
     def __init__(self, records: CallRecords, library: Library, dispatcher: Dispatcher, threads: int) -> None:
-        self.records, self._library, self._dispatcher, self._workers = (
-            records,
-            library,
-            dispatcher,
-            threads - 1,
-        )
+        self.records, self._library, self._dispatcher = records, library, dispatcher
+        self._workers = threads - 1
         self.shared = aligned_bytes(8 * SharedWord.SIZE).view(np.int64)
         self.shared[[SharedWord.RECORDS, SharedWord.START]] = records.base, records.start
         self._resume = dispatcher.resumer(self.shared.ctypes.data)
 
     def finish(self) -> None:
+        """Run the rest of the program, from the record at which the native `run` stopped."""
         record = self.shared.item(SharedWord.STOP)
         while record:
             record = self.advance(record)

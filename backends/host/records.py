@@ -31,6 +31,6 @@ class SharedWord(IntEnum):
     RECORDS = 18  # the address that places count from
     START = 24  # the program's first record
     STOP = 25  # the record at which `run` left it to Python
-    IS_BRIEF = 26  # whether it keeps the GIL, as winning that back can take longer than a run
-    RUNS = 27  # so far
+    IS_BRIEF = 26  # whether `run` keeps the GIL
+    RUNS = 27  # how often `run` has been called
     SIZE = 32

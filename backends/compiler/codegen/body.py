@@ -36,7 +36,7 @@ class Cursors:
         for walk, pointer in self._pointers.items():
             strides, tile_strides, *_ = walk
             count, stride = (turn, tile_strides[axis]) if axis < len(tile_strides) else (cell, strides[axis])
-            # LLVM would take a sixth longer to turn the product into a sum, and gain nothing.
+            # If LLVM saw this product, it would spend time on turning it into a running sum, for no gain.
             distance = builder.opaque(builder.mul(count, builder.index(stride))) if stride else 0
             moved._pointers[walk] = builder.at(pointer, distance)
         return moved

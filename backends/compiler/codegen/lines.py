@@ -70,7 +70,7 @@ class LineBuilder(ir.IRBuilder):  # type: ignore[misc]
         return line
 
     def once(self, kind: Any, text: str) -> Line:
-        """Likewise for one that depends on its operands alone, and so is not repeated within a block."""
+        """Add an instruction that depends on its operands alone, unless the current block has it already."""
         if (line := self._known.get(text)) is None:
             line = self._known[text] = self.line(kind, text)
         return line

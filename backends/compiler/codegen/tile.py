@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...program import identity
-from ...view import Shape
+from ...view import ALIGNMENT, Shape
 from ..ir.access import Access, lane_offsets, starts
 from ..ir.kernel import Kernel, split_code
 from ..ir.nest import Instruction
@@ -41,7 +41,7 @@ def _without_bias(code: tuple[Instruction, ...]) -> tuple[Access | None, tuple[I
 
 
 class TileEmitter:
-    """One tile of a kernel that sums, or reduces in some other way."""
+    """Writes one tile of a kernel that sums, or reduces in some other way."""
 
     def __init__(self, kernel: Kernel, arithmetic: Arithmetic) -> None:
         code, self.shape, self.output_rank, self.plan, _ = kernel
@@ -57,7 +57,7 @@ class TileEmitter:
         self.corners = _corners(tile, block, rank)
         self.in_memory = sums_access(self.reduction, tile, block, rank)
         self.stack = self.builder.alloca(BYTE, math.prod(tile[:rank]) * self.reduction.dtype.itemsize)
-        self.stack.type, self.stack.align = POINTER, 64
+        self.stack.type, self.stack.align = POINTER, ALIGNMENT
 
     def emit_tile(self, cursors: Cursors) -> None:
         sums = self._reduction_loops(self.output_rank, cursors, self._first_sums(cursors))
@@ -120,7 +120,7 @@ class TileEmitter:
         return updated
 
     def _epilogue_in_registers(self, cursors: Cursors, sums: Sums) -> None:
-        """Each of its vectors is a few whole vectors of sums."""
+        """Each vector of the epilogue is joined from a few whole vectors of sums."""
         tile, block, epilogue = self.plan.tile, self.plan.block, self.plan.epilogue
         at_corner, known = dict(zip(self.corners, sums, strict=True)), Known()
         for first in _corners(tile, epilogue, self.output_rank):
@@ -160,7 +160,7 @@ class TileEmitter:
         builder.store(self._in_order(joined), self.stack, align=1)
 
     def _in_order(self, totals: Vector) -> Vector:
-        """From the order of the vectors that they came from, to that of the tile's cells."""
+        """Shuffle totals from the order of the vectors that they came from to that of the tile's cells."""
         block, rank = self.plan.block, self.output_rank
         within = lane_offsets(block[:rank], self.in_memory.strides[:rank])
         places = [self.in_memory.at(corner) + place for corner in self.corners for place in within]

@@ -15,6 +15,7 @@ from ...view import Buffer, View
 from ..ir.access import Access
 from ..ir.kernel import Call, Kernel, Outline, Schedule
 from ..ir.nest import MEMORY_OPS, Instruction, Nest
+from ..schedule.costs import CELLS_PER_CYCLE
 from ..schedule.packing import Packed, pack
 from ..targets import InstructionSet
 
@@ -76,7 +77,8 @@ class _Draft:
     def load_constants(self, positions: Sequence[int]) -> None:
         """Move these constants out of the code, into a buffer of their own."""
         (*code,), shape, _ = self.outline
-        words = View.of(np.array([code[at].detail for at in positions], "S8").view(np.int64))
+        padded = np.array([code[at].detail for at in positions], "S8")  # 8 bytes hold a constant of any type
+        words = View.of(padded.view(np.int64))
         for number, at in enumerate(positions):
             access = self._access(words[number].bitcast(code[at].dtype).broadcast_to(shape))
             code[at] = Instruction("load", code[at].dtype, (), access)
@@ -105,7 +107,7 @@ class _Draft:
             pointers=self._pointers,
             turns=turns.get(shared, 1),
             last_start=shape[shared] - plan.tile[shared] if turns else 0,
-            cycles=(math.prod(shape) + math.prod(shape[:output_rank]) * len(code)) / 16,
+            cycles=(math.prod(shape) + math.prod(shape[:output_rank]) * len(code)) / CELLS_PER_CYCLE,
         )
 
     def _access(self, view: View, weights: bool = False) -> Access:

@@ -28,7 +28,10 @@ def fuse(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
 
 
 def _terms_of_reductions(steps: Sequence[Step]) -> set[Step]:
-    """Maps of a shared input, whose result is only reduced. Inlined there, it need not be stored."""
+    """The maps that should join the reduction that follows them, and not the nest that writes their input.
+
+    That input has other readers and is stored anyway. In the reduction, the map's own result need not be.
+    """
     readers = Counter(view.buffer for step in steps for view in step.reads())
     return {
         step

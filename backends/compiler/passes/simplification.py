@@ -65,6 +65,7 @@ class _Rewriter(Code):
     def saturated(self, instruction: Instruction) -> int:
         op, dtype, args, _ = instruction
         clamp = self._clamp(args[0]) if op == "cast" and dtype in (np.int8, np.uint8) else None
+        # The offset is added in int16, after saturating to that, so it must lie well inside its range.
         if clamp is None or clamp.high - clamp.low > 255 or abs(clamp.low) > 2**14:
             return self.add(*instruction)
         offset = (self._constant(-clamp.low, INT16),) if clamp.low else ()
@@ -104,7 +105,7 @@ class _Rewriter(Code):
     def _clamp(self, x: int) -> _Clamp | None:
         """Match `minimum(maximum(source, low), high) + offset`, whose offset is optional.
 
-        A float that is clamped and then cast counts too, as its own source.
+        A float that is clamped and then cast matches too. The source is then the cast, which is in range.
         """
         if self.instructions[x].dtype != INT32:
             return None

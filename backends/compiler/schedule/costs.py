@@ -19,6 +19,7 @@ CYCLES = {
 LOAD, BROADCAST, STORE = 0.5, 0.6, 1.0
 SCATTERED = 0.2  # for each further run, since memory is quickest in order
 WAITING = 0.5  # each instruction waits for the one before, however many vectors it covers
+CELLS_PER_CYCLE = 16  # a rough speed for any kernel, for estimates that come before its schedule
 HEAVY = 24  # code that costs more would spill registers, and take long to compile, on very wide vectors
 
 

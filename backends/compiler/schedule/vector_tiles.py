@@ -10,19 +10,21 @@ from ..ir.access import Access, lane_offsets
 from ..ir.kernel import Outline, Schedule, split_code
 from ..ir.nest import Instruction
 from ..targets import InstructionSet
-from .costs import LOAD, Work, block_of, pieces, power_of_two
+from .costs import CELLS_PER_CYCLE, LOAD, Work, block_of, pieces, power_of_two
 
 LATENCY = 4  # cycles before a float sum can be added to again
 STREAMING = 0.25  # more for a vector that does not wait in the nearest cache, as weights do not
 CONTENTION = 0.2  # the share of a load's time that arithmetic does not hide
-TILE = 4  # cycles to start one
+TILE = 4  # cycles to start a tile
+UPDATE = 0.5  # cycles to update a vector of sums, as a core does two at a time
+MOST_ROWS, MOST_COLUMNS = 12, 8  # of a tile, in vectors
 UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
 UNROLLED_EPILOGUE = 480  # instructions on one register each
 SHORT_REDUCTION = 1100  # its cells, times the instructions of an epilogue that is worth unrolling
 PRICE_OF_CODE = 40_000  # an instruction must save one part in so many of its program's time
 FINALISTS = 3  # tiles whose epilogues are worked out
-SLIDING_TAPS = 7
-EPILOGUE_REGISTERS = 8
+SLIDING_TAPS = 7  # the widest window whose weights all stay in registers
+EPILOGUE_REGISTERS = 8  # that an unrolled epilogue needs beside the sums
 CACHE_WAYS = 8
 CACHED_BYTES = 256 << 10
 SUMS = -1  # the slot of a tile of sums in memory
@@ -45,7 +47,7 @@ def sums_access(reduction: Instruction, tile: Shape, block: Shape, output_rank: 
 
 def schedule_all(outlines: Sequence[Outline], isa: InstructionSet) -> list[Schedule]:
     """Code takes time to compile. So a kernel that is a small part of its program gets less of it."""
-    cycles = sum(math.prod(outline.shape) for outline in outlines) // 16
+    cycles = sum(math.prod(outline.shape) for outline in outlines) // CELLS_PER_CYCLE
     price = power_of_two(cycles + 1) / PRICE_OF_CODE
     return [schedule(*outline, isa, price) for outline in outlines]
 
@@ -99,7 +101,7 @@ class _TileSearch:
 
     def _least_cost(self, block: Shape) -> float:
         """No tiling with these vectors costs less than their sums, so most need no search."""
-        return pieces(self.shape, block) * self._passes(block) * 0.5
+        return pieces(self.shape, block) * self._passes(block) * UPDATE
 
     def _passes(self, block: Shape) -> float:
         """The time of an instruction on a block, as a multiple of its time on one whole register."""
@@ -134,10 +136,12 @@ class _TileSearch:
         shape, rank, terms = self.shape, self.output_rank, self.terms
         lanes, depth = math.prod(block), math.prod(block[rank:])  # `depth` lanes belong to each sum
         vectors, passes = -(-lanes // self.native), self._passes(block)
+        # A mixed vector spans both columns and the reduction. A masked one is the reduction's partial last.
         is_mixed, is_masked = 1 < depth < lanes, depth > 1 and shape[-1] % depth > 0
         steps = pieces(shape[rank:], block[rank:]) + is_masked * (0.3 if is_mixed else 1)
         slides = depth == 1 and rows is not None and self._slides(rows)
         needs_temporaries = self.reduction.detail.endswith("_dot") and not self.isa.quad_type
+        # These registers are kept free of sums, for masks and for values on their way to a product.
         spare = 8 if is_masked else 4 if needs_temporaries or terms.arithmetic or slides else 1
         latency = LATENCY if self.reduction.dtype.kind == "f" or self.isa.quad_type else 1
         loads = self._loads(block, rows, columns)
@@ -146,17 +150,17 @@ class _TileSearch:
             1 if axis is None else -(-shape[axis] // block[axis]) for axis in (rows, columns)
         )
         others = pieces(shape[:rank], block) / most_rows / most_columns  # the turns of the other loops
-        for width in range(1, min(most_columns, 8) + 1):
+        for width in range(1, min(most_columns, MOST_COLUMNS) + 1):
             held = width * (shape[-1] if slides else len(self.reduction.args) > 1)
             tallest = ((self.isa.registers - spare) // vectors - held) // width
             if tallest < 1 and width > 1 and (slides or width * vectors + spare > self.isa.registers):
                 break
-            for height in range(max(min(most_rows, tallest, 12), 1), 0, -1):
+            for height in range(max(min(most_rows, tallest, MOST_ROWS), 1), 0, -1):
                 sums, tiles = height * width, others * -(-most_rows // height) * -(-most_columns // width)
                 reread = self._distinct_inputs(rows, height) / shape[-1] if slides else height
                 loading = loads[False, False] + loads[False, True] * width
                 loading += reread * (loads[True, False] + loads[True, True] * width)
-                computing = sums * passes * (0.5 + terms.arithmetic * reread / height)
+                computing = sums * passes * (UPDATE + terms.arithmetic * reread / height)
                 step = max(computing, loading, latency) + CONTENTION * loading
                 if not slides and height > CACHE_WAYS:  # so many rows may evict each other
                     step *= 1 + 0.02 * (height - CACHE_WAYS)
@@ -198,7 +202,7 @@ class _TileSearch:
         return first.varies(rows) and first.varies(-1) and self._distinct_inputs(rows, 3) < 3 * self.shape[-1]
 
     def _distinct_inputs(self, rows: int | None, height: int) -> int:
-        """That so many rows read along the innermost axis."""
+        """How many different inputs `height` rows read along the innermost axis."""
         strides = self.terms.accesses[0].strides
         return len(set(lane_offsets((height, self.shape[-1]), (strides[rows or 0], strides[-1]))))
 

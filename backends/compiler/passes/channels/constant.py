@@ -22,20 +22,21 @@ LARGE_SUM = 1 << 20  # a channel that gives one answer for this sum and its nega
 
 @np.errstate(all="ignore")
 def drop_constant(steps: Sequence[Step], live_out: Collection[Buffer], multiple: int) -> Sequence[Step]:
-    """A buffer that loses channels keeps a multiple of `multiple`."""
+    """The steps without their dead channels. A buffer that loses some keeps a multiple of `multiple`."""
     if not any(_idle_channels(*pair) >= multiple for pair in itertools.pairwise(steps)):
         return steps
     layers = {step: layer for step in steps if (layer := _integer_layer(step))}
-    whole = {*live_out, *_irregular(steps, layers)}
-    groups, ranges, needed = _groups(layers.values()), Ranges(), dict[Buffer, Array]()
-    fixed = {groups[buffer] for buffer in whole if buffer in groups}
+    unknown = {*live_out, *_irregular(steps, layers)}  # these may hold any value, and keep every channel
+    groups, ranges = _groups(layers.values()), Ranges()
+    fixed = {groups[buffer] for buffer in unknown if buffer in groups}
+    needed: dict[Buffer, Array] = {}  # by group, the channels that vary and that some layer gives a weight
     for layer in layers.values():
         if layer.mixes and groups[layer.step.inputs[0].buffer] not in fixed:
             data, axis = layer.tensors()[1]
             low, high = ranges.of(data, axis)
             wanted = (low != high) & channel_weights(layer).any((0, 1))
             needed[groups[data.buffer]] = wanted | needed.get(groups[data.buffer], False)
-        if layer.step.outputs[0].buffer not in whole:
+        if layer.step.outputs[0].buffer not in unknown:
             ranges.add(layer)
     kept = {group: _rounded_up(channels, multiple) for group, channels in needed.items()}
     rewriter = _Rewriter({b: kept[g] for b, g in groups.items() if g in kept and not kept[g].all()}, ranges)
@@ -59,13 +60,17 @@ def _idle_channels(step: Step, following: Step) -> int:
 
 
 def _integer_layer(step: Step) -> Layer | None:
-    """Products of wider integers would be too large for `Ranges` to add exactly."""
+    """The step as a layer, if it works on integers whose products are small enough for `Ranges` to add."""
     is_wide = isinstance(step, Contract) and any(x.dtype.itemsize > 2 for x in step.inputs)
     return as_layer(step) if all(view.dtype.kind in "iu" for view in step.views()) and not is_wide else None
 
 
 def _irregular(steps: Sequence[Step], layers: dict[Step, Layer]) -> set[Buffer]:
-    """All buffers but the temporaries that layers write and then read, agreeing on their channels."""
+    """The buffers that the analysis cannot follow.
+
+    It can follow a temporary that only layers use, if they agree on its channels and every write comes before
+    the first read. That leaves out state, maps in place, and values that a loop carries.
+    """
     found, read, pixels = set[Buffer](), set[Buffer](), dict[Buffer, object]()
     for step in steps:
         read.update(view.buffer for view in step.reads())
@@ -93,12 +98,15 @@ def _groups(layers: Collection[Layer]) -> dict[Buffer, Buffer]:
 
 
 def _rounded_up(needed: Array, multiple: int) -> Array:
+    """The mask with enough further channels to make a multiple of `multiple`, and never none."""
     count, kept = int(needed.sum()), needed.copy()
     kept[np.flatnonzero(~needed)[: -count % multiple if count else multiple]] = True
     return kept
 
 
 class _Rewriter:
+    """Moves layers to narrower buffers. `kept` has a mask of the channels that each such buffer keeps."""
+
     def __init__(self, kept: dict[Buffer, Array], ranges: Ranges) -> None:
         self._kept, self._ranges = kept, ranges
         self._narrow = {b: Buffer(b.nbytes // mask.size * int(mask.sum())) for b, mask in kept.items()}
@@ -112,6 +120,7 @@ class _Rewriter:
         inputs, out = tuple(self._view(view, masks) for view in step.inputs), self._view(out, masks)
         if columns is None:
             return [dataclasses.replace(step, outputs=(out,), inputs=inputs) if masks else step]
+        # A dropped channel is constant or has no weight, so its lowest value can stand for it.
         dropped = np.where(columns, 0, self._ranges.of(data, data.ndim - 1).low).astype(np.int64)
         sums = (channel_weights(layer).sum(1) @ dropped)[slice(None) if rows is None else rows]
         program = Program(step.origins[0])
@@ -120,7 +129,7 @@ class _Rewriter:
         return program.steps
 
     def _view(self, view: View, masks: dict[int, Array]) -> View:
-        """With only the kept cells along some axes."""
+        """The view with only the cells that the masks keep along their axes."""
         shape = tuple(int(masks[axis].sum()) if axis in masks else n for axis, n in enumerate(view.shape))
         if view.is_constant:
             values = view.compact().array()
@@ -128,7 +137,7 @@ class _Rewriter:
                 values = values.compress(masks[axis], axis)
             return View.of(values).broadcast_to(shape)
         buffer, size = self._narrow.get(view.buffer, view.buffer), view.dtype.itemsize
-        offset, *strides = (
+        offset, *strides = (  # all but the step from channel to channel are whole pixels, which shrink
             x if x == size else x * buffer.nbytes // view.buffer.nbytes for x in (view.offset, *view.strides)
         )
         return View(buffer, view.dtype, shape, tuple(strides), offset)

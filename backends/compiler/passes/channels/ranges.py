@@ -13,7 +13,7 @@ from .layers import Layer
 
 
 class Range(NamedTuple):
-    """In float64, which holds every sum of a layer exactly. Each has a value for every channel, or one."""
+    """Bounds for each channel, or one pair for all. They are float64, which holds a layer's sums exactly."""
 
     low: Array
     high: Array
@@ -26,9 +26,8 @@ class Range(NamedTuple):
     def within(self, dtype: DType) -> "Range":
         """Where values may wrap, nothing is known of them."""
         whole = Range.whole(dtype)
-        fits = (
-            (whole.low <= self.low) & (self.high <= whole.high) & (dtype.kind in "iu" and dtype.itemsize < 8)
-        )
+        is_exact = dtype.kind in "iu" and dtype.itemsize < 8  # float64 would round the bounds of an int64
+        fits = is_exact & (whole.low <= self.low) & (self.high <= whole.high)
         return Range(np.where(fits, self.low, whole.low), np.where(fits, self.high, whole.high))
 
 
@@ -94,7 +93,7 @@ class Ranges:
 
 
 def channel_weights(layer: Layer) -> Array:
-    """As [output channel, tap, cell of the last axis]."""
+    """A contraction's weights, as [output channel, tap, cell of the last axis]."""
     assert isinstance(layer.step, Contract)
     weights = layer.step.inputs[1]
     of_one_pixel: Array = weights.array()[(0,) * layer.axis]
@@ -107,7 +106,7 @@ def _by_channel(constant: View, axis: int) -> Array:
 
 
 def _as_one_instruction(x: Value, multiplier: Value, shift: Value, *codes: int, **options: int) -> Value:
-    """Takes `requantize` whole, since the ranges of its parts would say little. `codes` follow its shift."""
+    """Traces `requantize` as one instruction. `codes` are its zero point and the bounds of its clamp."""
     if options or not isinstance(x, Tracer):
         raise UntraceableError
     return x.astype(np.int32).apply("requantize", multiplier, shift, detail=codes)

@@ -13,9 +13,9 @@ from ....view import Buffer, View
 from ..aliasing import overlap
 from .layers import Layer, as_layer
 
-# Less is not worth a step of its own.
+# Uniform channels are worth a step of their own only from so many products, and this share of the channels.
 FEWEST_PRODUCTS = 1 << 16
-LEAST_SHARE = 1 / 4  # of the channels
+LEAST_SHARE = 1 / 4
 
 
 def hoist_uniform(steps: Sequence[Step]) -> list[Step]:
@@ -42,6 +42,7 @@ def _uniform_part(step: Map, uniform: dict[Buffer, View]) -> View | None:
         return None
     axes = [axis for axis in range(out.ndim - 1) if out.shape[axis] > 1]
     for x in step.inputs:
+        # An input must be broadcast over the pixels, or step by whole pixels of a buffer that is all uniform.
         part = uniform.get(x.buffer)
         period = part.strides[0] if part and part.is_contiguous and not x.shifts else 0
         if any(x.varies(axis) and not (period and x.strides[axis] % period == 0) for axis in axes):
