@@ -15,6 +15,7 @@ class Outline(NamedTuple):
     code: tuple[Instruction, ...]
     shape: Shape
     output_rank: int
+    price: float = 0  # the cycles that each instruction of its kernel must save, to be worth compiling
 
 
 class Schedule(NamedTuple):

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...steps import Step
+from ...costs import with_runs
+from ...steps import Jump, Step
 from ...view import Buffer, View
 from ..ir.access import Access
 from ..ir.kernel import Call, Kernel, Outline, Schedule
 from ..ir.nest import MEMORY_OPS, Instruction, Nest
-from ..schedule.costs import CELLS_PER_CYCLE
+from ..schedule.costs import CELLS_PER_CYCLE, power_of_two
 from ..schedule.packing import Packed, pack
 from ..targets import InstructionSet
 
 EVEN_ENOUGH = 0.85  # then threads share the outer loop, and each keeps to its own rows from nest to nest
+LEAST_SAVING = 1 / 40_000  # the share of a program's time that an instruction must save
 
 Packings: TypeAlias = WeakKeyDictionary[Buffer, dict[Hashable, Packed]]
 Scheduler: TypeAlias = Callable[[Sequence[Outline], InstructionSet], Sequence[Schedule]]
@@ -29,6 +31,7 @@ def make_calls(steps: list[Step], isa: InstructionSet, threads: int, scheduler: 
     """Replace each nest by a call. It works in place, so that each layer's weights are freed once packed."""
     drafts = {at: _Draft(step) for at, step in enumerate(steps) if isinstance(step, Nest)}
     _share_code(list(drafts.values()))
+    _set_prices(drafts, steps)
     outlines = list(dict.fromkeys(draft.outline for draft in drafts.values()))
     plans = dict(zip(outlines, scheduler(outlines, isa), strict=True))
     packed: Packings = WeakKeyDictionary()
@@ -43,7 +46,7 @@ def _share_code(drafts: Sequence[_Draft]) -> None:
     """Reductions that differ only in their constants, such as zero points, load those and share a kernel."""
     groups: defaultdict[Outline, list[_Draft]] = defaultdict(list)
     for draft in drafts:
-        code, shape, output_rank = draft.outline
+        code, shape, output_rank, _ = draft.outline
         if output_rank < len(shape):
             blank = tuple([i._replace(detail=None) if i.op == "constant" else i for i in code])
             groups[Outline(blank, shape, output_rank)].append(draft)
@@ -52,6 +55,20 @@ def _share_code(drafts: Sequence[_Draft]) -> None:
         if differing := [at for at, instructions in enumerate(versions) if len(set(instructions)) > 1]:
             for draft in group:
                 draft.load_constants(differing)
+
+
+def _set_prices(drafts: dict[int, _Draft], steps: Sequence[Step]) -> None:
+    """Code takes time to compile, so a kernel that is a small part of its program's work gets less of it."""
+    if any(isinstance(step, Jump) and not step.inputs and step.target.turns == 1 for step in steps):
+        return  # any kernel may be most of the work, in a loop of unknown length
+    runs: Counter[Outline] = Counter()
+    for at, (_, count) in enumerate(with_runs(steps)):
+        if at in drafts:
+            runs[drafts[at].outline] += count
+    cycles = sum(count * math.prod(outline.shape) for outline, count in runs.items()) // CELLS_PER_CYCLE
+    priced = {x: x._replace(price=power_of_two(cycles // n + 1) * LEAST_SAVING) for x, n in runs.items()}
+    for draft in drafts.values():
+        draft.outline = priced[draft.outline]
 
 
 class _Draft:
@@ -76,7 +93,7 @@ class _Draft:
 
     def load_constants(self, positions: Sequence[int]) -> None:
         """Move these constants out of the code, into a buffer of their own."""
-        (*code,), shape, _ = self.outline
+        (*code,), shape, *_ = self.outline
         padded = np.array([code[at].detail for at in positions], "S8")  # 8 bytes hold a constant of any type
         words = View.of(padded.view(np.int64))
         for number, at in enumerate(positions):
@@ -85,7 +102,7 @@ class _Draft:
         self.outline = self.outline._replace(code=tuple(code))
 
     def call(self, plan: Schedule, packed: Packings, threads: int) -> Call:
-        (*code,), shape, output_rank = self.outline
+        (*code,), shape, output_rank, _ = self.outline
         for at, view in self._weights.items():
             layouts = packed.setdefault(view.buffer, {})
             key = view.dtype, view.offset, view.shape, view.strides, plan.tile, plan.block

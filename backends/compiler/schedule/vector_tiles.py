@@ -10,18 +10,20 @@ from ..ir.access import Access, lane_offsets
 from ..ir.kernel import Outline, Schedule, split_code
 from ..ir.nest import Instruction
 from ..targets import InstructionSet
-from .costs import CELLS_PER_CYCLE, LOAD, Work, block_of, pieces, power_of_two
+from .costs import LOAD, Work, block_of, pieces, power_of_two
 
 LATENCY = 4  # cycles before a float sum can be added to again
 STREAMING = 0.25  # more for a vector that does not wait in the nearest cache, as weights do not
 CONTENTION = 0.2  # the share of a load's time that arithmetic does not hide
+EVICTION = 0.02  # the share that each row adds to a step, beyond what a set of the cache holds
+MASKING = 0.3  # the share that a mask adds to a step
+STORING, ADDING_LANES = 1.5, 3.5  # cycles to pass a vector of sums through memory, or to add its lanes up
 TILE = 4  # cycles to start a tile
 UPDATE = 0.5  # cycles to update a vector of sums, as a core does two at a time
 MOST_ROWS, MOST_COLUMNS = 12, 8  # of a tile, in vectors
 UNROLLED_UPDATES = 32  # of sums, in one turn of the innermost loop
 UNROLLED_EPILOGUE = 480  # instructions on one register each
 SHORT_REDUCTION = 1100  # its cells, times the instructions of an epilogue that is worth unrolling
-PRICE_OF_CODE = 40_000  # an instruction must save one part in so many of its program's time
 FINALISTS = 3  # tiles whose epilogues are worked out
 SLIDING_TAPS = 7  # the widest window whose weights all stay in registers
 EPILOGUE_REGISTERS = 8  # that an unrolled epilogue needs beside the sums
@@ -46,17 +48,12 @@ def sums_access(reduction: Instruction, tile: Shape, block: Shape, output_rank: 
 
 
 def schedule_all(outlines: Sequence[Outline], isa: InstructionSet) -> list[Schedule]:
-    """Code takes time to compile. So a kernel that is a small part of its program gets less of it."""
-    cycles = sum(math.prod(outline.shape) for outline in outlines) // CELLS_PER_CYCLE
-    price = power_of_two(cycles + 1) / PRICE_OF_CODE
-    return [schedule(*outline, isa, price) for outline in outlines]
+    return [schedule(outline, isa) for outline in outlines]
 
 
 @functools.lru_cache(maxsize=1024)
-def schedule(
-    code: tuple[Instruction, ...], shape: Shape, output_rank: int, isa: InstructionSet, price: float = 0
-) -> Schedule:
-    """Each instruction in the kernel must save `price` cycles."""
+def schedule(outline: Outline, isa: InstructionSet) -> Schedule:
+    code, shape, output_rank, price = outline
     before, reduction, after = split_code(code)
     epilogue = Work([code[at] for at in after], isa)
     if reduction is None:
@@ -138,7 +135,7 @@ class _TileSearch:
         vectors, passes = -(-lanes // self.native), self._passes(block)
         # A mixed vector spans both columns and the reduction. A masked one is the reduction's partial last.
         is_mixed, is_masked = 1 < depth < lanes, depth > 1 and shape[-1] % depth > 0
-        steps = pieces(shape[rank:], block[rank:]) + is_masked * (0.3 if is_mixed else 1)
+        steps = pieces(shape[rank:], block[rank:]) + is_masked * (MASKING if is_mixed else 1)
         slides = depth == 1 and rows is not None and self._slides(rows)
         needs_temporaries = self.reduction.detail.endswith("_dot") and not self.isa.quad_type
         # These registers are kept free of sums, for masks and for values on their way to a product.
@@ -163,8 +160,8 @@ class _TileSearch:
                 computing = sums * passes * (UPDATE + terms.arithmetic * reread / height)
                 step = max(computing, loading, latency) + CONTENTION * loading
                 if not slides and height > CACHE_WAYS:  # so many rows may evict each other
-                    step *= 1 + 0.02 * (height - CACHE_WAYS)
-                if (cost := tiles * (TILE + steps * step + sums * passes * 0.5)) > self.bound:
+                    step *= 1 + EVICTION * (height - CACHE_WAYS)
+                if (cost := tiles * (TILE + steps * step + sums * passes * UPDATE)) > self.bound:
                     continue
 
                 counts = {rows: height, columns: width}
@@ -174,7 +171,7 @@ class _TileSearch:
                 updates = sums * vectors * (cells[-1] // block[-1] if len(shape) > rank else 1)
                 cost += self.price * updates * len(terms.code) / 2
                 # The epilogue is a loop over sums in memory, or else unrolled.
-                stored = tiles * sums * passes * (3.5 if depth == lanes > 1 else 1.5)
+                stored = tiles * sums * passes * (ADDING_LANES if depth == lanes > 1 else STORING)
                 stored += self.price * sums * vectors * (4 if depth > 1 else 1)
                 unrolled = self.price * max(sums * vectors - 4, 0) * len(self.epilogue.code) / 2
                 direct = unrolled < stored and self._may_be_direct(cells, block)
