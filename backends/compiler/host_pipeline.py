@@ -11,6 +11,7 @@ from .passes.cache_bands import band
 from .passes.calls import Scheduler, make_calls
 from .passes.channels import drop_constant, hoist_uniform
 from .passes.fusion import fuse
+from .passes.long_sums import split_long_sums
 from .passes.lowering import lower
 from .passes.short_copies import merge_short_copies
 from .passes.simplification import saturate_bytes, simplify
@@ -34,6 +35,7 @@ def compile_steps(
     # Layers keep whole vectors of int16 channels, since a partial vector costs as much as a whole one.
     steps = drop_constant(steps, live_out, multiple=isa.vector_bytes // 2)
     steps = hoist_uniform(steps)
+    steps = split_long_sums(steps)
     steps = lower(steps, isa, host_recipes(isa))
     steps = fuse(steps, live_out)
     steps = saturate_bytes(simplify(steps))

@@ -183,6 +183,16 @@ def test_arithmetic_on_repeated_bytes_compiles(count, repeats, backend):
     np.testing.assert_array_equal(result, (x + x).repeat(repeats, 1))
 
 
+@pytest.mark.parametrize(("shape", "axes"), [((2, 128, 128, 16), (1, 2)), ((9000, 1, 3, 5), (0, 1))])
+def test_long_float_sums_stay_accurate(shape, axes, backend):
+    """One running sum of a tenth would be out by up to a part in ten thousand."""
+    if backend == "numpy":
+        pytest.skip("NumPy chooses its own order")
+    x = np.full(shape, 0.1, np.float32) * np.arange(1, shape[-1] + 1, dtype=np.float32)
+    (result,) = run(lambda program, x: [program.reduce(np.add, x, axes)], [x], backend)
+    np.testing.assert_allclose(result, x.sum(axes, np.float64), rtol=5e-6)
+
+
 def test_reductions(backend):
     x = random_array(np.random.default_rng(0), (5, 19, 37), np.int8)
     folds = [(np.add, (2,), np.int32), (np.maximum, (0, 1), np.int8), (np.minimum, (0, 1, 2), np.float32)]

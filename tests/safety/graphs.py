@@ -42,6 +42,7 @@ EAGERNESS = {
         "FEWEST_CELLS": 16,
     },
     "compiler.passes.channels.constant": {"_idle_channels": lambda *_: 1000},
+    "compiler.passes.long_sums": {"FEWEST_TERMS": 4},
     "compiler.passes.channels.uniform": {"FEWEST_PRODUCTS": 1},
     "host.call_records": {"SHARED_CYCLES": 100, "RECORD_CYCLES": 20_000},
     "host.executable": {"THREADED_CYCLES": 0, "usable_cores": lambda: 2},
