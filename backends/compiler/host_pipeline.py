@@ -10,7 +10,7 @@ from .ir.rescaling import host_recipes
 from .passes.cache_bands import band
 from .passes.calls import Scheduler, make_calls
 from .passes.channels import drop_constant, hoist_uniform
-from .passes.fusion import fuse
+from .passes.fusion import fuse, terms_of_reductions
 from .passes.long_sums import split_long_sums
 from .passes.lowering import lower
 from .passes.short_copies import merge_short_copies
@@ -37,7 +37,7 @@ def compile_steps(
     steps = hoist_uniform(steps)
     steps = split_long_sums(steps)
     steps = lower(steps, isa, host_recipes(isa))
-    steps = fuse(steps, live_out)
+    steps = fuse(steps, live_out, terms_of_reductions(steps))
     steps = saturate_bytes(simplify(steps))
     steps = merge_short_copies(steps)
     steps = band(steps, live_out)

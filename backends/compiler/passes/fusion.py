@@ -14,10 +14,13 @@ MOST_INSTRUCTIONS = 160
 MOST_REPEATED = 48  # instructions, of a map that is copied to each piece of its input
 
 
-def fuse(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
-    """`live_out` buffers, and those with storage, are read afterwards; all others may vanish."""
+def fuse(steps: Sequence[Step], live_out: Collection[Buffer], waiting: Collection[Step] = ()) -> list[Step]:
+    """`live_out` buffers, and those with storage, are read afterwards; all others may vanish.
+
+    The `waiting` maps are not moved into their producers.
+    """
     writes = Counter(view.buffer for step in steps for view in step.outputs)
-    line, merged, waiting = _StraightLine(writes), [], _terms_of_reductions(steps)
+    line, merged = _StraightLine(writes), []
     for step in steps:
         if not (isinstance(step, Nest) and step not in waiting and line.absorb(step)):
             line.append(step)
@@ -27,7 +30,7 @@ def fuse(steps: Sequence[Step], live_out: Collection[Buffer]) -> list[Step]:
     return _inline_sources(_drop_unread(merged + line.steps, live_out), live_out)
 
 
-def _terms_of_reductions(steps: Sequence[Step]) -> set[Step]:
+def terms_of_reductions(steps: Sequence[Step]) -> set[Step]:
     """The maps that should join the reduction that follows them, and not the nest that writes their input.
 
     That input has other readers and is stored anyway. In the reduction, the map's own result need not be.
