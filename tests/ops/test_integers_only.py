@@ -7,7 +7,8 @@ from micro_cases import RECIPES, Case
 from minirt import Builder, ModelError, schema
 from minirt.backends import View
 from minirt.interpreter.recording.recorder import Recorder
-from quantized_cases import CASES, Draw
+from quantized_cases import CASES
+from quantized_draw import Draw
 
 pytest.importorskip("llvmlite")
 from minirt.backends.compiler.ir import recipes

@@ -8,7 +8,8 @@ import pytest
 import minirt
 from minirt.ops import REGISTRY, Node
 from oracles import run_micro, run_minirt
-from quantized_cases import CASES, Draw
+from quantized_cases import CASES
+from quantized_draw import Draw
 
 REFUSE_CODES = """ATAN2 BUCKETIZE CEIL COMPLEX_ABS COS FAKE_QUANT FLOOR FLOOR_DIV FLOOR_MOD IMAG L2_POOL_2D
     LOCAL_RESPONSE_NORMALIZATION LOGICAL_AND LOGICAL_NOT LOGICAL_OR NEG POW RANGE REAL REDUCE_ALL REDUCE_ANY
