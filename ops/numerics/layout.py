@@ -33,8 +33,7 @@ def pad(program: Program, x: View, paddings: Paddings, value: Operand, out: View
     program.copy(x, out[inside])
     for axis, cells in reversed(list(enumerate(inside))):  # so that a pixel's own cells are written together
         for border in (slice(cells.start), slice(cells.stop, None)):
-            if range(out.shape[axis])[border]:
-                program.copy(value, out[(*inside[:axis], border)])
+            program.copy(value, out[(*inside[:axis], border)])
     return out
 
 
