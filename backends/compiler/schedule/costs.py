@@ -92,12 +92,10 @@ def _moving(strides: Shape, width: int, block: Shape, storing: bool, vector_byte
     vectors, scraps = sum(whole for whole, _ in sizes), sum(rest.bit_count() for _, rest in sizes)
     each = STORE if storing else BROADCAST if len(first) == 1 else LOAD
     cost = (vectors + scraps) * each + LOAD * (scraps - (not vectors))
-    is_run = not others and tuple(first) == offsets
-    repeats = (
-        not others and len(first).bit_count() == 1 and tuple(first) * (len(offsets) // len(first)) == offsets
-    )
-    if is_run or repeats or (not scraps and tuple(itertools.chain(*stretches)) == offsets):
-        # A load can repeat a short run by itself, and whole registers need no shuffle.
+    # A load can repeat a short run by itself, and whole registers in order need no shuffle.
+    repeats = len(first).bit_count() == 1 and tuple(first) * (len(offsets) // len(first)) == offsets
+    is_in_order = tuple(itertools.chain(*stretches)) == offsets
+    if repeats or (is_in_order and not (others and scraps)):
         return cost + SCATTERED * len(others)
     return cost + vectors + scraps + -(-len(offsets) * width // vector_bytes)  # shuffles
 

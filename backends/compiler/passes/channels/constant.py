@@ -89,10 +89,12 @@ def _groups(layers: Collection[Layer]) -> dict[Buffer, Buffer]:
     """For each buffer, one that stands for all those that must keep the same channels as it does."""
     members: dict[Buffer, list[Buffer]] = {}
     for layer in layers:
-        own, *others = (members.setdefault(view.buffer, [view.buffer]) for view, _ in layer.tensors())
-        for other in () if layer.mixes else others:
-            if members[other[0]] is not own:
-                own += (other := members[other[0]])
+        out, *inputs = (view.buffer for view, _ in layer.tensors())
+        for buffer in (out, *inputs):
+            members.setdefault(buffer, [buffer])
+        for buffer in () if layer.mixes else inputs:
+            if (other := members[buffer]) is not (own := members[out]):
+                own += other
                 members.update(dict.fromkeys(other, own))
     return {buffer: group[0] for buffer, group in members.items()}
 

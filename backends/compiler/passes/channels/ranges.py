@@ -47,15 +47,14 @@ class Ranges:
         step, (out,) = layer.step, layer.step.outputs
         if isinstance(step, Map):
             found = self._mapped(step, layer.axis)
-        elif isinstance(step, Reduce):
-            count = math.prod(step.inputs[0].shape[out.ndim :])
-            low, high = self.of(step.inputs[0], layer.axis).within(out.dtype)
-            times = count if step.ufunc is np.add else 1
-            found = Range(low * times, high * times)
-            if step.ufunc not in (np.add, np.minimum, np.maximum):
-                found = Range.whole(out.dtype)
-        else:
+        elif isinstance(step, Contract):
             found = self._summed(layer)
+        elif isinstance(step, Reduce) and step.ufunc in (np.add, np.minimum, np.maximum):
+            low, high = self.of(step.inputs[0], layer.axis).within(out.dtype)
+            times = math.prod(step.inputs[0].shape[out.ndim :]) if step.ufunc is np.add else 1
+            found = Range(low * times, high * times)
+        else:
+            found = Range.whole(out.dtype)
         low, high = found.within(out.dtype)
         earlier = self._known.get(out.buffer, Range(low, high))
         self._known[out.buffer] = Range(np.minimum(low, earlier.low), np.maximum(high, earlier.high))

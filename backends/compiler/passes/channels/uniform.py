@@ -11,7 +11,7 @@ from ....program import Program
 from ....steps import Contract, Jump, Label, Map, Step
 from ....view import Buffer, View
 from ..aliasing import overlap
-from .layers import Layer, as_layer
+from .layers import as_layer
 
 # Uniform channels are worth a step of their own only from so many products, and this share of the channels.
 FEWEST_PRODUCTS = 1 << 16
@@ -23,8 +23,7 @@ def hoist_uniform(steps: Sequence[Step]) -> list[Step]:
     uniform: dict[Buffer, View] = {}  # a part of the buffer, as [pixel, channel], whose pixels are all equal
     for step in steps:
         part = uniform.get(step.inputs[0].buffer) if isinstance(step, Contract) else None
-        layer = as_layer(step) if part else None
-        result += (part and layer and _split(layer, part)) or [step]
+        result += _split(step, part) if part else [step]
         if isinstance(step, Jump | Label):
             uniform.clear()
         for out in step.outputs:
@@ -53,17 +52,19 @@ def _uniform_part(step: Map, uniform: dict[Buffer, View]) -> View | None:
     return out.reshape(pixels, out.shape[-1])
 
 
-def _split(layer: Layer, part: View) -> list[Step]:
+def _split(step: Step, part: View) -> list[Step]:
     """A layer as the sum of two, if the uniform channels are the first or the last of its input."""
-    (out,), (a, b) = layer.step.outputs, layer.step.inputs
+    if (layer := as_layer(step)) is None:
+        return [step]
+    (out,), (a, b) = step.outputs, step.inputs
     depth, count, first = a.shape[-1], part.shape[1], part.offset // a.dtype.itemsize
     is_aligned = layer.mixes and a.dtype == part.dtype and depth * a.dtype.itemsize == part.strides[0]
     if not is_aligned or count == depth or first not in (0, depth - count):
-        return []
+        return [step]
     if count < LEAST_SHARE * depth or a.size // depth * count < FEWEST_PRODUCTS:
-        return []
+        return [step]
     shared, own = slice(first, first + count), slice(first) if first else slice(count, None)
-    program, axes, one_pixel = Program(layer.step.origins[0]), a.ndim - out.ndim, (0,) * layer.axis
+    program, axes, one_pixel = Program(step.origins[0]), a.ndim - out.ndim, (0,) * layer.axis
     once = program.contract(a[one_pixel][..., shared], b[one_pixel][..., shared], axes, out.dtype)
     program.map(np.add, program.contract(a[..., own], b[..., own], axes, out.dtype), once, out=out)
     return program.steps
